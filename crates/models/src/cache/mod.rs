@@ -1,0 +1,112 @@
+//! A page cache for files or blocks.
+
+mod directory;
+mod dirty;
+mod eviction;
+mod fetches;
+mod layer;
+mod lower;
+mod tier;
+mod write_back;
+
+pub use directory::{Directory, Pages};
+pub use eviction::Eviction;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Bytes, Demand, Interface, Share, Time,
+    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+};
+
+/// The policies number their entries in 32 bits.
+const MAX_PAGES: u64 = 4_000_000_000;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_model::<Cache>("cache");
+    eviction::register(registry);
+}
+
+/// A page cache in memory, for files or blocks. A hit takes no time.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Cache {
+    /// The memory that it has; 0 passes everything through. The default is an estimate.
+    size: Bytes,
+    /// The unit that is cached, fetched and written back. The default is Linux's on x86.
+    page: Bytes,
+    /// Which page to evict.
+    policy: PolicyChoice<dyn Eviction>,
+    /// `through` writes below and keeps the page, `around` writes below and drops it, and `back` writes later.
+    write: WritePolicy,
+    /// Write-back: the share of the cache that may be unwritten before writers stall (Linux's vm.dirty_ratio).
+    dirty_limit: Share,
+    /// Write-back: the share of dirty pages at which writing starts (Linux's vm.dirty_background_ratio).
+    dirty_background: Share,
+    /// Write-back: how long a file or device stays dirty before it is written (Linux's vm.dirty_expire_centisecs).
+    dirty_expire: Time,
+    /// Write-back: how often expiry is checked (Linux's vm.dirty_writeback_centisecs).
+    dirty_check: Time,
+    /// Write-back: the largest write that neighbouring dirty pages are joined into. The default is an estimate.
+    max_write: Bytes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum WritePolicy {
+    Through,
+    Back,
+    Around,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self {
+            size: Bytes::gib(8),
+            page: Bytes::kib(4),
+            policy: PolicyChoice::named("lru"),
+            write: WritePolicy::Through,
+            dirty_limit: Share::new(0.2),
+            dirty_background: Share::new(0.1),
+            dirty_expire: Time::from_s(30),
+            dirty_check: Time::from_s(5),
+            max_write: Bytes::mib(1),
+        }
+    }
+}
+
+impl Cache {
+    fn pages(&self) -> u64 {
+        self.size.0 / self.page.0
+    }
+}
+
+impl Model for Cache {
+    const TAKES: &'static [Interface] = &[Interface::File, Interface::Block];
+
+    fn gives(taken: Interface) -> Option<Interface> {
+        Some(taken)
+    }
+
+    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require_within("page", self.page, Bytes(1)..=Bytes::gib(1))?;
+        let message =
+            format!("{} is less than one page of {}; add a unit, or write 0 for no cache", self.size, self.page);
+        require(self.size.0 == 0 || self.size >= self.page, "size", message)?;
+        require(self.pages() <= MAX_PAGES, "size", format!("is more than {MAX_PAGES} pages: use a larger `page`"))?;
+        require(self.dirty_check > Time::ZERO, "dirty_check", "must be above zero")?;
+        if self.dirty_background >= self.dirty_limit {
+            // As Linux does.
+            self.dirty_background = Share::new(self.dirty_limit.get() / 2.0);
+        }
+        Ok(())
+    }
+
+    fn priced_bytes(&self) -> Option<u64> {
+        Some(self.size.0)
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        let shape = site.children()[0].1.passed_through();
+        Ok(Built::new(layer::CacheLayer::new(self, site)?, shape))
+    }
+}

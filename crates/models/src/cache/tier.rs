@@ -1,0 +1,88 @@
+//! One level of a cache: a directory of pages, kept to size by an eviction policy.
+
+use std::ops::Range;
+
+use super::{
+    Directory, Eviction, Pages,
+    directory::{CHUNK_PAGES, Span, lowest_run},
+};
+
+pub(super) struct Tier {
+    directory: Directory,
+    policy: Box<dyn Eviction>,
+    victims: Vec<Pages>,
+    pub held_pages: u64,
+    pub capacity_pages: u64,
+}
+
+/// Neighbouring pages that are all held, or all not.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub span: Span,
+    pub is_held: bool,
+    chunk: Option<u32>,
+}
+
+impl Tier {
+    pub fn new(policy: Box<dyn Eviction>, capacity_pages: u64) -> Self {
+        Self { directory: Directory::default(), policy, victims: Vec::new(), held_pages: 0, capacity_pages }
+    }
+
+    /// The first run of `span`. Deal with it before asking for the next: making room for it may evict later pages.
+    #[inline]
+    pub fn first_run(&self, span: Span) -> Run {
+        let found = self.directory.find(span.key);
+        let held = found.map_or(0, |pages| pages.mask);
+        let is_held = held & span.mask & span.mask.wrapping_neg() != 0;
+        let mask = lowest_run(span.mask & if is_held { held } else { !held });
+        Run { span: Span { mask, ..span }, is_held, chunk: found.map(|pages| pages.chunk) }
+    }
+
+    /// Touches a held run, or inserts another and adds what that evicts to `evicted`.
+    #[inline]
+    pub fn access(&mut self, run: Run, evicted: &mut Vec<Span>) {
+        if let (true, Some(chunk)) = (run.is_held, run.chunk) {
+            return self.policy.touch(Pages { chunk, mask: run.span.mask }, &mut self.directory);
+        }
+        let pages = self.directory.add(run.span, run.chunk);
+        self.held_pages += pages.count();
+        self.policy.insert(pages, &mut self.directory, &mut self.victims);
+        for victim in self.victims.drain(..) {
+            self.held_pages -= victim.count();
+            evicted.push(self.directory.remove(victim));
+        }
+    }
+
+    /// Drops whichever pages of `span` are held, and returns them.
+    pub fn remove(&mut self, span: Span) -> Span {
+        let held = self.directory.find(span.key).map(|held| Pages { mask: held.mask & span.mask, ..held });
+        let Some(pages) = held.filter(|pages| pages.mask != 0) else { return Span { mask: 0, ..span } };
+        self.policy.remove(pages, &mut self.directory);
+        self.held_pages -= pages.count();
+        self.directory.remove(pages)
+    }
+
+    /// Drops a range of pages, in no more time than a scan of the tier takes. Returns how many were held.
+    pub fn remove_range(&mut self, object: u64, pages: Range<u64>) -> u64 {
+        let held_before = self.held_pages;
+        if (pages.end - pages.start) / CHUNK_PAGES <= self.directory.chunk_count() {
+            Span::cover(object, pages).for_each(|span| _ = self.remove(span));
+        } else {
+            let spans = self.spans().into_iter().filter(|span| span.key.object == object);
+            spans.for_each(|span| _ = self.remove(Span::within(span.key, &pages)));
+        }
+        held_before - self.held_pages
+    }
+
+    pub fn spans(&self) -> Vec<Span> {
+        self.directory.spans().collect()
+    }
+
+    pub fn audit(&self) -> Result<(), String> {
+        let listed: u64 = self.directory.spans().map(|span| u64::from(span.mask.count_ones())).sum();
+        if listed == self.held_pages && listed <= self.capacity_pages {
+            return Ok(());
+        }
+        Err(format!("a tier of {} pages lists {listed} and counts {}", self.capacity_pages, self.held_pages))
+    }
+}

@@ -1,0 +1,158 @@
+//! Sends dirty pages down, and makes writers and flushes wait for that.
+
+use std::collections::VecDeque;
+
+use stacksim_core::{Cause, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
+
+use super::{Cache, dirty::DirtyPages, lower::Lower};
+use crate::shared::length;
+
+/// The most writes outstanding, however many the devices below would take.
+const MAX_WINDOW: u64 = 1024;
+
+/// What to do once a file's writes are done.
+pub(super) enum Then {
+    Forward(RequestId, Request),
+    /// Counts a file off for this entry of `controls`.
+    CountOff(usize),
+}
+
+pub(super) struct WriteBack {
+    pub dirty: DirtyPages<Then>,
+    cause: Cause,
+    /// Requests that wait behind a stalled writer, since none may overtake a write to its file.
+    stalled: VecDeque<(RequestId, Request)>,
+    /// The writer whose pages took the cache past its limit.
+    over_limit: Option<RequestId>,
+    /// Controls that wait, each with the number of files that it waits for.
+    controls: slab::Slab<(RequestId, usize)>,
+    free_window: u64,
+    expire: Time,
+    check_every: Time,
+    is_timer_set: bool,
+    pub stalls: u64,
+}
+
+impl WriteBack {
+    pub fn new(config: &Cache, site: &mut Site<'_>) -> Self {
+        Self {
+            dirty: DirtyPages::new(config),
+            cause: site.cause("write-back"),
+            stalled: VecDeque::new(),
+            over_limit: None,
+            controls: slab::Slab::new(),
+            free_window: site.children()[0].1.queue_depth.clamp(1, MAX_WINDOW),
+            expire: config.dirty_expire,
+            check_every: config.dirty_check,
+            is_timer_set: false,
+            stalls: 0,
+        }
+    }
+
+    /// Takes anything but a read.
+    pub fn accept(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
+        self.stalled.push_back((id, request));
+        self.advance(ctx, lower);
+        self.stalls += u64::from(request.op == Op::Write && self.over_limit.is_some());
+    }
+
+    pub fn on_written(&mut self, ctx: &mut Context<'_>, lower: &Lower, completion: Completion) {
+        let request = completion.request;
+        self.free_window += 1;
+        let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), completion.tag);
+        for then in ready {
+            self.resume(ctx, lower, then);
+        }
+        self.advance(ctx, lower);
+    }
+
+    pub fn on_timer(&mut self, ctx: &mut Context<'_>, lower: &Lower) {
+        self.is_timer_set = false;
+        self.dirty.expire_until(ctx.now() - self.expire);
+        self.advance(ctx, lower);
+    }
+
+    /// Lets through whatever may go on, and sends the writes that are called for.
+    pub fn advance(&mut self, ctx: &mut Context<'_>, lower: &Lower) {
+        loop {
+            if let Some(writer) = self.over_limit.take_if(|_| self.dirty.unwritten_pages() <= self.dirty.limit_pages) {
+                ctx.complete(writer);
+            }
+            let Some((id, request)) = self.stalled.front().copied().filter(|_| self.over_limit.is_none()) else {
+                break;
+            };
+            self.stalled.pop_front();
+            self.apply(ctx, lower, id, request);
+        }
+        while self.free_window > 0
+            && let Some(write) = self.dirty.next_write(ctx.now(), self.over_limit.is_some())
+        {
+            self.free_window -= 1;
+            let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
+            let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
+            ctx.send(lower.port, request.with(flags), Reply::Tag(write.epoch));
+        }
+        if let (false, Some(oldest)) = (self.is_timer_set, self.dirty.oldest()) {
+            let due = (oldest + self.expire).max(ctx.now() + Time::from_ns(1));
+            ctx.set_timer(self.check_every * due.ns().div_ceil(self.check_every.ns()), 0);
+            self.is_timer_set = true;
+        }
+    }
+
+    fn apply(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
+        let file = request.target;
+        let written_first = match request.op {
+            Op::Write if !request.flags.contains(Flags::FUA) => {
+                self.dirty.add(file, lower.pages_touched(&request), request.chain, ctx.now());
+                self.over_limit = Some(id);
+                return;
+            }
+            Op::Control(_) => return self.write_everything(ctx, lower, id),
+            Op::Write | Op::Discard => {
+                self.dirty.remove(file, lower.pages_covered(&request));
+                None
+            }
+            Op::Create | Op::Delete => {
+                self.dirty.remove(file, 0..u64::MAX);
+                Some(file)
+            }
+            Op::Clone => {
+                self.dirty.remove(file, 0..u64::MAX);
+                Some(request.argument)
+            }
+            Op::Flush | Op::Fsync => Some(file),
+            _ => None,
+        };
+        match written_first {
+            Some(file) => self.write_then(ctx, lower, file, Then::Forward(id, request)),
+            None => ctx.forward(lower.port, id, request),
+        }
+    }
+
+    fn write_everything(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId) {
+        let files = self.dirty.objects();
+        let control = self.controls.insert((id, files.len() + 1));
+        for file in files {
+            self.write_then(ctx, lower, file, Then::CountOff(control));
+        }
+        self.resume(ctx, lower, Then::CountOff(control));
+    }
+
+    fn write_then(&mut self, ctx: &mut Context<'_>, lower: &Lower, file: u64, then: Then) {
+        if let Some(then) = self.dirty.write_and_wait(file, then) {
+            self.resume(ctx, lower, then);
+        }
+    }
+
+    fn resume(&mut self, ctx: &mut Context<'_>, lower: &Lower, then: Then) {
+        match then {
+            Then::Forward(id, request) => ctx.forward(lower.port, id, request),
+            Then::CountOff(control) => {
+                self.controls[control].1 -= 1;
+                if self.controls[control].1 == 0 {
+                    ctx.complete(self.controls.remove(control).0);
+                }
+            }
+        }
+    }
+}

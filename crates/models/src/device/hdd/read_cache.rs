@@ -1,0 +1,103 @@
+//! The segments of data that a disk can serve without its arm, and the read-ahead that extends the latest.
+
+use std::ops::Range;
+
+use stacksim_core::{Chain, Time};
+
+use super::mechanics::{Mechanics, Place};
+use crate::shared::length;
+
+/// The head reading on from the end of a read.
+struct ReadAhead {
+    /// The head is at `offset` at `time`.
+    offset: u64,
+    time: Time,
+    limit: u64,
+    chain: Chain,
+}
+
+pub(super) struct ReadCache {
+    /// Least recently used first.
+    segments: Vec<Range<u64>>,
+    max_segments: usize,
+    segment_bytes: u64,
+    capacity_bytes: u64,
+    read_ahead: Option<ReadAhead>,
+}
+
+impl ReadCache {
+    pub fn new(max_segments: usize, segment_bytes: u64, capacity_bytes: u64) -> Self {
+        Self { segments: Vec::new(), max_segments, segment_bytes, capacity_bytes, read_ahead: None }
+    }
+
+    /// The first byte of `bytes` that must come from the platter.
+    pub fn first_missing(&mut self, bytes: &Range<u64>) -> u64 {
+        let holders = self.segments.iter().enumerate().filter(|(_, segment)| segment.contains(&bytes.start));
+        let Some((index, end)) = holders.map(|(index, segment)| (index, segment.end)).max_by_key(|holder| holder.1)
+        else {
+            return bytes.start;
+        };
+        self.segments[index..].rotate_left(1);
+        end.min(bytes.end)
+    }
+
+    /// Keeps `bytes`, in the segment that they continue or else in the least recently used.
+    pub fn insert(&mut self, bytes: Range<u64>) {
+        let continued = self.segments.iter().rposition(|segment| (segment.start..=segment.end).contains(&bytes.start));
+        let mut kept = continued
+            .map(|index| self.segments.remove(index))
+            .map_or(bytes.clone(), |old| old.start..old.end.max(bytes.end));
+        kept.start = kept.end - length(&kept).min(self.segment_bytes);
+        if self.segments.len() == self.max_segments {
+            self.segments.remove(0);
+        }
+        self.segments.push(kept);
+    }
+
+    pub fn clear(&mut self) {
+        self.segments.clear();
+        self.read_ahead = None;
+    }
+
+    /// The head has just read `bytes`, and goes on until their segment is full.
+    pub fn start_read_ahead(&mut self, bytes: &Range<u64>, now: Time, chain: Chain) {
+        let limit = self.limit_after(bytes);
+        self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, chain });
+    }
+
+    pub fn stop_read_ahead(&mut self) {
+        self.read_ahead = None;
+    }
+
+    /// Takes in what the head has read ahead by `time`. Returns where the head then is, and the bytes with their chain.
+    pub fn catch_up(&mut self, mechanics: &Mechanics, time: Time) -> Option<(Place, u64, Chain)> {
+        let ahead = self.read_ahead.as_mut().filter(|ahead| ahead.offset < ahead.limit && ahead.time < time)?;
+        let from = mechanics.place(ahead.offset);
+        let bytes = ahead.offset..mechanics.offset_after(from, time - ahead.time).clamp(ahead.offset, ahead.limit);
+        let (head, chain) = (mechanics.place(bytes.end), ahead.chain);
+        ahead.time += mechanics.transfer_time(from, head);
+        ahead.offset = bytes.end;
+        self.insert(bytes.clone());
+        Some((head, length(&bytes), chain))
+    }
+
+    /// The host has taken `bytes` from the cache. If they came from the read-ahead, that has room to go further.
+    pub fn make_room_after(&mut self, mechanics: &Mechanics, bytes: &Range<u64>, time: Time) {
+        let (limit, segment_bytes) = (self.limit_after(bytes), self.segment_bytes);
+        let is_behind_head =
+            |ahead: &&mut ReadAhead| bytes.end <= ahead.offset && ahead.offset - bytes.start <= segment_bytes;
+        let Some(ahead) = self.read_ahead.as_mut().filter(is_behind_head).filter(|ahead| ahead.limit < limit) else {
+            return;
+        };
+        if ahead.offset == ahead.limit {
+            let head = mechanics.place(ahead.offset);
+            ahead.time = time + mechanics.positioning_time(head, head, time);
+        }
+        ahead.limit = limit;
+    }
+
+    fn limit_after(&self, bytes: &Range<u64>) -> u64 {
+        let kept_bytes = length(bytes).min(self.segment_bytes / 2);
+        (bytes.end + (self.segment_bytes - kept_bytes)).min(self.capacity_bytes)
+    }
+}

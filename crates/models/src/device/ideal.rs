@@ -1,0 +1,110 @@
+//! A device without mechanics.
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Bandwidth, Bytes, Context, Demand, Interface, Layer, Op, Request, RequestId, Shape, Time,
+    config::{Built, ConfigError, Model, Site, require, require_within},
+};
+
+use crate::shared::Link;
+
+/// A device that takes anything, in a fixed time. Use it to study the layers above it alone.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Ideal {
+    /// The time that every request takes, besides its transfer.
+    latency: Time,
+    /// The transfer rate, which all requests share. Unlimited if left out.
+    bandwidth: Option<Bandwidth>,
+    /// The bytes that it holds. Unlimited if left out.
+    capacity: Option<Bytes>,
+    /// The requests that it serves at once; the others wait in order. Unlimited if left out.
+    parallelism: Option<u32>,
+}
+
+impl Model for Ideal {
+    const TAKES: &'static [Interface] = &[Interface::KeyValue, Interface::File, Interface::Block];
+
+    fn gives(_: Interface) -> Option<Interface> {
+        None
+    }
+
+    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require_within("parallelism", self.parallelism.unwrap_or(1), 1..=1_000_000)
+    }
+
+    fn priced_bytes(&self) -> Option<u64> {
+        self.capacity.map(|capacity| capacity.0)
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        let capacity_bytes = self.priced_bytes();
+        let is_limited_store = capacity_bytes.is_some() && site.interface() == Interface::KeyValue;
+        require(!is_limited_store, "capacity", "applies to files and blocks, not to keys and values")?;
+        let servers = self.parallelism.map(u64::from);
+        let device = IdealDevice {
+            latency: self.latency,
+            link: self.bandwidth.map(Link::new),
+            servers_free_at: (0..servers.unwrap_or(0)).map(|_| Reverse(Time::ZERO)).collect(),
+            space: capacity_bytes.filter(|_| site.interface() == Interface::File).map(FileSpace::new),
+        };
+        let lanes = servers.unwrap_or(self.bandwidth.is_some().into());
+        Ok(Built::new(device, Shape { capacity_bytes, lanes, queue_depth: if lanes > 0 { lanes } else { u64::MAX } }))
+    }
+}
+
+struct IdealDevice {
+    latency: Time,
+    link: Option<Link>,
+    /// Empty if there is no limit.
+    servers_free_at: BinaryHeap<Reverse<Time>>,
+    space: Option<FileSpace>,
+}
+
+impl Layer for IdealDevice {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if self.space.as_mut().is_some_and(|space| !space.fits(&request)) {
+            return ctx.abort("it is full: the files written exceed its capacity");
+        }
+        let moved_bytes = if request.op.is_read() || request.op.is_write() { request.length } else { 0 };
+        let start = self.servers_free_at.peek().map_or(ctx.now(), |free_at| free_at.0.max(ctx.now()));
+        let end = self.link.as_mut().map_or(start + self.latency, |link| link.carry(start + self.latency, moved_bytes));
+        if let Some(mut free_at) = self.servers_free_at.peek_mut() {
+            free_at.0 = end;
+            ctx.record_busy(end - start);
+        } else if let Some(link) = &self.link {
+            ctx.record_busy(link.time_for(moved_bytes));
+        }
+        ctx.record_media(request.op, &[(request.chain, moved_bytes)]);
+        ctx.complete_at(id, end);
+    }
+}
+
+/// The room that written files take.
+struct FileSpace {
+    free_bytes: u64,
+    file_bytes: FxHashMap<u64, u64>,
+}
+
+impl FileSpace {
+    fn new(free_bytes: u64) -> Self {
+        Self { free_bytes, file_bytes: FxHashMap::default() }
+    }
+
+    fn fits(&mut self, request: &Request) -> bool {
+        if matches!(request.op, Op::Create | Op::Delete) {
+            self.free_bytes += self.file_bytes.remove(&request.target).unwrap_or(0);
+        } else if request.op == Op::Write {
+            let size = self.file_bytes.entry(request.target).or_default();
+            let Some(free_bytes) = self.free_bytes.checked_sub(request.end().saturating_sub(*size)) else {
+                return false;
+            };
+            (self.free_bytes, *size) = (free_bytes, request.end().max(*size));
+        }
+        true
+    }
+}

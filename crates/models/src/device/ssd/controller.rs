@@ -1,0 +1,262 @@
+//! An SSD's host side: cuts requests into pages, and completes them.
+
+use std::{collections::VecDeque, ops::Range};
+
+use slab::Slab;
+use stacksim_core::{
+    Chain, Context, Control, Findings, Flags, Layer, Op, Request, RequestId, Status, Time,
+    config::{ConfigError, Site},
+};
+
+use super::{
+    Ssd,
+    buffer::WriteBuffer,
+    die::{Dies, Task},
+    ftl::Ftl,
+    geometry::Geometry,
+    wear::Endurance,
+};
+use crate::shared::{Link, length, overlap, units_covered, units_touched};
+
+/// The tag of the timer for held pages. The dies' timers have their indexes.
+const HOLD_TIMER: u64 = u64::MAX;
+
+/// The page reads queued for each plane, on average, before further reads wait outside.
+const QUEUED_READS_PER_PLANE: u64 = 64;
+
+/// A request, and the pages of it that have yet to be taken in.
+struct Incoming {
+    id: RequestId,
+    request: Request,
+    pages: Range<u64>,
+}
+
+struct HostRead {
+    id: RequestId,
+    pages_left: u64,
+    /// When the pages so far will have reached the host.
+    delivered_at: Time,
+}
+
+pub(super) struct Controller {
+    dies: Dies,
+    buffer: WriteBuffer,
+    /// Each with its entry in `reads`.
+    incoming_reads: VecDeque<(Incoming, usize)>,
+    /// Everything else, in order.
+    incoming_writes: VecDeque<Incoming>,
+    reads: Slab<HostRead>,
+    free_read_places: u64,
+    to_host: Link,
+    from_host: Link,
+    received_at: Time,
+    done: Vec<(Task, Time)>,
+    settling: Option<RequestId>,
+    is_hold_timer_set: bool,
+    page_bytes: u64,
+    overhead: Time,
+    has_buffer: bool,
+    is_buffer_safe: bool,
+    endurance: Endurance,
+}
+
+impl Controller {
+    pub fn new(config: &Ssd, geometry: Geometry, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+        let buffer_pages = config.write_buffer.0 / geometry.page_bytes;
+        // Without a buffer, the entries stand for pages that the controller fetches from the host as dies come free.
+        let entries = if buffer_pages > 0 { buffer_pages } else { 2 * geometry.planes };
+        Ok(Self {
+            dies: Dies::new(config, geometry, Ftl::new(config, geometry, site)?, site),
+            buffer: WriteBuffer::new(entries as usize, config.buffer_hold),
+            incoming_reads: VecDeque::new(),
+            incoming_writes: VecDeque::new(),
+            reads: Slab::new(),
+            free_read_places: QUEUED_READS_PER_PLANE * geometry.planes,
+            to_host: Link::new(config.bus_rate),
+            from_host: Link::new(config.bus_rate),
+            received_at: Time::ZERO,
+            done: Vec::new(),
+            settling: None,
+            is_hold_timer_set: false,
+            page_bytes: geometry.page_bytes,
+            overhead: config.overhead,
+            has_buffer: buffer_pages > 0,
+            is_buffer_safe: config.power_loss_protection,
+            endurance: Endurance::new(config, &geometry),
+        })
+    }
+
+    fn advance(&mut self, ctx: &mut Context<'_>) {
+        self.take_in_reads(ctx);
+        self.take_in_writes(ctx);
+        if let (Some(due), false) = (self.buffer.release_until(ctx.now()), self.is_hold_timer_set) {
+            ctx.set_timer(due, HOLD_TIMER);
+            self.is_hold_timer_set = true;
+        }
+        while let Some(entry) = self.buffer.released.pop_front() {
+            let page = &self.buffer.pages[entry];
+            if page.written == u64::MAX || !self.dies.read(ctx, page.page, page.chain, Task::FillRead(entry)) {
+                self.dies.to_program.push_back(entry);
+            }
+        }
+        self.dies.dispatch(ctx, &mut self.buffer);
+        while let Some(flush) = self.buffer.flushes.pop_ready() {
+            ctx.complete_at(flush, ctx.now() + self.overhead);
+        }
+        if let Some(id) = self.settling.take_if(|_| self.dies.are_idle() && self.buffer.pages.is_empty()) {
+            ctx.complete(id);
+        }
+    }
+
+    /// The bytes of a page that a request touches, counted from the page's start.
+    #[inline]
+    fn part_of(&self, page: u64, request: &Request) -> Range<u64> {
+        let start = page * self.page_bytes;
+        let bytes = overlap(&(start..start + self.page_bytes), &(request.offset..request.end()));
+        bytes.start - start..bytes.end - start
+    }
+
+    fn take_in_reads(&mut self, ctx: &mut Context<'_>) {
+        while self.free_read_places > 0
+            && let Some((incoming, read)) = self.incoming_reads.front_mut()
+        {
+            let (request, read) = (incoming.request, *read);
+            let Some(page) = incoming.pages.next() else {
+                self.incoming_reads.pop_front();
+                continue;
+            };
+            let bytes = length(&self.part_of(page, &request));
+            if !self.buffer.holds_whole(page)
+                && self.dies.read(ctx, page, request.chain, Task::HostRead { read, bytes })
+            {
+                self.free_read_places -= 1;
+            } else {
+                self.deliver(ctx, read, bytes, ctx.now());
+            }
+        }
+    }
+
+    /// Sends the host one page of a read, which is in the controller at `available`.
+    #[inline]
+    fn deliver(&mut self, ctx: &mut Context<'_>, index: usize, bytes: u64, available: Time) {
+        let delivered_at = self.to_host.carry(ctx.now(), bytes).max(available + self.to_host.time_for(bytes));
+        let read = &mut self.reads[index];
+        read.delivered_at = read.delivered_at.max(delivered_at);
+        read.pages_left -= 1;
+        if read.pages_left == 0 {
+            ctx.complete_at(read.id, read.delivered_at + self.overhead);
+            self.reads.remove(index);
+        }
+    }
+
+    fn take_in_writes(&mut self, ctx: &mut Context<'_>) {
+        while let Some(mut incoming) = self.incoming_writes.pop_front() {
+            let Incoming { id, request, .. } = incoming;
+            match request.op {
+                Op::Write if !self.take_in_pages(ctx, &mut incoming) => {
+                    return self.incoming_writes.push_front(incoming);
+                }
+                Op::Write => ctx.complete_at(id, self.received_at.max(ctx.now()) + self.overhead),
+                Op::Control(Control::Settle) => {
+                    self.buffer.release_until(Time::MAX);
+                    self.settling = Some(id);
+                }
+                Op::Flush | Op::Control(_) if !self.is_buffer_safe => {
+                    self.buffer.release_until(Time::MAX);
+                    self.buffer.flushes.wait(id);
+                }
+                Op::Discard => {
+                    let pages = units_covered(request.offset, request.length, self.page_bytes);
+                    self.buffer.discard(&pages);
+                    self.dies.ftl.discard(pages);
+                    ctx.complete_at(id, ctx.now() + self.overhead);
+                }
+                _ => ctx.complete_at(id, ctx.now() + self.overhead),
+            }
+        }
+    }
+
+    /// Moves as many of a write's pages into the buffer as fit. Returns whether that was all of them.
+    fn take_in_pages(&mut self, ctx: &mut Context<'_>, write: &mut Incoming) -> bool {
+        let must_reach_flash = !self.has_buffer || write.request.flags.contains(Flags::FUA) && !self.is_buffer_safe;
+        let waiter = must_reach_flash.then_some(write.id);
+        while !write.pages.is_empty() {
+            let part = self.part_of(write.pages.start, &write.request);
+            let bits = units_touched(part.start, length(&part), self.page_bytes / 64);
+            let written = u64::MAX >> (64 - length(&bits)) << bits.start;
+            if !self.buffer.add(write.pages.start, written, write.request.chain, waiter, ctx.now()) {
+                return false;
+            }
+            waiter.inspect(|&waiter| ctx.hold(waiter));
+            self.received_at = self.from_host.carry(ctx.now(), length(&part));
+            write.pages.start += 1;
+        }
+        true
+    }
+
+    fn finish_operation(&mut self, ctx: &mut Context<'_>, die: usize) {
+        let mut done = std::mem::take(&mut self.done);
+        self.dies.finish(die, ctx.now(), &mut done);
+        for (task, available) in done.drain(..) {
+            match task {
+                Task::HostRead { read, bytes } => {
+                    self.free_read_places += 1;
+                    self.deliver(ctx, read, bytes, available);
+                }
+                Task::FillRead(entry) => self.dies.to_program.push_back(entry),
+                Task::Program(entry) => {
+                    if let Some(waiter) = self.buffer.remove(entry).waiter {
+                        // The command's decoding and this page's trip from the host came before the program.
+                        ctx.hold_until(waiter, ctx.now() + self.overhead + self.from_host.time_for(self.page_bytes));
+                        ctx.release(waiter, Status::Ok);
+                    }
+                }
+                Task::MoveRead => {}
+            }
+        }
+        self.done = done;
+    }
+}
+
+impl Layer for Controller {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        let incoming = Incoming { id, request, pages: units_touched(request.offset, request.length, self.page_bytes) };
+        if request.op == Op::Read && request.length > 0 {
+            let read = self.reads.insert(HostRead { id, pages_left: length(&incoming.pages), delivered_at: ctx.now() });
+            self.incoming_reads.push_back((incoming, read));
+        } else {
+            self.incoming_writes.push_back(incoming);
+        }
+        self.advance(ctx);
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        match tag {
+            HOLD_TIMER => self.is_hold_timer_set = false,
+            die => self.finish_operation(ctx, die as usize),
+        }
+        self.advance(ctx);
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        match control {
+            Control::DropCaches => ctx.complete(id),
+            _ => self.on_request(ctx, id, Request::new(Op::Control(control), 0, 0, Chain::USER)),
+        }
+    }
+
+    fn begin_measuring(&mut self) {
+        self.dies.erases = 0;
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        let planes = &self.dies.ftl.planes;
+        self.endurance.report(findings, planes.iter().any(|plane| plane.has_collected));
+        findings.add("erases", self.dies.erases);
+        findings.largest("max_block_erases", planes.iter().map(|plane| f64::from(plane.most_erases)).reduce(f64::max));
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        self.dies.ftl.audit()
+    }
+}

@@ -1,0 +1,139 @@
+//! The flash translation layer: where each logical page lies. It knows nothing of time.
+
+use std::{ops::Range, rc::Rc};
+
+use rand::Rng;
+use rangemap::RangeSet;
+use stacksim_core::{
+    Chain,
+    config::{ConfigError, Site},
+};
+
+use super::{
+    Precondition, Ssd,
+    geometry::{Geometry, Location},
+    layout::InitialLayout,
+    page_map::PageMap,
+    plane::{Content, Plane, Stream},
+};
+
+pub(super) struct Ftl {
+    pub planes: Vec<Plane>,
+    geometry: Geometry,
+    layout: Rc<InitialLayout>,
+    map: PageMap,
+    /// Pages whose initial data is gone without a new copy having replaced it. An entry in `map` overrides this.
+    discarded: RangeSet<u64>,
+}
+
+impl Ftl {
+    pub fn new(config: &Ssd, geometry: Geometry, site: &Site<'_>) -> Result<Self, ConfigError> {
+        let layout = Rc::new(InitialLayout::new(geometry, config.precondition, site.random_stream().next_u64()));
+        let plane = |index| {
+            let policy = site.policy("gc", &config.gc, geometry.pages_per_block as u32)?;
+            Ok(Plane::new(index, geometry, layout.clone(), policy, config.wear_spread))
+        };
+        Ok(Self {
+            planes: (0..geometry.planes as usize).map(plane).collect::<Result<_, _>>()?,
+            geometry,
+            map: PageMap::new(geometry.logical_pages, geometry.physical_pages()),
+            discarded: (config.precondition == Precondition::None)
+                .then_some(0..geometry.logical_pages)
+                .into_iter()
+                .collect(),
+            layout,
+        })
+    }
+
+    /// Where a page lies, unless it holds no data.
+    #[inline]
+    pub fn locate(&self, page: u64) -> Option<Location> {
+        match self.map.get(page) {
+            Some(number) => Some(self.geometry.location(number)),
+            None => (!self.discarded.contains(&page)).then(|| self.layout.locate(page)),
+        }
+    }
+
+    /// Writes a host page to a plane that [takes one](Plane::takes_host_pages).
+    #[inline]
+    pub fn write(&mut self, plane: usize, page: u64, chain: Chain) {
+        if let Some(old) = self.locate(page) {
+            self.planes[old.plane].add_valid_pages(old.block, -1);
+        }
+        self.program(plane, Stream::Host, Content::new(page, chain));
+    }
+
+    #[inline]
+    fn program(&mut self, plane: usize, stream: Stream, content: Content) {
+        let location = self.planes[plane].program(stream, content);
+        self.map.set(content.page(), Some(self.geometry.number(location)));
+    }
+
+    /// The next valid page of a plane's victim.
+    #[inline]
+    pub fn next_to_move(&mut self, plane: usize) -> Option<Content> {
+        let mut victim = self.planes[plane].victim?;
+        let mut pages = victim.next_page..self.geometry.pages_per_block as u32;
+        let (page, content) =
+            pages.find_map(|page| Some((page, self.valid_content(Location { plane, block: victim.block, page })?)))?;
+        victim.next_page = page;
+        self.planes[plane].victim = Some(victim);
+        Some(content)
+    }
+
+    /// Moves the next valid page of a plane's victim, and returns it.
+    #[inline]
+    pub fn move_page(&mut self, plane: usize) -> Option<Content> {
+        let content = self.next_to_move(plane)?;
+        let victim = self.planes[plane].victim.as_mut()?;
+        victim.next_page += 1;
+        let block = victim.block;
+        self.planes[plane].add_valid_pages(block, -1);
+        self.program(plane, Stream::Moved, content);
+        Some(content)
+    }
+
+    #[inline]
+    fn valid_content(&self, at: Location) -> Option<Content> {
+        self.planes[at.plane].content(at.block, at.page).filter(|content| match self.map.get(content.page()) {
+            Some(number) => number == self.geometry.number(at),
+            None => self.locate(content.page()) == Some(at),
+        })
+    }
+
+    pub fn discard(&mut self, pages: Range<u64>) {
+        if pages.is_empty() {
+            return;
+        }
+        // Pages with an entry are dealt with singly. The gaps between them still lie where they began.
+        for page in self.map.pages_in(pages.clone()) {
+            if let Some(at) = self.locate(page) {
+                self.planes[at.plane].add_valid_pages(at.block, -1);
+            }
+            self.map.set(page, None);
+            self.discarded.insert(page..page + 1);
+        }
+        for gap in self.discarded.gaps(&pages) {
+            self.layout
+                .for_each_block(gap, |plane, block, count| self.planes[plane].add_valid_pages(block, -(count as i32)));
+        }
+        self.discarded.insert(pages);
+    }
+
+    /// Checks each changed block's count of valid pages against the map.
+    pub fn audit(&self) -> Result<(), String> {
+        for (plane, blocks) in self.planes.iter().enumerate() {
+            for (block, counted) in blocks.changed_blocks() {
+                let pages = 0..self.geometry.pages_per_block as u32;
+                let mapped =
+                    pages.filter(|&page| self.valid_content(Location { plane, block, page }).is_some()).count();
+                if mapped != counted as usize || u64::from(block) >= self.geometry.blocks_per_plane {
+                    return Err(format!(
+                        "block {block} of plane {plane} counts {counted} valid pages, but {mapped} map to it"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! A solid-state drive.
+
+mod buffer;
+mod controller;
+mod die;
+mod ftl;
+mod geometry;
+mod layout;
+mod page_map;
+mod plane;
+mod victim;
+mod wear;
+
+use geometry::Geometry;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Shape, Share, Time,
+    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+};
+pub use victim::{Candidate, VictimChoice};
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_model::<Ssd>("ssd");
+    victim::register(registry);
+}
+
+/// A flash drive with a page-mapped FTL, garbage collection and wear levelling. The defaults describe a present-day
+/// NVMe drive with TLC flash, and are estimates.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Ssd {
+    /// The bytes that the host can address.
+    capacity: Bytes,
+    /// The share of the physical pages that the host cannot address.
+    spare: Share,
+    /// The unit that is mapped, read and programmed.
+    page: Bytes,
+    /// The pages that are erased together. Left out it is 1024, or fewer on a small drive.
+    pages_per_block: Option<u32>,
+    /// The buses between the controller and the dies. Left out it is 8, or fewer on a small drive.
+    channels: Option<u32>,
+    /// The dies on each channel. Left out it is 4, or fewer on a small drive.
+    dies_per_channel: Option<u32>,
+    /// The planes of a die, which work at once on the same kind of operation. Left out it is 4, or fewer on a small drive.
+    planes: Option<u32>,
+    /// The time to sense a page.
+    read_time: Time,
+    /// The time to program a page.
+    program_time: Time,
+    /// The time to erase a block.
+    erase_time: Time,
+    /// The rate of each channel.
+    channel_rate: Bandwidth,
+    /// The rate to the host, and also from it.
+    bus_rate: Bandwidth,
+    /// The controller's time for each command.
+    overhead: Time,
+    /// The memory for writes that have completed and are not yet in flash; with 0, a write waits for its program.
+    write_buffer: Bytes,
+    /// How long a page may wait in a buffer that is less than half full, for overwrites or for the rest of its data.
+    buffer_hold: Time,
+    /// Whether capacitors keep the buffer safe, so that flushes and FUA writes need not wait for flash.
+    power_loss_protection: bool,
+    /// Which block garbage collection empties next.
+    gc: PolicyChoice<dyn VictimChoice>,
+    /// The free blocks that each plane keeps, besides those being filled. There is no collecting beyond that.
+    gc_reserve: u32,
+    /// How far a block's erase count may fall behind its plane's highest before its data is moved; 0 never moves it.
+    wear_spread: u32,
+    /// The erases that a block lasts.
+    pe_cycles: u32,
+    /// The bytes of host writes that the maker's warranty covers.
+    rated_endurance: Option<Bytes>,
+    /// What it holds at the start: `none`; `full`, written once in order; or `steady`, as after long random writing.
+    precondition: Precondition,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Precondition {
+    None,
+    Full,
+    Steady,
+}
+
+impl Default for Ssd {
+    fn default() -> Self {
+        Self {
+            capacity: Bytes::gb(2000),
+            spare: Share::new(0.07),
+            page: Bytes::kib(4),
+            pages_per_block: None,
+            channels: None,
+            dies_per_channel: None,
+            planes: None,
+            read_time: Time::from_us(60),
+            program_time: Time::from_us(350),
+            erase_time: Time::from_us(3500),
+            channel_rate: Bandwidth::mb_per_s(1200),
+            bus_rate: Bandwidth::mb_per_s(7000),
+            overhead: Time::from_us(10),
+            write_buffer: Bytes::mib(16),
+            buffer_hold: Time::from_ms(100),
+            power_loss_protection: false,
+            gc: PolicyChoice::named("greedy"),
+            gc_reserve: 2,
+            wear_spread: 32,
+            pe_cycles: 3000,
+            rated_endurance: None,
+            precondition: Precondition::Full,
+        }
+    }
+}
+
+impl Model for Ssd {
+    const TAKES: &'static [Interface] = &[Interface::Block];
+
+    fn gives(_: Interface) -> Option<Interface> {
+        None
+    }
+
+    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require_within("capacity", self.capacity, Bytes(0)..=Bytes::gb(500_000))?;
+        require(self.spare.get() > 0.0 && self.spare.get() <= 0.95, "spare", "must be above 0 and at most 0.95")?;
+        require_within("page", self.page, Bytes(512)..=Bytes::mib(16))?;
+        require(
+            self.page.0.is_multiple_of(512),
+            "page",
+            format!("{} bytes are not whole sectors of 512: is KiB meant?", self.page.0),
+        )?;
+        require_within("pages_per_block", self.pages_per_block.unwrap_or(2), 2..=1 << 20)?;
+        require_within("channels", self.channels.unwrap_or(1), 1..=256)?;
+        require_within("dies_per_channel", self.dies_per_channel.unwrap_or(1), 1..=256)?;
+        require_within("planes", self.planes.unwrap_or(1), 1..=16)?;
+        require_within("gc_reserve", self.gc_reserve, 1..=1 << 20)?;
+        require(self.pe_cycles > 0, "pe_cycles", "must be above zero")?;
+        geometry::fill_in(self);
+        if self.capacity.0 > 0 { Geometry::new(self).check(self) } else { Ok(()) }
+    }
+
+    fn priced_bytes(&self) -> Option<u64> {
+        Some(self.capacity.0)
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
+        let geometry = Geometry::new(self);
+        let shape =
+            Shape { capacity_bytes: Some(self.capacity.0), lanes: geometry.dies, queue_depth: 8 * geometry.planes };
+        Ok(Built::new(controller::Controller::new(self, geometry, site)?, shape))
+    }
+}

@@ -1,0 +1,272 @@
+//! The blocks of one plane: which are free, open or full, and when and which to collect.
+//!
+//! Collection runs only while the plane is short of free pages, and a victim counts as free in step with its emptying.
+//! So every host page pays for its own share of moves, and no collecting is done ahead of need.
+
+use std::{collections::BTreeSet, rc::Rc};
+
+use rustc_hash::FxHashMap;
+use stacksim_core::Chain;
+
+use super::{
+    Candidate, VictimChoice,
+    geometry::{Geometry, Location},
+    layout::InitialLayout,
+};
+
+/// A logical page and the chain that wrote it, in one word.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Content(u64);
+
+impl Content {
+    pub fn new(page: u64, chain: Chain) -> Self {
+        Self(page << Chain::BITS | u64::from(chain.to_bits()))
+    }
+
+    pub fn page(self) -> u64 {
+        self.0 >> Chain::BITS
+    }
+
+    pub fn chain(self) -> Chain {
+        Chain::from_bits(self.0 as u32 & ((1 << Chain::BITS) - 1))
+    }
+}
+
+#[derive(Default)]
+struct Block {
+    valid_pages: u32,
+    erases: u32,
+    /// Set while it is full and no victim.
+    filled_at: Option<u64>,
+    /// Empty until the run writes to it.
+    contents: Vec<Content>,
+}
+
+impl Block {
+    fn candidate(&self, block: u32) -> Option<Candidate> {
+        self.filled_at.map(|filled_at| Candidate { valid_pages: self.valid_pages, filled_at, block })
+    }
+}
+
+/// The block being emptied.
+#[derive(Clone, Copy)]
+pub(super) struct Victim {
+    pub block: u32,
+    pub next_page: u32,
+    pub is_for_wear: bool,
+    valid_at_start: u32,
+    valid_pages: u32,
+}
+
+/// Host pages and moved pages fill separate blocks, which keeps data that has lasted apart from new data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stream {
+    Host,
+    Moved,
+}
+
+pub(super) struct Plane {
+    index: usize,
+    geometry: Geometry,
+    layout: Rc<InitialLayout>,
+    /// The blocks that differ from the initial layout.
+    blocks: FxHashMap<u32, Block>,
+    /// Blocks from this one on have never been used.
+    first_unused: u32,
+    /// By erase count.
+    erased: BTreeSet<(u32, u32)>,
+    open: [Option<u32>; 2],
+    free_pages: u64,
+    valid_pages: u64,
+    max_valid_pages: u64,
+    blocks_filled: u64,
+    policy: Box<dyn VictimChoice>,
+    /// The policy hears of blocks from the first collection on, so that an idle drive needs no memory for them.
+    pub has_collected: bool,
+    pub victim: Option<Victim>,
+    wear_spread: u32,
+    pub most_erases: u32,
+    /// No full block has fewer erases than this.
+    least_erases: u32,
+    was_last_for_wear: bool,
+}
+
+impl Plane {
+    pub fn new(
+        index: usize,
+        geometry: Geometry,
+        layout: Rc<InitialLayout>,
+        policy: Box<dyn VictimChoice>,
+        wear_spread: u32,
+    ) -> Self {
+        Self {
+            index,
+            geometry,
+            blocks: FxHashMap::default(),
+            first_unused: layout.blocks,
+            erased: BTreeSet::new(),
+            open: [None; 2],
+            free_pages: (geometry.blocks_per_plane - u64::from(layout.blocks)) * geometry.pages_per_block,
+            valid_pages: layout.plane_pages(index),
+            max_valid_pages: geometry.max_valid_pages(),
+            blocks_filled: layout.blocks.into(),
+            layout,
+            policy,
+            has_collected: false,
+            victim: None,
+            wear_spread,
+            most_erases: 0,
+            least_erases: 0,
+            was_last_for_wear: false,
+        }
+    }
+
+    #[inline]
+    pub fn needs_collection(&self) -> bool {
+        let block_pages = self.geometry.pages_per_block;
+        let target_pages = self.geometry.kept_free_blocks * block_pages;
+        let emptied_pages = |victim: Victim| {
+            block_pages - (block_pages * u64::from(victim.valid_pages)).div_ceil(victim.valid_at_start.max(1).into())
+        };
+        // The last free block is the collector's, or it could not finish.
+        let has_no_host_block = self.open[Stream::Host as usize].is_none() && self.free_blocks() < 2;
+        has_no_host_block
+            || self.free_pages < target_pages && self.free_pages + self.victim.map_or(0, emptied_pages) < target_pages
+    }
+
+    #[inline]
+    pub fn takes_host_pages(&self) -> bool {
+        self.valid_pages < self.max_valid_pages && !self.needs_collection()
+    }
+
+    #[inline]
+    pub fn has_empty_victim(&self) -> bool {
+        self.victim.is_some_and(|victim| victim.valid_pages == 0)
+    }
+
+    #[inline]
+    fn free_blocks(&self) -> u64 {
+        self.geometry.blocks_per_plane - u64::from(self.first_unused) + self.erased.len() as u64
+    }
+
+    #[inline]
+    fn block(&mut self, block: u32) -> &mut Block {
+        self.blocks.entry(block).or_insert_with(|| Block {
+            valid_pages: self.layout.valid_pages(self.index, block),
+            filled_at: (block < self.layout.blocks).then_some(block.into()),
+            ..Block::default()
+        })
+    }
+
+    /// What was written to a page, whether or not it is still valid.
+    #[inline]
+    pub fn content(&self, block: u32, page: u32) -> Option<Content> {
+        match self.blocks.get(&block).filter(|block| block.erases > 0 || !block.contents.is_empty()) {
+            Some(block) => block.contents.get(page as usize).copied(),
+            None => self
+                .layout
+                .page_at(Location { plane: self.index, block, page })
+                .map(|page| Content::new(page, Chain::PRE_EXISTING)),
+        }
+    }
+
+    #[inline]
+    pub fn add_valid_pages(&mut self, number: u32, change: i32) {
+        self.valid_pages = self.valid_pages.wrapping_add_signed(change.into());
+        let block = self.block(number);
+        let old = block.candidate(number);
+        block.valid_pages = block.valid_pages.wrapping_add_signed(change);
+        let valid_pages = block.valid_pages;
+        if let Some(old) = old.filter(|_| self.has_collected) {
+            self.policy.update(old, Candidate { valid_pages, ..old });
+        } else if let Some(victim) = self.victim.as_mut().filter(|victim| victim.block == number) {
+            victim.valid_pages = valid_pages;
+        }
+    }
+
+    #[inline]
+    pub fn program(&mut self, stream: Stream, content: Content) -> Location {
+        let number = self.open[stream as usize].unwrap_or_else(|| self.take_free_block(stream));
+        let (block_pages, blocks_filled) = (self.geometry.pages_per_block as usize, self.blocks_filled);
+        let block = self.block(number);
+        block.contents.push(content);
+        block.valid_pages += 1;
+        let page = block.contents.len() as u32 - 1;
+        block.filled_at = (block.contents.len() == block_pages).then_some(blocks_filled);
+        let filled = block.candidate(number);
+        self.open[stream as usize] = filled.is_none().then_some(number);
+        self.blocks_filled += u64::from(filled.is_some());
+        if let Some(candidate) = filled.filter(|_| self.has_collected) {
+            self.policy.insert(candidate);
+        }
+        self.free_pages -= 1;
+        self.valid_pages += 1;
+        Location { plane: self.index, block: number, page }
+    }
+
+    /// New data goes to the least worn block. Moved data is likely to stay, so it rests the most worn.
+    fn take_free_block(&mut self, stream: Stream) -> u32 {
+        let has_unused = u64::from(self.first_unused) < self.geometry.blocks_per_plane;
+        let erased = match stream {
+            Stream::Host if has_unused => None,
+            Stream::Host => self.erased.pop_first(),
+            Stream::Moved => self.erased.pop_last(),
+        };
+        erased.map(|(_, block)| block).unwrap_or_else(|| {
+            debug_assert!(has_unused);
+            self.first_unused += 1;
+            self.first_unused - 1
+        })
+    }
+
+    /// Picks a victim if collection is needed and has none.
+    #[inline]
+    pub fn begin_collection(&mut self) {
+        if self.victim.is_some() || !self.needs_collection() {
+            return;
+        }
+        if !std::mem::replace(&mut self.has_collected, true) {
+            for number in 0..self.first_unused {
+                if let Some(candidate) = self.block(number).candidate(number) {
+                    self.policy.insert(candidate);
+                }
+            }
+        }
+        let for_wear = if self.was_last_for_wear { None } else { self.lagging_block() };
+        self.was_last_for_wear = for_wear.is_some();
+        let Some(number) = for_wear.or_else(|| self.policy.choose(self.blocks_filled)) else { return };
+        let Some(candidate) = self.block(number).candidate(number) else { return };
+        self.block(number).filled_at = None;
+        self.policy.remove(candidate);
+        let (valid_pages, is_for_wear) = (candidate.valid_pages, for_wear.is_some());
+        self.victim =
+            Some(Victim { block: number, next_page: 0, is_for_wear, valid_at_start: valid_pages, valid_pages });
+    }
+
+    /// The full block with the fewest erases, if it is further behind than wear levelling allows.
+    fn lagging_block(&mut self) -> Option<u32> {
+        if self.wear_spread == 0 || self.most_erases - self.least_erases <= self.wear_spread {
+            return None;
+        }
+        let full = self.blocks.iter().filter(|(_, block)| block.filled_at.is_some());
+        let (erases, number) = full.map(|(&number, block)| (block.erases, number)).min()?;
+        self.least_erases = erases;
+        (self.most_erases - erases > self.wear_spread).then_some(number)
+    }
+
+    pub fn erase_victim(&mut self) {
+        let Some(Victim { block: number, .. }) = self.victim.take() else { return };
+        let block = self.block(number);
+        block.contents.clear();
+        block.erases += 1;
+        let erases = block.erases;
+        self.most_erases = self.most_erases.max(erases);
+        self.erased.insert((erases, number));
+        self.free_pages += self.geometry.pages_per_block;
+    }
+
+    /// Each block that the run has changed, with the valid pages that it is counted to have.
+    pub fn changed_blocks(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.blocks.iter().map(|(&number, block)| (number, block.valid_pages))
+    }
+}

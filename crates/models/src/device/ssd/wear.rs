@@ -1,0 +1,57 @@
+//! Extrapolates a run's writes to a drive's lifetime, and says when that is unsafe.
+
+use stacksim_core::{Findings, Time};
+
+use super::{Ssd, geometry::Geometry};
+
+pub(super) struct Endurance {
+    capacity_bytes: f64,
+    /// What the flash can be programmed with, over its life.
+    media_bytes: f64,
+    rated_host_bytes: Option<f64>,
+}
+
+impl Endurance {
+    pub fn new(config: &Ssd, geometry: &Geometry) -> Self {
+        Self {
+            capacity_bytes: config.capacity.0 as f64,
+            media_bytes: f64::from(config.pe_cycles) * geometry.physical_pages() as f64 * geometry.page_bytes as f64,
+            rated_host_bytes: config.rated_endurance.map(|bytes| bytes.0 as f64),
+        }
+    }
+
+    pub fn report(&self, findings: &mut Findings<'_>, has_collected: bool) {
+        let (layer, elapsed) = (findings.layer, findings.elapsed);
+        let per_year =
+            |bytes: u64| (bytes > 0 && elapsed > Time::ZERO).then(|| bytes as f64 * Time::YEAR.s() / elapsed.s());
+        let (host_per_year, media_per_year) =
+            (per_year(findings.incoming.write_bytes), per_year(findings.outgoing.write_bytes));
+        findings.flash_lifetime(media_per_year.map(|bytes| self.media_bytes / bytes));
+        if let Some(rated_bytes) = self.rated_host_bytes {
+            findings.smallest("rated_lifetime_years", host_per_year.map(|bytes| rated_bytes / bytes));
+        }
+        let host_per_day = host_per_year.unwrap_or(0.0) * Time::DAY.s() / Time::YEAR.s();
+        findings.largest("drive_writes_per_day", host_per_day / self.capacity_bytes);
+        if media_per_year.is_none() {
+            return;
+        }
+        if findings.is_closed_loop {
+            findings.warn(format!(
+                "The lifetime of {layer} comes from a closed replay, which writes as fast as the stack allows. \
+                 Use a timed trace or a `rate` for the lifetime in real use."
+            ));
+        }
+        if elapsed < Time::DAY {
+            findings.warn(format!(
+                "The lifetime of {layer} is drawn from {elapsed}, less than a day, so it misses the daily cycle. \
+                 Use a longer workload."
+            ));
+        }
+        if !has_collected {
+            findings.warn(format!(
+                "{layer} has not begun garbage collection, so its write amplification is too low and its lifetime too long. \
+                 Run for longer, or set `precondition = \"steady\"` for a drive that random writes have aged."
+            ));
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The presets, which are the TOML files in `presets/`.
+
+use stacksim_core::config::Registry;
+
+macro_rules! preset_files {
+    ($($name:literal),* $(,)?) => {
+        [$(($name, include_str!(concat!("../presets/", $name, ".toml")))),*]
+    };
+}
+
+pub(crate) fn register(registry: &mut Registry) {
+    for (name, text) in preset_files!["wd5000ys", "mqsim-default"] {
+        registry.add_preset(name, toml::from_str(text).expect("a test loads every built-in preset"));
+    }
+}

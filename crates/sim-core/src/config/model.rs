@@ -1,0 +1,139 @@
+//! A model: a config struct that can check itself and build its layer.
+
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{ConfigError, PolicyChoice, PolicyFamily, Registry};
+use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
+
+/// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
+pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
+    /// The interfaces that it can serve.
+    const TAKES: &'static [Interface];
+
+    /// What it gives to the layer below when it takes `taken`. A device gives nothing.
+    fn gives(taken: Interface) -> Option<Interface>;
+
+    /// Refuses impossible values, and fills in the defaults that depend on other keys or on the workload.
+    fn resolve(&mut self, _demand: &Demand) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// How many instances of the rest of the stack stand below each instance of this layer.
+    fn fan_out(&self) -> u32 {
+        1
+    }
+
+    /// The block stacks beside it, such as a flash tier.
+    fn side_stacks(&self) -> Vec<SideStack> {
+        Vec::new()
+    }
+
+    /// The size or capacity that `price_per_gb` applies to.
+    fn priced_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// Makes one instance. Everything below it exists already.
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
+}
+
+/// A stack that a layer uses besides the one below it.
+#[derive(Debug, Clone)]
+pub struct SideStack {
+    /// The key that names it.
+    pub key: &'static str,
+    /// Its layers, top to bottom.
+    pub layers: Vec<String>,
+}
+
+/// A layer instance, ready to run.
+pub struct Built {
+    pub(crate) layer: Box<dyn Layer>,
+    pub(crate) shape: Shape,
+}
+
+impl Built {
+    /// An instance and what it shows to the layer above.
+    pub fn new(layer: impl Layer + 'static, shape: Shape) -> Self {
+        Self { layer: Box::new(layer), shape }
+    }
+}
+
+/// The place in the stack where an instance is being built.
+pub struct Site<'a> {
+    pub(crate) interface: Interface,
+    pub(crate) children: &'a [(Port, Shape)],
+    pub(crate) sides: &'a [(&'static str, Port, Shape)],
+    pub(crate) registry: &'a Registry,
+    pub(crate) chains: &'a mut Chains,
+    pub(crate) layer: usize,
+    pub(crate) path: &'a str,
+    pub(crate) seed: u64,
+}
+
+impl Site<'_> {
+    /// What the layer above gives.
+    pub fn interface(&self) -> Interface {
+        self.interface
+    }
+
+    /// The instances below: [`Model::fan_out`] of them, or none below a device.
+    pub fn children(&self) -> &[(Port, Shape)] {
+        self.children
+    }
+
+    /// The top of the side stack that `key` names. One whose device has no capacity is absent.
+    pub fn side(&self, key: &str) -> Option<(Port, Shape)> {
+        self.sides.iter().find(|side| side.0 == key).map(|&(_, port, shape)| (port, shape))
+    }
+
+    /// One of this layer's reasons for work, to hand to [`Context::because`](crate::Context::because).
+    pub fn cause(&mut self, name: &str) -> Cause {
+        self.chains.cause(Some(self.layer), name)
+    }
+
+    /// This instance's own random stream.
+    pub fn random_stream(&self) -> random::Stream {
+        random::stream(self.seed, self.path)
+    }
+
+    /// Makes the policy that the scenario chose under `key`.
+    pub fn policy<F>(&self, key: &str, choice: &PolicyChoice<F>, setup: F::Setup) -> Result<Box<F>, ConfigError>
+    where
+        F: PolicyFamily + ?Sized,
+    {
+        self.registry.policies.build(choice, setup).map_err(|error| error.within(&[key]))
+    }
+}
+
+/// A [`Model`] whose type has been forgotten.
+pub(crate) trait AnyModel: Send + Sync {
+    fn fan_out(&self) -> u32;
+    fn side_stacks(&self) -> Vec<SideStack>;
+    fn priced_bytes(&self) -> Option<u64>;
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
+    fn to_value(&self) -> serde_json::Value;
+}
+
+impl<M: Model> AnyModel for M {
+    fn fan_out(&self) -> u32 {
+        Model::fan_out(self)
+    }
+
+    fn side_stacks(&self) -> Vec<SideStack> {
+        Model::side_stacks(self)
+    }
+
+    fn priced_bytes(&self) -> Option<u64> {
+        Model::priced_bytes(self)
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        Model::build(self, site)
+    }
+
+    fn to_value(&self) -> serde_json::Value {
+        serde_json::to_value(self).expect("a config struct is plain data")
+    }
+}

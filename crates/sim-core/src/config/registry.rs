@@ -1,0 +1,102 @@
+//! The models, presets and policies that a scenario can name.
+
+use indexmap::IndexMap;
+
+use super::{
+    AnyModel, ConfigError, KeyHelp, Keys, Model, Policy, PolicyFamily, describe_keys, parse_keys, policy::Policies,
+};
+use crate::{Demand, Interface};
+
+type Resolver = fn(&Keys, &[&str], &Demand) -> Result<Box<dyn AnyModel>, ConfigError>;
+
+/// A registered model.
+#[non_exhaustive]
+pub struct ModelEntry {
+    /// Its name in scenarios.
+    pub name: &'static str,
+    /// The doc comment of its config struct.
+    pub summary: String,
+    /// The interfaces that it can serve.
+    pub takes: &'static [Interface],
+    /// What it gives for each of those; nothing if it is a device.
+    pub gives: fn(Interface) -> Option<Interface>,
+    /// Lists its keys.
+    pub keys: fn() -> Vec<KeyHelp>,
+    pub(crate) resolve: Resolver,
+}
+
+/// The keys of one real product, and where each came from.
+#[derive(Debug, Clone, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Preset {
+    /// The model that it sets up.
+    pub model: String,
+    /// What it is, in a line.
+    pub summary: String,
+    /// Where the figures that are not estimates come from.
+    pub source: String,
+    /// The keys whose values are estimates.
+    #[serde(default)]
+    pub estimates: Vec<String>,
+    /// The values.
+    pub keys: Keys,
+}
+
+/// Everything that a scenario can name. A later entry replaces an earlier one of the same name.
+#[derive(Default)]
+pub struct Registry {
+    models: IndexMap<&'static str, ModelEntry>,
+    presets: IndexMap<String, Preset>,
+    pub(crate) policies: Policies,
+}
+
+impl Registry {
+    /// Registers a model.
+    pub fn add_model<M: Model>(&mut self, name: &'static str) {
+        let schema = schemars::schema_for!(M).to_value();
+        let summary = schema["description"].as_str().unwrap_or_default().replace('\n', " ");
+        let resolve: Resolver = |keys, read_elsewhere, demand| {
+            let mut model: M = parse_keys(keys, read_elsewhere)?;
+            model.resolve(demand)?;
+            Ok(Box::new(model))
+        };
+        let entry = ModelEntry { name, summary, takes: M::TAKES, gives: M::gives, keys: describe_keys::<M>, resolve };
+        self.models.insert(name, entry);
+    }
+
+    /// Registers a preset.
+    pub fn add_preset(&mut self, name: &str, preset: Preset) {
+        self.presets.insert(name.to_owned(), preset);
+    }
+
+    /// Registers a policy of the family `F`, whose parameters are `P`.
+    pub fn add_policy<F: PolicyFamily + ?Sized, P: Policy<F>>(&mut self, name: &'static str) {
+        self.policies.add::<F, P>(name);
+    }
+
+    /// The models, in the order of registration.
+    pub fn models(&self) -> impl Iterator<Item = &ModelEntry> {
+        self.models.values()
+    }
+
+    /// The model of this name.
+    pub fn model(&self, name: &str) -> Option<&ModelEntry> {
+        self.models.get(name)
+    }
+
+    /// The presets, in the order of registration.
+    pub fn presets(&self) -> impl Iterator<Item = (&str, &Preset)> {
+        self.presets.iter().map(|(name, preset)| (name.as_str(), preset))
+    }
+
+    /// The preset of this name.
+    pub fn preset(&self, name: &str) -> Option<&Preset> {
+        self.presets.get(name)
+    }
+
+    /// The names of a family's policies.
+    pub fn policy_names(&self, family: &str) -> Vec<&'static str> {
+        self.policies.names(family)
+    }
+}

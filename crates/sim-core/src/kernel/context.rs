@@ -1,0 +1,188 @@
+//! Everything that a layer can do.
+
+use super::{
+    engine::Engine,
+    events::Action,
+    flights::{Listener, RequestId, Stage},
+};
+use crate::{Cause, Chain, Chains, Objects, Op, Request, Status, Time};
+
+/// A child instance or a side stack, to send requests to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Port(pub(super) u32);
+
+/// What happens when a request that a layer sends has finished.
+#[derive(Debug, Clone, Copy)]
+pub enum Reply {
+    /// [`Layer::on_completion`](crate::Layer::on_completion) is called with this tag.
+    Tag(u64),
+    /// It is a part of this request, which does not finish before it and takes on its failure.
+    PartOf(RequestId),
+    /// Nothing.
+    Ignore,
+}
+
+/// A layer instance's handle on the kernel. No call runs another layer: its effects are queued.
+pub struct Context<'a> {
+    pub(super) engine: &'a mut Engine,
+    pub(super) instance: u32,
+}
+
+impl Context<'_> {
+    /// The simulated time.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.engine.now
+    }
+
+    /// Sends a request to a child or a side stack.
+    #[inline]
+    pub fn send(&mut self, port: Port, request: Request, reply: Reply) {
+        let listener = match reply {
+            Reply::Tag(tag) => Listener::Layer { instance: self.instance, tag },
+            Reply::PartOf(whole) if self.check_unfinished(whole) => {
+                self.engine.flights[whole.slot].holds += 1;
+                Listener::Whole(whole.slot)
+            }
+            Reply::PartOf(_) | Reply::Ignore => Listener::Nobody,
+        };
+        if !self.engine.wiring[port.0 as usize].is_side_stack {
+            self.count_outgoing(request.op, 1, request.length, request.chain);
+        }
+        self.engine.send(port.0, request, listener);
+    }
+
+    /// Sends `request` as the last part of `id`, and completes `id`.
+    #[inline]
+    pub fn forward(&mut self, port: Port, id: RequestId, request: Request) {
+        self.send(port, request, Reply::PartOf(id));
+        self.complete(id);
+    }
+
+    /// This layer is done with `id`. It finishes as soon as its parts and holds have.
+    #[inline]
+    pub fn complete(&mut self, id: RequestId) {
+        self.complete_with(id, Status::Ok);
+    }
+
+    /// As [`Context::complete`], with a status.
+    #[inline]
+    pub fn complete_with(&mut self, id: RequestId, status: Status) {
+        if !self.engine.flights.is_unfinished(id) || self.engine.flights[id.slot].stage != Stage::Open {
+            return self.abort("it completed a request twice, which is a fault in the model");
+        }
+        self.engine.flights[id.slot].stage = Stage::Completed;
+        self.engine.attribute_wait(id.slot);
+        self.engine.release(id.slot, status);
+    }
+
+    /// As [`Context::complete`], but `id` finishes no earlier than `time`.
+    #[inline]
+    pub fn complete_at(&mut self, id: RequestId, time: Time) {
+        self.hold_until(id, time);
+        self.complete(id);
+    }
+
+    /// Keeps `id` from finishing until a matching [`Context::release`].
+    #[inline]
+    pub fn hold(&mut self, id: RequestId) {
+        if self.check_unfinished(id) {
+            self.engine.flights[id.slot].holds += 1;
+        }
+    }
+
+    /// Keeps `id` from finishing before `time`.
+    #[inline]
+    pub fn hold_until(&mut self, id: RequestId, time: Time) {
+        if time > self.engine.now {
+            self.hold(id);
+            self.engine.events.push(time, Action::Release { slot: id.slot });
+        }
+    }
+
+    /// Ends one [`Context::hold`].
+    #[inline]
+    pub fn release(&mut self, id: RequestId, status: Status) {
+        if self.check_unfinished(id) {
+            self.engine.release(id.slot, status);
+        }
+    }
+
+    /// Says that `id` has been waiting for the completion now being handled, and goes on to its next step.
+    ///
+    /// That wait is then charged to the layers below. The last step needs no call.
+    pub fn note_wait(&mut self, id: RequestId) {
+        if self.check_unfinished(id) {
+            self.engine.attribute_wait(id.slot);
+        }
+    }
+
+    /// Has [`Layer::on_timer`](crate::Layer::on_timer) called at `time`. A timer cannot be cancelled, and does not
+    /// keep a settled run alive.
+    #[inline]
+    pub fn set_timer(&mut self, time: Time, tag: u64) {
+        self.engine.events.push(time.max(self.engine.now), Action::Timer { instance: self.instance, tag });
+    }
+
+    /// `chain` with `cause` added, in place of this layer's earlier one.
+    #[inline]
+    pub fn because(&mut self, chain: Chain, cause: Cause) -> Chain {
+        self.engine.chains.extend(chain, cause)
+    }
+
+    /// The table of cause chains.
+    pub fn chains(&self) -> &Chains {
+        &self.engine.chains
+    }
+
+    /// Counts one read or write of a device's media, whose bytes are shared among `parts`.
+    #[inline]
+    pub fn record_media(&mut self, op: Op, parts: &[(Chain, u64)]) {
+        for (index, &(chain, bytes)) in parts.iter().enumerate() {
+            self.count_outgoing(op, u64::from(index == 0), bytes, chain);
+        }
+    }
+
+    /// Counts `span` of work on one of the instance's [lanes](crate::Shape::lanes) towards its utilisation.
+    #[inline]
+    pub fn record_busy(&mut self, span: Time) {
+        self.engine.ledger.count_busy(self.instance, span);
+    }
+
+    /// Whether the warm-up is over.
+    #[inline]
+    pub fn is_measuring(&self) -> bool {
+        self.engine.ledger.is_measuring()
+    }
+
+    /// The table of files and directories.
+    pub fn objects(&mut self) -> &mut Objects {
+        &mut self.engine.objects
+    }
+
+    /// Fails an instance and all below it: from now on its requests end in an I/O error.
+    pub fn fail(&mut self, port: Port) {
+        self.engine.fail(port.0);
+    }
+
+    /// Ends the run with an error that names this instance.
+    #[cold]
+    pub fn abort(&mut self, reason: impl Into<String>) {
+        self.engine.abort.get_or_insert((self.instance, reason.into()));
+    }
+
+    #[inline]
+    fn count_outgoing(&mut self, op: Op, requests: u64, bytes: u64, chain: Chain) {
+        let layer = self.engine.wiring[self.instance as usize].layer;
+        self.engine.ledger.count_outgoing(self.instance, layer, op, requests, bytes, chain);
+    }
+
+    #[inline]
+    fn check_unfinished(&mut self, id: RequestId) -> bool {
+        let is_unfinished = self.engine.flights.is_unfinished(id);
+        if !is_unfinished {
+            self.abort("it used a request that had finished, which is a fault in the model");
+        }
+        is_unfinished
+    }
+}

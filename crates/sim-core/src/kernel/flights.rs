@@ -1,0 +1,168 @@
+//! Requests that have been sent and have not finished, with the time each has spent in the layers below.
+
+use std::ops::{Index, IndexMut};
+
+use crate::{Request, Status, Time};
+
+/// A request that a layer has received and must complete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RequestId {
+    pub(super) slot: u32,
+    generation: u32,
+}
+
+/// Who hears that a request has finished.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Listener {
+    /// The source, which keeps a time with it.
+    Workload(Time),
+    Layer {
+        instance: u32,
+        tag: u64,
+    },
+    /// The request in this slot, of which it is a part.
+    Whole(u32),
+    Nobody,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// The layer has yet to complete it.
+    Open,
+    /// The layer has completed it; parts or holds may remain.
+    Completed,
+    /// A control that has gone on to the layers below.
+    PassedOn,
+    Vacant,
+}
+
+pub(super) struct Flight {
+    pub request: Request,
+    pub listener: Listener,
+    pub issued: Time,
+    /// Time before this has been attributed to layers below already.
+    attributed_until: Time,
+    /// The sum of this flight's row of `spent_ns`, which holds nothing while this is 0.
+    inherited_ns: u64,
+    pub instance: u32,
+    pub layer: u32,
+    /// It finishes when this reaches 0. The layer's own duty to complete it counts as one.
+    pub holds: u32,
+    generation: u32,
+    pub status: Status,
+    pub stage: Stage,
+}
+
+pub(super) struct Flights {
+    slots: Vec<Flight>,
+    vacant: Vec<u32>,
+    /// A row for each slot, a column for each layer.
+    spent_ns: Vec<u64>,
+    layers: usize,
+}
+
+impl Flights {
+    pub fn new(layers: usize) -> Self {
+        Self { slots: Vec::new(), vacant: Vec::new(), spent_ns: Vec::new(), layers }
+    }
+
+    #[inline]
+    pub fn open(&mut self, request: Request, listener: Listener, instance: u32, layer: u32, now: Time) -> u32 {
+        let flight = |generation| Flight {
+            request,
+            listener,
+            issued: now,
+            attributed_until: now,
+            inherited_ns: 0,
+            instance,
+            layer,
+            holds: 1,
+            generation,
+            status: Status::Ok,
+            stage: Stage::Open,
+        };
+        if let Some(slot) = self.vacant.pop() {
+            self[slot] = flight(self[slot].generation);
+            return slot;
+        }
+        self.slots.push(flight(0));
+        self.spent_ns.resize(self.slots.len() * self.layers, 0);
+        self.slots.len() as u32 - 1
+    }
+
+    #[inline]
+    pub fn close(&mut self, slot: u32) {
+        self[slot].stage = Stage::Vacant;
+        self[slot].generation = self[slot].generation.wrapping_add(1);
+        self.vacant.push(slot);
+    }
+
+    #[inline]
+    pub fn id(&self, slot: u32) -> RequestId {
+        RequestId { slot, generation: self[slot].generation }
+    }
+
+    #[inline]
+    pub fn is_unfinished(&self, id: RequestId) -> bool {
+        self[id.slot].generation == id.generation && self[id.slot].holds > 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.vacant.len() == self.slots.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Flight> {
+        self.slots.iter().filter(|flight| flight.stage != Stage::Vacant)
+    }
+
+    /// Gives `waiter` the per-layer times of `child`, which finishes `now`, scaled to the part that it waited for.
+    #[inline]
+    pub fn inherit(&mut self, waiter: u32, child: u32, now: Time) {
+        let Flight { issued, inherited_ns, layer, .. } = self[child];
+        let waited_ns = (now - issued.max(self[waiter].attributed_until)).ns();
+        if waited_ns == 0 {
+            return;
+        }
+        let (to, from) = (waiter as usize * self.layers, child as usize * self.layers);
+        if self[waiter].inherited_ns == 0 {
+            self.spent_ns[to..to + self.layers].fill(0);
+        }
+        let mut rest_ns = waited_ns;
+        if inherited_ns > 0 {
+            let scale = waited_ns as f64 / (now - issued).ns() as f64;
+            for layer in 0..self.layers {
+                let part_ns = ((self.spent_ns[from + layer] as f64 * scale) as u64).min(rest_ns);
+                self.spent_ns[to + layer] += part_ns;
+                rest_ns -= part_ns;
+            }
+        }
+        self.spent_ns[to + layer as usize] += rest_ns;
+        self[waiter].inherited_ns += waited_ns;
+        self[waiter].attributed_until = now;
+    }
+
+    /// The time that a finishing request spent in each layer below its own, and their sum.
+    #[inline]
+    pub fn inherited_ns(&self, slot: u32) -> (&[u64], u64) {
+        match self[slot].inherited_ns {
+            0 => (&[], 0),
+            total_ns => (&self.spent_ns[slot as usize * self.layers..][..self.layers], total_ns),
+        }
+    }
+}
+
+impl Index<u32> for Flights {
+    type Output = Flight;
+
+    #[inline]
+    fn index(&self, slot: u32) -> &Flight {
+        &self.slots[slot as usize]
+    }
+}
+
+impl IndexMut<u32> for Flights {
+    #[inline]
+    fn index_mut(&mut self, slot: u32) -> &mut Flight {
+        &mut self.slots[slot as usize]
+    }
+}

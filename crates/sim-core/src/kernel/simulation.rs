@@ -1,0 +1,289 @@
+//! The event loop.
+
+use super::{
+    build::Instances,
+    context::Context,
+    engine::{Engine, Message},
+    events::{Action, Events},
+    flights::{Flights, Listener, Stage},
+    source::Source,
+};
+use crate::{
+    Chain, Completion, Control, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape, StackPlan,
+    Status, Time, WarmUp, Workload,
+    config::ConfigError,
+    ledger::{Ledger, RunFacts},
+};
+
+/// Progress is reported after this many requests.
+const PROGRESS_EVERY: u64 = 1 << 12;
+
+/// A backlog this short is ordinary queueing, however short the device's own queue.
+const MIN_QUEUE_PLACES: u64 = 64;
+
+/// Why a run gave no result.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The workload could not be read.
+    #[error("{0}")]
+    Input(String),
+    /// No request was left to measure.
+    #[error("the warm-up covers the whole workload ({requests} requests in {elapsed}), so nothing is left to measure")]
+    NothingMeasured {
+        /// The requests that were issued.
+        requests: u64,
+        /// When the last one finished.
+        elapsed: Time,
+    },
+    /// A layer could not go on.
+    #[error("{path} failed after {time}: {reason}")]
+    Failed {
+        /// The instance.
+        path: String,
+        /// The simulated time.
+        time: Time,
+        /// What went wrong.
+        reason: String,
+    },
+}
+
+/// A built stack, ready to run one workload.
+pub struct Simulation<'p> {
+    plan: &'p StackPlan<'p>,
+    layers: Vec<Box<dyn Layer>>,
+    paths: Vec<String>,
+    engine: Engine,
+    should_audit: bool,
+}
+
+impl<'p> Simulation<'p> {
+    /// Builds every instance of the stack.
+    pub fn new(plan: &'p StackPlan<'p>, seed: u64) -> Result<Self, ConfigError> {
+        let Instances { layers, wiring, paths, chains } = Instances::build(plan, seed)?;
+        let engine = Engine {
+            now: Time::ZERO,
+            events: Events::default(),
+            messages: Default::default(),
+            flights: Flights::new(plan.layers.len()),
+            ledger: Ledger::new(plan.layers.len(), wiring.iter().map(|wiring| (wiring.layer, wiring.shape.lanes))),
+            wiring,
+            chains,
+            objects: Objects::default(),
+            finishing: None,
+            abort: None,
+        };
+        Ok(Self { plan, layers, paths, engine, should_audit: false })
+    }
+
+    /// What the top layer shows to the workload.
+    pub fn shape(&self) -> Shape {
+        self.engine.wiring[self.top() as usize].shape
+    }
+
+    /// The name of the highest layer that has the top layer's capacity from nothing below it.
+    pub fn capacity_owner(&self) -> &str {
+        let wiring = &self.engine.wiring;
+        let chain =
+            std::iter::successors(wiring.last(), |above| above.below.first().map(|&below| &wiring[below as usize]));
+        let owner = chain.take_while(|wiring| wiring.shape.capacity_bytes == self.shape().capacity_bytes).last();
+        &self.plan.layers[owner.map_or(0, |wiring| wiring.layer as usize)].name
+    }
+
+    /// Has every layer check its invariants from time to time. It is slow, and meant for tests.
+    pub fn audited(self) -> Self {
+        Self { should_audit: true, ..self }
+    }
+
+    /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued.
+    pub fn run(
+        mut self,
+        workload: &mut dyn Workload,
+        pace: Pace,
+        warm_up: WarmUp,
+        on_progress: &mut dyn FnMut(u64),
+    ) -> Result<Outcome, RunError> {
+        let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
+        let queue_places =
+            devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
+        let mut source = Source::new(pace, warm_up, queue_places);
+        self.read_next(&mut source, workload)?;
+        while source.next.is_some() || source.outstanding > 0 {
+            let due = source.due(self.engine.now);
+            if !self.handle_event_until(due.unwrap_or(Time::MAX), &mut source) {
+                let Some(due) = due else { return Err(self.stuck()) };
+                self.advance(due);
+                self.issue(&mut source);
+                self.drain(&mut source)?;
+                self.read_next(&mut source, workload)?;
+                if source.issued.is_multiple_of(PROGRESS_EVERY) {
+                    on_progress(source.issued);
+                }
+                if self.should_audit && source.issued.is_power_of_two() {
+                    self.audit()?;
+                }
+            }
+            self.drain(&mut source)?;
+        }
+        if !self.engine.ledger.is_measuring() {
+            return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
+        }
+        self.engine.ledger.end_workload(self.engine.now);
+        self.settle(&mut source)?;
+        let facts =
+            RunFacts { plan: self.plan, paths: &self.paths, pace, max_lag: source.max_lag(), end: self.engine.now };
+        Ok(self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers))
+    }
+
+    fn top(&self) -> u32 {
+        self.layers.len() as u32 - 1
+    }
+
+    #[inline]
+    fn read_next(&mut self, source: &mut Source, workload: &mut dyn Workload) -> Result<(), RunError> {
+        source.next =
+            workload.next_arrival(&mut self.engine.objects, &mut self.engine.chains).map_err(RunError::Input)?;
+        Ok(())
+    }
+
+    fn settle(&mut self, source: &mut Source) -> Result<(), RunError> {
+        let settle = Request::new(Op::Control(Control::Settle), 0, 0, Chain::USER);
+        self.engine.send(self.top(), settle, Listener::Nobody);
+        self.drain(source)?;
+        while !self.engine.flights.is_empty() {
+            if !self.handle_event_until(Time::MAX, source) {
+                return Err(self.stuck());
+            }
+            self.drain(source)?;
+        }
+        if self.should_audit { self.audit() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn advance(&mut self, time: Time) {
+        if time == Time::MAX {
+            self.engine.abort.get_or_insert((self.top(), "simulated time ran past its limit of 584 years".into()));
+        } else if time >= self.engine.ledger.next_sample() {
+            self.engine.ledger.sample_until(time, &self.layers);
+        }
+        self.engine.now = time;
+    }
+
+    #[inline]
+    fn handle_event_until(&mut self, limit: Time, source: &mut Source) -> bool {
+        let Some((time, action)) = self.engine.events.pop_until(limit) else { return false };
+        self.advance(time);
+        match action {
+            Action::Timer { instance, tag } => {
+                self.layers[instance as usize].on_timer(&mut Context { engine: &mut self.engine, instance }, tag);
+            }
+            Action::Release { slot } => self.engine.release(slot, Status::Ok),
+            Action::ClientReady => source.client_ready(),
+        }
+        true
+    }
+
+    #[inline]
+    fn issue(&mut self, source: &mut Source) {
+        let Some(mut arrival) = source.next.take() else { return };
+        let now = self.engine.now;
+        if !self.engine.ledger.is_measuring() {
+            if source.is_past_warm_up(&arrival, now) {
+                self.engine.ledger.begin_measuring(now, source.issued > 0);
+                self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
+                source.begin_measuring();
+            } else {
+                arrival.request.chain = arrival.request.chain.in_phase(true);
+            }
+        }
+        self.engine.ledger.note_issue(now);
+        let kept = source.issue(&arrival, now);
+        self.engine.send(self.top(), arrival.request, Listener::Workload(kept));
+    }
+
+    /// Does everything that the present instant holds.
+    #[inline]
+    fn drain(&mut self, source: &mut Source) -> Result<(), RunError> {
+        while self.engine.abort.is_none() {
+            match self.engine.messages.pop_front() {
+                Some(Message::Deliver(slot)) => self.deliver(slot),
+                Some(Message::Finish(slot)) => self.finish(slot, source),
+                None => return Ok(()),
+            }
+        }
+        let (instance, reason) = self.engine.abort.take().unwrap_or_default();
+        Err(self.failure(instance, reason))
+    }
+
+    #[inline]
+    fn deliver(&mut self, slot: u32) {
+        let flight = &self.engine.flights[slot];
+        let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
+        let takes = self.plan.layers[flight.layer as usize].takes;
+        let wiring = &self.engine.wiring[instance as usize];
+        let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
+        let ctx = &mut Context { engine: &mut self.engine, instance };
+        let layer = &mut self.layers[instance as usize];
+        match request.op {
+            Op::Control(_) if has_failed => ctx.complete(id),
+            Op::Control(control) => layer.on_control(ctx, id, control),
+            _ if has_failed => ctx.complete_with(id, Status::IoError),
+            _ if takes == Interface::File && request.object() == ObjectId::MISSING => {
+                ctx.complete_with(id, Status::Missing)
+            }
+            _ if takes == Interface::Block && request.end() > capacity_bytes => {
+                ctx.abort(format!("a request ends at byte {}, beyond its capacity of {capacity_bytes}", request.end()));
+            }
+            _ => layer.on_request(ctx, id, request),
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self, slot: u32, source: &mut Source) {
+        let engine = &mut self.engine;
+        let flight = &engine.flights[slot];
+        let (request, status, now) = (flight.request, flight.status, engine.now);
+        let activity = engine.chains.activity_index(request.chain);
+        engine.ledger.count_latency(flight.instance, flight.layer, &request, activity, flight.issued, now);
+        engine.finishing = Some(slot);
+        match flight.listener {
+            Listener::Workload(kept) => {
+                let unissued = flight.issued - source.latency_start(kept, flight.issued);
+                let inherited = engine.flights.inherited_ns(slot);
+                engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
+                if let Some(time) = source.finish(&request, kept, now) {
+                    engine.events.push(time, Action::ClientReady);
+                }
+                if request.op == Op::Delete && self.plan.layers[0].takes == Interface::File {
+                    engine.objects.remove(request.object());
+                }
+            }
+            Listener::Layer { instance, tag } => {
+                let ctx = &mut Context { engine, instance };
+                self.layers[instance as usize].on_completion(ctx, Completion { tag, request, status });
+            }
+            Listener::Whole(whole) => engine.release(whole, status),
+            Listener::Nobody => {}
+        }
+        self.engine.finishing = None;
+        self.engine.flights.close(slot);
+    }
+
+    /// Nothing is left to happen, but requests are outstanding. The lowest layer that holds one is to blame.
+    fn stuck(&self) -> RunError {
+        let unfinished = || self.engine.flights.iter().filter(|flight| flight.stage != Stage::PassedOn);
+        let instance = unfinished().map(|flight| flight.instance).min().unwrap_or(self.top());
+        let count = unfinished().filter(|flight| flight.instance == instance).count();
+        self.failure(instance, format!("it never completed {count} of its requests, which is a fault in the model"))
+    }
+
+    fn audit(&self) -> Result<(), RunError> {
+        (0..)
+            .zip(&self.layers)
+            .try_for_each(|(instance, layer)| layer.audit().map_err(|reason| self.failure(instance, reason)))
+    }
+
+    fn failure(&self, instance: u32, reason: String) -> RunError {
+        RunError::Failed { path: self.paths[instance as usize].clone(), time: self.engine.now, reason }
+    }
+}

@@ -1,0 +1,116 @@
+//! Decides when the workload's next request is issued.
+
+use super::backlog::Backlog;
+use crate::{Arrival, Flags, Pace, Request, Time, WarmUp};
+
+/// With this many requests outstanding the source stops reading, so an overloaded run has bounded memory.
+const MAX_OUTSTANDING: u64 = 1 << 16;
+
+pub(super) struct Source {
+    pace: Pace,
+    warm_up: WarmUp,
+    pub next: Option<Arrival>,
+    pub issued: u64,
+    pub outstanding: u64,
+    /// How many more client calls may begin.
+    idle_clients: u64,
+    is_inside_call: bool,
+    /// How far a paced replay has moved its schedule, and how much of that was before measuring.
+    slide: Time,
+    warm_up_slide: Time,
+    backlog: Backlog,
+}
+
+impl Source {
+    pub fn new(pace: Pace, warm_up: WarmUp, device_queue_places: u64) -> Self {
+        let idle_clients = match pace {
+            Pace::Timed => u64::MAX,
+            Pace::Paced { depth } | Pace::Think { depth } | Pace::Closed { depth } => depth.into(),
+        };
+        Self {
+            pace,
+            warm_up,
+            next: None,
+            issued: 0,
+            outstanding: 0,
+            idle_clients,
+            is_inside_call: false,
+            slide: Time::ZERO,
+            warm_up_slide: Time::ZERO,
+            backlog: Backlog::new(device_queue_places),
+        }
+    }
+
+    /// When the next request can be issued, unless it must wait for a completion.
+    #[inline]
+    pub fn due(&self, now: Time) -> Option<Time> {
+        let next = self.next.as_ref()?;
+        if !self.is_inside_call && (self.idle_clients == 0 || self.outstanding >= MAX_OUTSTANDING) {
+            return None;
+        }
+        Some(match self.pace {
+            Pace::Timed | Pace::Paced { .. } => (next.time + self.slide).max(now),
+            Pace::Think { .. } | Pace::Closed { .. } => now,
+        })
+    }
+
+    /// Whether `arrival`, issued `now`, is past the warm-up.
+    pub fn is_past_warm_up(&self, arrival: &Arrival, now: Time) -> bool {
+        match (self.warm_up, self.pace) {
+            (WarmUp::Requests(count), _) => self.issued >= count,
+            (WarmUp::Until(end), Pace::Timed | Pace::Paced { .. }) => arrival.time >= end,
+            (WarmUp::Until(end), Pace::Think { .. } | Pace::Closed { .. }) => now >= end,
+        }
+    }
+
+    pub fn begin_measuring(&mut self) {
+        self.backlog.max_lag = Time::ZERO;
+        self.warm_up_slide = self.slide;
+    }
+
+    /// Counts `arrival` as issued. Returns a time to hand back to [`Source::finish`].
+    #[inline]
+    pub fn issue(&mut self, arrival: &Arrival, now: Time) -> Time {
+        self.issued += 1;
+        self.outstanding += 1;
+        self.idle_clients -= u64::from(!self.is_inside_call);
+        self.is_inside_call = arrival.request.flags.contains(Flags::BATCH_CONTINUES);
+        match self.pace {
+            Pace::Timed if !self.is_inside_call => self.backlog.issue(arrival.time, now),
+            Pace::Paced { .. } => self.slide = now - arrival.time,
+            _ => {}
+        }
+        arrival.time
+    }
+
+    /// When the latency of a request that was issued with `kept` began.
+    #[inline]
+    pub fn latency_start(&self, kept: Time, issued: Time) -> Time {
+        if self.pace == Pace::Timed { kept } else { issued }
+    }
+
+    /// Counts `request` as finished. Returns when to call [`Source::client_ready`], if its client pauses.
+    #[inline]
+    pub fn finish(&mut self, request: &Request, kept: Time, now: Time) -> Option<Time> {
+        self.outstanding -= 1;
+        if request.flags.contains(Flags::BATCH_CONTINUES) {
+            return None;
+        }
+        match self.pace {
+            Pace::Think { .. } if kept > Time::ZERO => return Some(now + kept),
+            Pace::Timed => self.backlog.finish(now),
+            _ => {}
+        }
+        self.client_ready();
+        None
+    }
+
+    #[inline]
+    pub fn client_ready(&mut self) {
+        self.idle_clients += 1;
+    }
+
+    pub fn max_lag(&self) -> Time {
+        self.backlog.max_lag.max(self.slide - self.warm_up_slide)
+    }
+}

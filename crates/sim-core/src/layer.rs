@@ -1,0 +1,64 @@
+//! The behaviour of one layer instance.
+
+use crate::{Context, Control, Findings, Request, RequestId, Status};
+
+/// A state machine with four inputs. It acts only through the [`Context`] that it is handed.
+pub trait Layer {
+    /// A request from above. The layer must call [`Context::complete`] on `id` once, now or later.
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request);
+
+    /// The end of a request that this layer sent with [`Reply::Tag`](crate::Reply::Tag).
+    fn on_completion(&mut self, _ctx: &mut Context<'_>, _completion: Completion) {}
+
+    /// A timer that this layer set.
+    fn on_timer(&mut self, _ctx: &mut Context<'_>, _tag: u64) {}
+
+    /// An order for every layer. Once this one completes `id`, the kernel passes it to the layers below.
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _control: Control) {
+        ctx.complete(id);
+    }
+
+    /// The warm-up is over: zero whatever [`Layer::report`] counts.
+    fn begin_measuring(&mut self) {}
+
+    /// Reports levels for the timeline, under the same names each time.
+    fn gauges(&self, _record: &mut dyn FnMut(&'static str, f64)) {}
+
+    /// Reports figures and warnings at the end of the run.
+    fn report(&self, _findings: &mut Findings<'_>) {}
+
+    /// Checks the layer's own invariants. Property tests call it; it may be slow.
+    fn audit(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// The end of a request that a layer sent.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Completion {
+    /// What the layer sent it with.
+    pub tag: u64,
+    /// The request.
+    pub request: Request,
+    /// How it ended.
+    pub status: Status,
+}
+
+/// What a layer instance shows to the one above, and to the ledger.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Shape {
+    /// The bytes that it can address, if there is a limit.
+    pub capacity_bytes: Option<u64>,
+    /// How many things it can be busy with at once (arms, dies), or 0 if it never calls [`Context::record_busy`].
+    pub lanes: u64,
+    /// How many requests the devices at or below it take on at once. Requests beyond that are a backlog.
+    pub queue_depth: u64,
+}
+
+impl Shape {
+    /// The shape of a layer that changes no address and has no lanes of its own, above a child of this shape.
+    pub fn passed_through(self) -> Self {
+        Self { lanes: 0, ..self }
+    }
+}

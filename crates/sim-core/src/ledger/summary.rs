@@ -1,0 +1,207 @@
+//! Turns the ledger's books into the outcome of a run.
+
+use std::collections::BTreeMap;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{InstanceBook, Ledger, attribution::MeanTimes, total};
+use crate::{
+    Chain, Chains, Findings, Incoming, InstanceOutcome, Layer, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace,
+    StackPlan, Time, TimeByLayer, Traffic, WorkloadOutcome,
+};
+
+/// A replay has fallen behind once its lag is this long, or this share of its schedule.
+const NOTABLE_LAG: Time = Time::from_s(1);
+const NOTABLE_LAG_SHARE: f64 = 0.1;
+
+/// What the ledger does not know by itself.
+pub(crate) struct RunFacts<'a> {
+    pub plan: &'a StackPlan<'a>,
+    pub paths: &'a [String],
+    pub pace: Pace,
+    pub max_lag: Time,
+    pub end: Time,
+}
+
+impl Ledger {
+    pub fn into_outcome(mut self, facts: &RunFacts<'_>, chains: &Chains, instances: &[Box<dyn Layer>]) -> Outcome {
+        let plans = &facts.plan.layers;
+        let mut layers: IndexMap<_, _> = (0..plans.len())
+            .map(|layer| (plans[layer].name.clone(), self.layer_outcome(layer, facts, chains)))
+            .collect();
+        let (mut warnings, mut flash_lifetime_years) = (IndexSet::from_iter(facts.plan.warnings.iter().cloned()), None);
+        for (instance, book) in instances.iter().zip(&self.instances) {
+            instance.report(&mut Findings {
+                layer: &plans[book.layer].name,
+                measured_from: self.measured_from,
+                elapsed: self.elapsed(),
+                is_closed_loop: matches!(facts.pace, Pace::Closed { .. }),
+                had_warm_up: self.had_warm_up,
+                incoming: book.incoming,
+                outgoing: book.outgoing,
+                stats: &mut layers[book.layer].stats,
+                warnings: &mut warnings,
+                flash_lifetime_years: &mut flash_lifetime_years,
+            });
+        }
+
+        let bottleneck = self.bottleneck(&layers);
+        let by_layer = |mut times: MeanTimes| {
+            times.by_layer_s[bottleneck] += times.unissued_s;
+            layers.keys().cloned().zip(times.by_layer_s).collect()
+        };
+        let time_by_layer = TimeByLayer {
+            all: by_layer(self.attribution.slowest(1.0)),
+            slowest: by_layer(self.attribution.slowest(0.01)),
+        };
+        let has_fallen_behind = self.is_notable(facts.max_lag);
+        if has_fallen_behind {
+            warnings.shift_insert(0, lag_warning(&plans[bottleneck].name, facts));
+        }
+        warnings.extend(self.failure_warning());
+
+        let media_writes = self.media_writes(facts, chains);
+        let media_write_bytes = media_writes.iter().fold(0, |sum, row| row.bytes.saturating_add(sum));
+        let last_sample = self.sample(instances);
+        let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name.as_str())).collect();
+        Outcome {
+            elapsed_s: self.elapsed().s(),
+            settle_s: (facts.end - self.workload_end).s(),
+            media_write_bytes,
+            write_amplification: ratio(media_write_bytes, self.workload.traffic.write_bytes),
+            media_writes,
+            saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.clone()),
+            max_lag_s: facts.max_lag.s(),
+            flash_lifetime_years,
+            cost_usd: facts.plan.cost_usd(),
+            warnings: warnings.into_iter().collect(),
+            layers,
+            instances: self.instance_outcomes(facts),
+            timeline: self.timeline.finish(facts.end, last_sample, &present),
+            workload: WorkloadOutcome {
+                requests: self.workload.requests,
+                traffic: self.workload.traffic,
+                latency: self.workload.latency.summary(chains),
+                failed: self.workload.failed,
+                time_by_layer,
+            },
+        }
+    }
+
+    fn elapsed(&self) -> Time {
+        self.workload_end - self.measured_from
+    }
+
+    fn is_notable(&self, lag: Time) -> bool {
+        lag > NOTABLE_LAG || lag.s() > NOTABLE_LAG_SHARE * (self.last_issue - self.measured_from).s()
+    }
+
+    fn utilisation(&self, book: &InstanceBook) -> Option<f64> {
+        let available_ns = book.lanes as f64 * self.elapsed().ns() as f64;
+        (available_ns > 0.0).then(|| (book.busy_ns as f64 / available_ns).min(1.0))
+    }
+
+    /// The layer where requests spent the most time. If it has no lanes it was only waiting, for the busiest that has.
+    fn bottleneck(&self, layers: &IndexMap<String, LayerOutcome>) -> usize {
+        let largest = |figures: Vec<Option<f64>>| {
+            let known = figures.into_iter().enumerate().filter_map(|(layer, figure)| Some((layer, figure?)));
+            known.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(layer, _)| layer)
+        };
+        let slowest = largest(self.attribution.slowest(1.0).by_layer_s.into_iter().map(Some).collect()).unwrap_or(0);
+        if layers[slowest].utilisation.is_some() || layers[slowest].is_device {
+            return slowest;
+        }
+        largest(layers.values().map(|layer| layer.utilisation).collect()).unwrap_or(slowest)
+    }
+
+    fn layer_outcome(&self, layer: usize, facts: &RunFacts<'_>, chains: &Chains) -> LayerOutcome {
+        let (plan, book) = (&facts.plan.layers[layer], &self.layers[layer]);
+        let (incoming, outgoing) = (total(&book.incoming), total(&book.outgoing));
+        let [read_bytes_by_activity, write_bytes_by_activity] =
+            split(&book.incoming, |chain| chains.activity_name(chain));
+        let [read_bytes_by_cause, write_bytes_by_cause] =
+            split(&book.outgoing, |chain| chains.own_cause_name(chain, layer));
+        let instances = self.instances.iter().filter(|instance| instance.layer == layer);
+        LayerOutcome {
+            model: plan.model_name.to_owned(),
+            instances: plan.instances,
+            write_amplification: ratio(outgoing.write_bytes, incoming.write_bytes),
+            utilisation: instances.filter_map(|instance| self.utilisation(instance)).reduce(f64::max),
+            incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },
+            outgoing: Outgoing { traffic: outgoing, read_bytes_by_cause, write_bytes_by_cause },
+            latency: book.latency.summary(chains),
+            stats: IndexMap::new(),
+            is_device: plan.below.is_none(),
+        }
+    }
+
+    /// Layer by layer from the top, and within a layer in the order of the branches.
+    fn instance_outcomes(&self, facts: &RunFacts<'_>) -> Vec<InstanceOutcome> {
+        let mut instances: Vec<_> = self.instances.iter().zip(facts.paths).collect();
+        instances.sort_by_key(|(book, _)| book.layer);
+        let outcome = |(book, path): (&InstanceBook, &String)| InstanceOutcome {
+            path: path.clone(),
+            layer: facts.plan.layers[book.layer].name.clone(),
+            incoming: book.incoming,
+            outgoing: book.outgoing,
+            utilisation: self.utilisation(book),
+            mean_latency_s: (book.finished > 0).then(|| book.latency_sum_ns as f64 / book.finished as f64 / 1e9),
+            max_latency_s: (book.finished > 0).then(|| book.max_latency.s()),
+        };
+        instances.into_iter().map(outcome).collect()
+    }
+
+    fn media_writes(&self, facts: &RunFacts<'_>, chains: &Chains) -> Vec<MediaWrites> {
+        let mut bytes_by_source = BTreeMap::<_, u64>::new();
+        for (plan, book) in facts.plan.layers.iter().zip(&self.layers).filter(|(plan, _)| plan.below.is_none()) {
+            for (index, traffic) in book.outgoing.iter().enumerate().filter(|(_, traffic)| traffic.write_bytes > 0) {
+                *bytes_by_source.entry((chains.names(Chain::from_index(index)), &plan.name)).or_default() +=
+                    traffic.write_bytes;
+            }
+        }
+        let row = |((causes, device), bytes): ((_, &String), _)| MediaWrites { causes, device: device.clone(), bytes };
+        let mut rows: Vec<_> = bytes_by_source.into_iter().map(row).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+        rows
+    }
+
+    fn failure_warning(&self) -> Option<String> {
+        let kinds =
+            self.workload.failed.iter().map(|(status, count)| format!("{count} because {}", status.explanation()));
+        let kinds = kinds.collect::<Vec<_>>().join(", ");
+        (!kinds.is_empty()).then(|| format!("Some requests failed, and still count in every figure: {kinds}."))
+    }
+}
+
+fn lag_warning(layer: &str, facts: &RunFacts<'_>) -> String {
+    let lag = facts.max_lag;
+    if facts.pace == Pace::Timed {
+        format!(
+            "{layer} could not keep up: the replay fell up to {lag} behind, and latency includes that backlog. \
+             Use faster hardware, or `replay = \"paced\"` if the application would have waited."
+        )
+    } else {
+        format!(
+            "The paced replay ran {lag} longer than its schedule, mostly waiting for {layer}. \
+             Latency leaves that delay out; raise `depth` if the application keeps more requests outstanding."
+        )
+    }
+}
+
+fn ratio(out_bytes: u64, in_bytes: u64) -> Option<f64> {
+    (in_bytes > 0).then(|| out_bytes as f64 / in_bytes as f64)
+}
+
+/// Read bytes and written bytes under the name that each chain has.
+fn split<'a>(by_chain: &[Traffic], name: impl Fn(Chain) -> &'a str) -> [BTreeMap<String, u64>; 2] {
+    let mut maps = [BTreeMap::new(), BTreeMap::new()];
+    for (index, traffic) in by_chain.iter().enumerate() {
+        for (map, bytes) in
+            maps.iter_mut().zip([traffic.read_bytes, traffic.write_bytes]).filter(|(_, bytes)| *bytes > 0)
+        {
+            let sum: &mut u64 = map.entry(name(Chain::from_index(index)).to_owned()).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
+    }
+    maps
+}

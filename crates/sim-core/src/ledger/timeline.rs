@@ -1,0 +1,102 @@
+//! Samples the ledger at even intervals, which double whenever there are too many.
+
+use std::collections::BTreeMap;
+
+use crate::{Time, Timeline, Traffic};
+
+const MAX_SAMPLES: usize = 1024;
+const FIRST_INTERVAL: Time = Time::from_us(125);
+
+/// The run's totals at one instant.
+#[derive(Clone, Default)]
+pub(super) struct Sample {
+    pub requests: u64,
+    pub latency_sum_ns: u128,
+    /// Since the sample before.
+    pub max_latency: Time,
+    /// The workload's, then each layer's in and out.
+    pub traffic: Vec<Traffic>,
+    /// By layer and name, the sum of the instances' levels and their number.
+    pub gauges: BTreeMap<(usize, &'static str), (f64, f64)>,
+}
+
+pub(super) struct Recorder {
+    start: Time,
+    interval: Time,
+    next_sample: Time,
+    samples: Vec<Sample>,
+}
+
+impl Default for Recorder {
+    fn default() -> Self {
+        Self { start: Time::ZERO, interval: FIRST_INTERVAL, next_sample: Time::MAX, samples: Vec::new() }
+    }
+}
+
+impl Recorder {
+    pub fn start(&mut self, now: Time) {
+        self.start = now;
+        self.next_sample = now + self.interval;
+    }
+
+    #[inline]
+    pub fn next_sample(&self) -> Time {
+        self.next_sample
+    }
+
+    pub fn record_until(&mut self, time: Time, mut sample: Sample) {
+        while self.next_sample <= time {
+            self.samples.push(sample.clone());
+            sample.max_latency = Time::ZERO;
+            if self.samples.len() == MAX_SAMPLES {
+                let merge = |pair: &[Sample]| Sample {
+                    max_latency: pair[0].max_latency.max(pair[1].max_latency),
+                    ..pair[1].clone()
+                };
+                self.samples = self.samples.chunks(2).map(merge).collect();
+                self.interval = self.interval * 2;
+            }
+            self.next_sample = self.start + self.interval * (self.samples.len() as u64 + 1);
+        }
+    }
+
+    /// Turns the totals into rows of differences. `last` is the sample at `end`; `layers` names those that are present.
+    pub fn finish(&mut self, end: Time, last: Sample, layers: &[Option<&str>]) -> Timeline {
+        let name = |layer: usize, figure: &str| layers[layer].map(|name| format!("layers.{name}.{figure}"));
+        let boundaries = (0..layers.len()).flat_map(|layer| [name(layer, "in"), name(layer, "out")]);
+        let boundaries: Vec<_> = std::iter::once(Some("workload".to_owned())).chain(boundaries).collect();
+        let mut columns = Vec::from(
+            ["time_s", "interval_s", "workload.requests", "workload.latency.mean_s", "workload.latency.max_s"]
+                .map(String::from),
+        );
+        columns.extend(
+            boundaries.iter().flatten().flat_map(|at| [format!("{at}.read_bytes"), format!("{at}.write_bytes")]),
+        );
+        columns.extend(last.gauges.keys().filter_map(|&(layer, gauge)| name(layer, gauge)));
+
+        let before_start = Sample { traffic: vec![Traffic::default(); boundaries.len()], ..Sample::default() };
+        self.samples.push(last);
+        let befores = std::iter::once(&before_start).chain(&self.samples);
+        let rows = (0..).zip(befores.zip(&self.samples)).map(|(index, (before, after))| {
+            let (from, requests) = (self.interval * index, (after.requests - before.requests) as f64);
+            let mut row = vec![
+                Some(from.s()),
+                Some(self.interval.min(end - self.start - from).s()),
+                Some(requests),
+                (requests > 0.0).then(|| (after.latency_sum_ns - before.latency_sum_ns) as f64 / requests / 1e9),
+                (requests > 0.0).then(|| after.max_latency.s()),
+            ];
+            for ((before, after), _) in
+                before.traffic.iter().zip(&after.traffic).zip(&boundaries).filter(|(_, at)| at.is_some())
+            {
+                row.extend(
+                    [after.read_bytes - before.read_bytes, after.write_bytes - before.write_bytes]
+                        .map(|bytes| Some(bytes as f64)),
+                );
+            }
+            row.extend(after.gauges.values().map(|(sum, count)| Some(sum / count)));
+            row
+        });
+        Timeline { columns, rows: rows.collect() }
+    }
+}

@@ -1,0 +1,94 @@
+//! The kernel of stacksim: time, requests, layers and the ledger. It knows no model, file format or terminal.
+//!
+//! # A model in one page
+//!
+//! A [`Model`](config::Model) is a struct of scenario keys, and builds a [`Layer`]. The kernel counts what crosses each
+//! boundary, so amplification, latency and time by layer need no code in the model.
+//!
+//! ```
+//! use stacksim_core::{config::*, *};
+//!
+//! /// A device that serves one request at a time.
+//! #[derive(Clone, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+//! struct Slow {
+//!     /// How long each request takes.
+//!     service: Time,
+//!     #[serde(skip)]
+//!     free_at: Time,
+//! }
+//!
+//! impl Model for Slow {
+//!     const TAKES: &'static [Interface] = &[Interface::Block];
+//!
+//!     fn gives(_: Interface) -> Option<Interface> {
+//!         None
+//!     }
+//!
+//!     fn build(&self, _: &mut Site<'_>) -> Result<Built, ConfigError> {
+//!         Ok(Built::new(self.clone(), Shape::default()))
+//!     }
+//! }
+//!
+//! impl Layer for Slow {
+//!     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+//!         self.free_at = self.free_at.max(ctx.now()) + self.service;
+//!         ctx.record_media(request.op, &[(request.chain, request.length)]);
+//!         ctx.complete_at(id, self.free_at);
+//!     }
+//! }
+//!
+//! let mut registry = Registry::default();
+//! registry.add_model::<Slow>("slow");
+//! let tables = serde_json::from_str(r#"{ "slow": { "service": "2 ms" } }"#)?;
+//! let plan = StackPlan::new(&registry, &["slow".into()], &tables, &Demand::new(Interface::Block))?;
+//!
+//! let write = Arrival { request: Request::new(Op::Write, 0, 4096, Chain::USER), time: Time::ZERO };
+//! let mut workload = vec![write; 3].into_iter();
+//! let outcome = Simulation::new(&plan, 1)?.run(&mut workload, Pace::Timed, WarmUp::Requests(0), &mut |_| {})?;
+//! assert_eq!(outcome.workload.latency.all.mean_s, Some(0.004));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The order of things
+//!
+//! - Events happen in order of time, then of insertion. The workload's next request comes after every event of its
+//!   instant.
+//! - Sends and completions go on one first-in, first-out queue, which is drained before the next event. A layer is
+//!   never called while another call is running.
+//! - Every request finishes exactly once. A second completion, or a run that ends with one outstanding, is an error
+//!   that names the layer.
+//! - Nothing depends on the wall clock or on hash order, so a scenario and a seed fix every byte of the result.
+
+mod chain;
+pub mod config;
+mod findings;
+mod kernel;
+mod layer;
+mod ledger;
+mod objects;
+mod outcome;
+mod plan;
+pub mod random;
+mod request;
+pub mod units;
+mod workload;
+
+pub use chain::{Cause, Chain, Chains};
+pub use findings::Findings;
+pub use kernel::{Context, Port, Reply, RequestId, RunError, Simulation};
+pub use layer::{Completion, Layer, Shape};
+pub use objects::{Class, Object, ObjectId, Objects};
+pub use outcome::*;
+pub use plan::StackPlan;
+pub use request::{Control, Flags, Interface, Op, Request, Status};
+pub use units::{Bandwidth, Bytes, Share, Time};
+pub use workload::{Arrival, Demand, Pace, WarmUp, Workload};
+
+/// The entry at `index` of a table that grows on demand.
+#[inline]
+fn grow_to<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}

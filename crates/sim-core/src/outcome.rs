@@ -1,0 +1,193 @@
+//! The figures of a finished run. `docs/results.md` defines each one.
+
+#![allow(missing_docs, reason = "the fields are those of the result file, which has its own reference page")]
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::{Op, Status};
+
+/// Everything that a run measured.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    pub elapsed_s: f64,
+    pub settle_s: f64,
+    pub workload: WorkloadOutcome,
+    pub media_write_bytes: u64,
+    pub write_amplification: Option<f64>,
+    pub media_writes: Vec<MediaWrites>,
+    pub saturated: Option<String>,
+    pub max_lag_s: f64,
+    pub flash_lifetime_years: Option<f64>,
+    pub cost_usd: f64,
+    pub warnings: Vec<String>,
+    pub layers: IndexMap<String, LayerOutcome>,
+    #[serde(skip)]
+    pub instances: Vec<InstanceOutcome>,
+    #[serde(skip)]
+    pub timeline: Timeline,
+}
+
+/// Reads and writes across one boundary.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Traffic {
+    pub reads: u64,
+    pub writes: u64,
+    pub read_bytes: u64,
+    pub write_bytes: u64,
+}
+
+impl Traffic {
+    #[inline]
+    pub(crate) fn count(&mut self, op: Op, requests: u64, bytes: u64) {
+        if op.is_read() {
+            self.reads += requests;
+            self.read_bytes = self.read_bytes.saturating_add(bytes);
+        } else if op.is_write() {
+            self.writes += requests;
+            self.write_bytes = self.write_bytes.saturating_add(bytes);
+        }
+    }
+
+    pub(crate) fn plus(self, other: &Self) -> Self {
+        Self {
+            reads: self.reads + other.reads,
+            writes: self.writes + other.writes,
+            read_bytes: self.read_bytes.saturating_add(other.read_bytes),
+            write_bytes: self.write_bytes.saturating_add(other.write_bytes),
+        }
+    }
+}
+
+/// What the workload asked for, and how long it took.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct WorkloadOutcome {
+    pub requests: u64,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub failed: BTreeMap<Status, u64>,
+    pub latency: Latencies,
+    pub time_by_layer: TimeByLayer,
+}
+
+/// Mean seconds in each layer on the critical path.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct TimeByLayer {
+    pub all: IndexMap<String, f64>,
+    pub slowest: IndexMap<String, f64>,
+}
+
+/// Latency by kind of request.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Latencies {
+    pub all: Latency,
+    pub read: Latency,
+    pub write: Latency,
+    pub by_activity: BTreeMap<String, Latency>,
+}
+
+/// A summary of latencies. The times are `None` without requests.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Latency {
+    pub count: u64,
+    pub mean_s: Option<f64>,
+    pub p50_s: Option<f64>,
+    pub p90_s: Option<f64>,
+    pub p99_s: Option<f64>,
+    pub p999_s: Option<f64>,
+    pub max_s: Option<f64>,
+}
+
+/// The bytes that one cause chain put on one device's media.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct MediaWrites {
+    pub causes: Vec<String>,
+    pub device: String,
+    pub bytes: u64,
+}
+
+/// One layer, over all its instances.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct LayerOutcome {
+    pub model: String,
+    pub instances: u64,
+    pub write_amplification: Option<f64>,
+    pub utilisation: Option<f64>,
+    #[serde(rename = "in")]
+    pub incoming: Incoming,
+    #[serde(rename = "out")]
+    pub outgoing: Outgoing,
+    pub latency: Latencies,
+    pub stats: IndexMap<String, Stat>,
+    #[serde(skip)]
+    pub is_device: bool,
+}
+
+/// One of a model's own figures.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Stat {
+    Count(u64),
+    Figure(Option<f64>),
+}
+
+impl Stat {
+    /// As a number, unless it is null.
+    pub fn value(self) -> Option<f64> {
+        match self {
+            Self::Count(count) => Some(count as f64),
+            Self::Figure(figure) => figure.filter(|figure| figure.is_finite()),
+        }
+    }
+}
+
+/// What a layer received.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Incoming {
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub read_bytes_by_activity: BTreeMap<String, u64>,
+    pub write_bytes_by_activity: BTreeMap<String, u64>,
+}
+
+/// What a layer sent down, or a device did to its media.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Outgoing {
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub read_bytes_by_cause: BTreeMap<String, u64>,
+    pub write_bytes_by_cause: BTreeMap<String, u64>,
+}
+
+/// One node, disk or cache.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct InstanceOutcome {
+    pub path: String,
+    pub layer: String,
+    pub incoming: Traffic,
+    pub outgoing: Traffic,
+    pub utilisation: Option<f64>,
+    pub mean_latency_s: Option<f64>,
+    pub max_latency_s: Option<f64>,
+}
+
+/// Figures over simulated time: a row for each interval, with a cell under each column.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Timeline {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<f64>>>,
+}

@@ -1,0 +1,276 @@
+//! Checks a stack's layers against each other and against the workload.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Demand, Interface,
+    config::{
+        AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
+        unknown_name,
+    },
+};
+
+const MAX_LAYERS: usize = 32;
+const MAX_INSTANCES: u64 = 1_000_000;
+
+/// The keys that every layer takes.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct CommonKeys {
+    /// The layer's model. Left out, it is the preset's model, or else the layer's name.
+    model: Option<String>,
+    /// A real product's keys. Keys given beside it override it.
+    preset: Option<String>,
+    /// Dollars for each instance.
+    price: f64,
+    /// Dollars for each 10^9 bytes of its size or capacity.
+    price_per_gb: f64,
+}
+
+const COMMON_KEYS: [&str; 4] = ["model", "preset", "price", "price_per_gb"];
+
+/// One checked layer.
+pub(crate) struct LayerPlan {
+    pub name: String,
+    pub model_name: &'static str,
+    pub model: Box<dyn AnyModel>,
+    pub takes: Interface,
+    /// The layer below; a device has none.
+    pub below: Option<usize>,
+    /// The top layer of each side stack, by the key that names it.
+    pub sides: Vec<(&'static str, usize)>,
+    /// 0 for the layers of an absent side stack.
+    pub instances: u64,
+    common: CommonKeys,
+}
+
+impl LayerPlan {
+    fn price_usd(&self) -> f64 {
+        self.common.price + self.common.price_per_gb * self.model.priced_bytes().unwrap_or(0) as f64 / 1e9
+    }
+
+    fn is_priced(&self) -> bool {
+        self.common.price > 0.0 || self.common.price_per_gb > 0.0
+    }
+}
+
+/// A stack whose layers fit together. The first layer is the top.
+pub struct StackPlan<'r> {
+    pub(crate) registry: &'r Registry,
+    pub(crate) layers: Vec<LayerPlan>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl<'r> StackPlan<'r> {
+    /// Plans `stack`, top to bottom, from each layer's table in `tables`.
+    pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
+        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new() };
+        plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
+        for name in tables.keys().filter(|name| plan.layers.iter().all(|layer| layer.name != **name)) {
+            plan.warnings.push(format!(
+                "No stack uses [layers.{name}], so its keys change nothing. Add `{name}` to `stack`, or remove the table."
+            ));
+        }
+        plan.warn_of_estimates(tables);
+        plan.warn_of_missing_prices();
+        Ok(plan)
+    }
+
+    /// Describes the keys that every layer takes.
+    pub fn common_keys() -> Vec<KeyHelp> {
+        describe_keys::<CommonKeys>()
+    }
+
+    /// Each layer's table with every default filled in.
+    pub fn resolved_tables(&self) -> Keys {
+        let table = |layer: &LayerPlan| {
+            let common = serde_json::to_value(&layer.common).expect("plain data");
+            Value::Object(
+                [common, layer.model.to_value()]
+                    .iter()
+                    .flat_map(Value::as_object)
+                    .flatten()
+                    .map(|(key, value)| (key.clone(), value.clone()))
+                    .collect(),
+            )
+        };
+        self.layers.iter().map(|layer| (layer.name.clone(), table(layer))).collect()
+    }
+
+    pub(crate) fn cost_usd(&self) -> f64 {
+        self.layers.iter().map(|layer| layer.price_usd() * layer.instances as f64).sum()
+    }
+
+    /// Adds `names`, which the scenario lists at `listed_at`, below a layer that gives `above`. Returns the top one.
+    fn add_stack(
+        &mut self,
+        names: &[String],
+        listed_at: &[&str],
+        above: (&str, Interface),
+        mut instances: u64,
+        tables: &Keys,
+        demand: &Demand,
+    ) -> Result<usize, ConfigError> {
+        let top = self.layers.len();
+        let (mut giver, mut given) = (above.0, Some(above.1));
+        let refuse =
+            |position: usize, message: String| ConfigError::new(&position.to_string(), message).within(listed_at);
+        for (position, name) in names.iter().enumerate() {
+            let in_table = |error: ConfigError| error.within(&["layers", name]);
+            self.check_name(name).map_err(|message| refuse(position, message))?;
+            let (common, keys) = self.read_table(name, tables)?;
+            let entry = self.find_model(name, &common).map_err(|message| match common.model {
+                Some(_) => in_table(ConfigError::new("model", message)),
+                None => refuse(position, message),
+            })?;
+            let takes = given
+                .ok_or_else(|| refuse(position, format!("{giver} is a device, so {name} cannot stand below it")))?;
+            if !entry.takes.contains(&takes) {
+                return Err(refuse(position, self.mismatch(giver, takes, name, entry)));
+            }
+            let model = (entry.resolve)(&keys, &COMMON_KEYS, demand).map_err(in_table)?;
+            let message = format!("{name} has no size or capacity to price: give it one, or use `price`");
+            require(common.price_per_gb == 0.0 || model.priced_bytes().is_some(), "price_per_gb", message)
+                .map_err(in_table)?;
+            (giver, given) = (name, (entry.gives)(takes));
+            let fan_out = u64::from(model.fan_out());
+            self.layers.push(LayerPlan {
+                name: name.clone(),
+                model_name: entry.name,
+                model,
+                takes,
+                below: given.map(|_| self.layers.len() + 1),
+                sides: Vec::new(),
+                instances,
+                common: CommonKeys { model: Some(entry.name.to_owned()), ..common },
+            });
+            instances *= fan_out;
+            if instances > MAX_INSTANCES {
+                return Err(refuse(
+                    position,
+                    format!("{instances} instances would stand below {name}; the limit is {MAX_INSTANCES}"),
+                ));
+            }
+        }
+        if let Some(interface) = given {
+            let devices =
+                self.model_names(|entry| entry.takes.contains(&interface) && (entry.gives)(interface).is_none());
+            let message =
+                format!("a stack must end in a device, but {giver} gives {interface} to nothing: add {devices}");
+            return Err(refuse(names.len().saturating_sub(1), message));
+        }
+        (top..self.layers.len()).try_for_each(|layer| self.add_side_stacks(layer, tables, demand))?;
+        Ok(top)
+    }
+
+    fn add_side_stacks(&mut self, layer: usize, tables: &Keys, demand: &Demand) -> Result<(), ConfigError> {
+        let (name, instances) = (self.layers[layer].name.clone(), self.layers[layer].instances);
+        for side in self.layers[layer].model.side_stacks() {
+            let listed_at = ["layers", &name, side.key];
+            let top = self.add_stack(&side.layers, &listed_at, (&name, Interface::Block), instances, tables, demand)?;
+            if self.layers[top + side.layers.len() - 1].model.priced_bytes() == Some(0) {
+                self.layers[top..].iter_mut().for_each(|absent| absent.instances = 0);
+            } else {
+                self.layers[layer].sides.push((side.key, top));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), String> {
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_') {
+            Err(format!("`{name}` cannot name a layer: use letters, digits, `-` and `_`"))
+        } else if self.layers.iter().any(|layer| layer.name == name) {
+            Err(format!("`{name}` is used twice: give the second layer its own name, and a table with `model = ...`"))
+        } else if self.layers.len() == MAX_LAYERS {
+            Err(format!("there are more than {MAX_LAYERS} layers"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A layer's common keys, and all its keys laid over its preset's.
+    fn read_table(&self, name: &str, tables: &Keys) -> Result<(CommonKeys, Keys), ConfigError> {
+        let in_table = |error: ConfigError| error.within(&["layers", name]);
+        let table = match tables.get(name) {
+            None => Keys::new(),
+            Some(Value::Object(table)) => table.clone(),
+            Some(_) => {
+                return Err(ConfigError::new(name, format!("must be a table: [layers.{name}]")).within(&["layers"]));
+            }
+        };
+        let (common, own): (Keys, Keys) = table.into_iter().partition(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
+        let common: CommonKeys = parse_keys(&common, &[]).map_err(in_table)?;
+        for (key, dollars) in [("price", common.price), ("price_per_gb", common.price_per_gb)] {
+            require(dollars >= 0.0, key, "cannot be negative").map_err(in_table)?;
+        }
+        let mut keys =
+            self.find_preset(&common).map_err(in_table)?.map(|preset| preset.keys.clone()).unwrap_or_default();
+        keys.extend(own);
+        Ok((common, keys))
+    }
+
+    fn find_preset(&self, common: &CommonKeys) -> Result<Option<&'r Preset>, ConfigError> {
+        let Some(name) = &common.preset else { return Ok(None) };
+        let unknown =
+            || ConfigError::new("preset", unknown_name("preset", name, self.registry.presets().map(|preset| preset.0)));
+        self.registry.preset(name).ok_or_else(unknown).map(Some)
+    }
+
+    fn find_model(&self, name: &str, common: &CommonKeys) -> Result<&'r ModelEntry, String> {
+        let preset = common.preset.as_deref().and_then(|preset| self.registry.preset(preset));
+        let model = common.model.as_deref().or(preset.map(|preset| preset.model.as_str())).unwrap_or(name);
+        self.registry.model(model).ok_or_else(|| match self.registry.preset(model) {
+            Some(_) => format!("`{model}` is a preset, not a model: put `preset = \"{model}\"` in the layer's table"),
+            None => unknown_name("model", model, self.registry.models().map(|entry| entry.name)),
+        })
+    }
+
+    fn mismatch(&self, giver: &str, given: Interface, name: &str, entry: &ModelEntry) -> String {
+        let takes = entry.takes.iter().map(Interface::to_string).collect::<Vec<_>>().join(" or ");
+        let gives_one_of = |bridge: &ModelEntry, wanted: &dyn Fn(Interface) -> bool| {
+            bridge.takes.contains(&given) && (bridge.gives)(given).is_some_and(wanted)
+        };
+        let direct = self.model_names(|bridge| gives_one_of(bridge, &|gives| entry.takes.contains(&gives)));
+        let first_step = self.model_names(|bridge| gives_one_of(bridge, &|gives| gives != given));
+        let advice = match [direct, first_step].into_iter().find(|names| !names.is_empty()) {
+            Some(names) => format!("put {names} between them"),
+            None => format!("use {} in its place", self.model_names(|other| other.takes.contains(&given))),
+        };
+        format!("{giver} gives {given}, {name} takes {takes}: {advice}")
+    }
+
+    fn model_names(&self, is_wanted: impl Fn(&ModelEntry) -> bool) -> String {
+        self.registry.models().filter(|entry| is_wanted(entry)).map(|entry| entry.name).collect::<Vec<_>>().join(" or ")
+    }
+
+    fn warn_of_estimates(&mut self, tables: &Keys) {
+        for layer in self.layers.iter().filter(|layer| layer.instances > 0) {
+            let Some((name, preset)) =
+                layer.common.preset.as_ref().and_then(|name| Some((name, self.registry.preset(name)?)))
+            else {
+                continue;
+            };
+            let kept = preset.estimates.iter().filter(|key| tables[&layer.name].get(key).is_none());
+            let kept = kept.map(String::as_str).collect::<Vec<_>>().join(", ");
+            if !kept.is_empty() {
+                self.warnings.push(format!(
+                    "The preset {name} rests on estimates of {kept}. Set them in [layers.{}] if you have measurements.",
+                    layer.name
+                ));
+            }
+        }
+    }
+
+    fn warn_of_missing_prices(&mut self) {
+        let present = || self.layers.iter().filter(|layer| layer.instances > 0);
+        let unpriced = present().filter(|layer| layer.below.is_none() && !layer.is_priced());
+        let unpriced = unpriced.map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(" and ");
+        if !unpriced.is_empty() && present().any(LayerPlan::is_priced) {
+            self.warnings
+                .push(format!("The cost leaves out {unpriced}. Give every device a `price` or a `price_per_gb`."));
+        }
+    }
+}

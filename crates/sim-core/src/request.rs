@@ -1,0 +1,198 @@
+//! What layers send each other.
+
+use std::{fmt, ops::BitOr};
+
+use crate::{Chain, ObjectId};
+
+/// The kind of storage that a layer takes or gives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interface {
+    /// Values under 64-bit keys.
+    KeyValue,
+    /// Byte ranges of named objects.
+    File,
+    /// Byte ranges of one address space.
+    Block,
+}
+
+impl fmt::Display for Interface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::KeyValue => "keys and values",
+            Self::File => "files",
+            Self::Block => "blocks",
+        })
+    }
+}
+
+/// What a request asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Op {
+    /// Reads a range of a device or file.
+    Read,
+    /// Writes a range of a device or file.
+    Write,
+    /// Declares a range of a device unused.
+    Discard,
+    /// Makes a device's completed writes durable.
+    Flush,
+    /// Makes a file, or empties one that exists.
+    Create,
+    /// Makes a file durable.
+    Fsync,
+    /// Ends the writing or reading of a file.
+    Close,
+    /// Removes a file, an empty directory or a key.
+    Delete,
+    /// Moves an object. The object table holds its new place, and `argument` its old parent.
+    Rename,
+    /// Makes the target a copy of the file in `argument`.
+    Clone,
+    /// Makes a directory.
+    Mkdir,
+    /// Reads a directory's entries.
+    List,
+    /// Reads an object's attributes.
+    Stat,
+    /// Reads the value of a key.
+    Get,
+    /// Writes a key: `length` is key plus value, and `argument` the key alone.
+    Put,
+    /// Reads `length` bytes of rows, from a key on.
+    Scan,
+    /// Goes to every layer in turn.
+    Control(Control),
+}
+
+/// An order that the kernel takes down through every child and side stack, each layer finishing before the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Control {
+    /// Write everything dirty and make it durable.
+    Sync,
+    /// Forget clean cached data.
+    DropCaches,
+    /// The workload has ended: finish all work that it left behind.
+    Settle,
+}
+
+impl Op {
+    /// Whether the ledger counts it as a read.
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Read | Self::Get | Self::Scan)
+    }
+
+    /// Whether the ledger counts it as a write.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write | Self::Put)
+    }
+}
+
+/// Marks on a request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Flags(u8);
+
+impl Flags {
+    /// No marks.
+    pub const NONE: Self = Self(0);
+    /// The write completes only once it is durable.
+    pub const FUA: Self = Self(1);
+    /// More requests of the same client call follow at once. Its absence ends a batch.
+    pub const BATCH_CONTINUES: Self = Self(2);
+    /// No client waits for it.
+    pub const BACKGROUND: Self = Self(4);
+
+    /// Whether every mark of `other` is set.
+    pub fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+}
+
+impl BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// One operation on its way down the stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Request {
+    /// What to do.
+    pub op: Op,
+    /// How to do it.
+    pub flags: Flags,
+    /// The node that asks.
+    pub origin: u16,
+    /// Why it exists.
+    pub chain: Chain,
+    /// The object or key; 0 for blocks.
+    pub target: u64,
+    /// The first byte.
+    pub offset: u64,
+    /// The number of bytes.
+    pub length: u64,
+    /// Whatever else the [`Op`] needs.
+    pub argument: u64,
+}
+
+impl Request {
+    /// A request for a range of blocks.
+    pub fn new(op: Op, offset: u64, length: u64, chain: Chain) -> Self {
+        Self { op, flags: Flags::NONE, origin: 0, chain, target: 0, offset, length, argument: 0 }
+    }
+
+    /// The same request for a file or directory.
+    pub fn on(mut self, object: ObjectId) -> Self {
+        self.target = object.into();
+        self
+    }
+
+    /// The same request with more marks.
+    pub fn with(mut self, flags: Flags) -> Self {
+        self.flags = self.flags | flags;
+        self
+    }
+
+    /// The target of a file request.
+    pub fn object(&self) -> ObjectId {
+        self.target.into()
+    }
+
+    /// The byte after the last.
+    pub fn end(&self) -> u64 {
+        self.offset + self.length
+    }
+}
+
+/// How a request ended. A request made of parts has the status of its worst part, the last here.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// As asked.
+    #[default]
+    Ok,
+    /// The target does not exist.
+    Missing,
+    /// There is no room.
+    NoSpace,
+    /// The data is wrong.
+    Corrupt,
+    /// The device failed.
+    IoError,
+}
+
+impl Status {
+    pub(crate) fn explanation(self) -> &'static str {
+        match self {
+            Self::Ok => "all went well",
+            Self::Missing => "their target did not exist",
+            Self::NoSpace => "there was no space",
+            Self::Corrupt => "the data was corrupt",
+            Self::IoError => "a device had failed",
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What drives a stack.
+
+use crate::{Chains, Interface, Objects, Request, Time};
+
+/// A stream of requests. The kernel asks for one at a time.
+pub trait Workload {
+    /// The next request, or `None` at the end. An error is a complete sentence about bad input.
+    fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String>;
+}
+
+/// A request and its timing.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    /// The request.
+    pub request: Request,
+    /// In a timed or paced replay, when it arrives; never before the one before.
+    /// In a think-time replay, the pause after it completes.
+    pub time: Time,
+}
+
+/// When requests are issued.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// On schedule, whatever the stack does.
+    Timed,
+    /// With the schedule's gaps, but the rest slides later while `depth` calls are outstanding.
+    Paced {
+        /// The most calls outstanding.
+        depth: u32,
+    },
+    /// By `depth` clients, each of which pauses after a completion.
+    Think {
+        /// The number of clients.
+        depth: u32,
+    },
+    /// With `depth` calls always outstanding.
+    Closed {
+        /// The calls outstanding.
+        depth: u32,
+    },
+}
+
+/// The start of a workload that is simulated but left out of every figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WarmUp {
+    /// This many requests.
+    Requests(u64),
+    /// The requests that arrive before this time.
+    Until(Time),
+}
+
+/// What a stack is told about its workload before the run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// What the workload gives.
+    pub interface: Interface,
+    /// How many nodes it comes from.
+    pub nodes: u32,
+}
+
+impl Demand {
+    /// A workload from one node.
+    pub fn new(interface: Interface) -> Self {
+        Self { interface, nodes: 1 }
+    }
+}
+
+impl Workload for std::vec::IntoIter<Arrival> {
+    fn next_arrival(&mut self, _: &mut Objects, _: &mut Chains) -> Result<Option<Arrival>, String> {
+        Ok(self.next())
+    }
+}
