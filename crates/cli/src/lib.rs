@@ -1,1 +1,30 @@
-//! x
+//! The stacksim command line, as a library.
+//!
+//! A program that registers its own models or policies and calls [`main`] gets every command for them.
+//! [`Scenario`] and [`run`] simulate without a terminal.
+
+mod commands;
+mod error;
+mod files;
+mod report;
+mod run;
+mod scenario;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::Parser;
+pub use error::Error;
+pub use run::{RunResult, run};
+pub use scenario::Scenario;
+use stacksim_core::config::Registry;
+
+/// Runs the command that the process's arguments give.
+pub fn main(registry: &Registry) -> ExitCode {
+    match commands::Cli::parse().execute(registry) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            _ = writeln!(std::io::stderr(), "error: {error}");
+            ExitCode::from(error.exit_status())
+        }
+    }
+}

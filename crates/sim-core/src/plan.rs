@@ -8,7 +8,7 @@ use crate::{
     Demand, Interface,
     config::{
         AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
-        unknown_name,
+        to_keys, unknown_name,
     },
 };
 
@@ -85,17 +85,8 @@ impl<'r> StackPlan<'r> {
 
     /// Each layer's table with every default filled in.
     pub fn resolved_tables(&self) -> Keys {
-        let table = |layer: &LayerPlan| {
-            let common = serde_json::to_value(&layer.common).expect("plain data");
-            Value::Object(
-                [common, layer.model.to_value()]
-                    .iter()
-                    .flat_map(Value::as_object)
-                    .flatten()
-                    .map(|(key, value)| (key.clone(), value.clone()))
-                    .collect(),
-            )
-        };
+        let table =
+            |layer: &LayerPlan| Value::Object(to_keys(&layer.common).into_iter().chain(layer.model.keys()).collect());
         self.layers.iter().map(|layer| (layer.name.clone(), table(layer))).collect()
     }
 

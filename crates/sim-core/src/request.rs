@@ -46,7 +46,7 @@ pub enum Op {
     Close,
     /// Removes a file, an empty directory or a key.
     Delete,
-    /// Moves an object. The object table holds its new place, and `argument` its old parent.
+    /// Moves an object. The object table holds its new place; `argument` is the object that it replaces, or 0.
     Rename,
     /// Makes the target a copy of the file in `argument`.
     Clone,
@@ -160,6 +160,15 @@ impl Request {
     /// The target of a file request.
     pub fn object(&self) -> ObjectId {
         self.target.into()
+    }
+
+    /// The file or directory that a file request removes: a delete's target, or what a rename replaces.
+    pub fn removed_object(&self) -> Option<ObjectId> {
+        match self.op {
+            Op::Delete => Some(self.object()),
+            Op::Rename if self.argument != 0 => Some(self.argument.into()),
+            _ => None,
+        }
     }
 
     /// The byte after the last.

@@ -1,1 +1,12 @@
-//! x
+//! Workloads: readers for trace formats, statistics of a trace, and generators.
+
+mod formats;
+mod generators;
+mod plan;
+mod source;
+mod text;
+mod trace;
+
+pub use formats::format_names;
+pub use plan::{WorkloadError, WorkloadPlan, describe_workloads};
+pub use trace::{TraceError, TraceInfo, trace_info};

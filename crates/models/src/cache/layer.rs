@@ -152,9 +152,11 @@ impl CacheLayer {
                 self.count(request, hits, length(&pages) - hits);
             }
             Op::Discard => _ = self.dram.remove_range(object, self.lower.pages_covered(request)),
-            Op::Delete => {
-                self.drop_file(object);
-                self.lower.forget(object);
+            Op::Delete | Op::Rename => {
+                if let Some(removed) = request.removed_object() {
+                    self.drop_file(removed.into());
+                    self.lower.forget(removed.into());
+                }
             }
             Op::Create => {
                 self.drop_file(object);

@@ -112,9 +112,12 @@ impl WriteBack {
                 self.dirty.remove(file, lower.pages_covered(&request));
                 None
             }
-            Op::Create | Op::Delete => {
+            Op::Create => {
                 self.dirty.remove(file, 0..u64::MAX);
                 Some(file)
+            }
+            Op::Delete | Op::Rename => {
+                request.removed_object().map(u64::from).inspect(|&removed| self.dirty.remove(removed, 0..u64::MAX))
             }
             Op::Clone => {
                 self.dirty.remove(file, 0..u64::MAX);

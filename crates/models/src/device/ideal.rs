@@ -96,8 +96,8 @@ impl FileSpace {
     }
 
     fn fits(&mut self, request: &Request) -> bool {
-        if matches!(request.op, Op::Create | Op::Delete) {
-            self.free_bytes += self.file_bytes.remove(&request.target).unwrap_or(0);
+        if let Some(emptied) = request.removed_object().or((request.op == Op::Create).then(|| request.object())) {
+            self.free_bytes += self.file_bytes.remove(&emptied.into()).unwrap_or(0);
         } else if request.op == Op::Write {
             let size = self.file_bytes.entry(request.target).or_default();
             let Some(free_bytes) = self.free_bytes.checked_sub(request.end().saturating_sub(*size)) else {

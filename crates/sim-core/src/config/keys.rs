@@ -25,20 +25,25 @@ pub struct KeyHelp {
     pub meaning: String,
 }
 
-/// Says that `name` is no `kind`, and offers the nearest of `known`, or else all of them.
-pub fn unknown_name<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
+/// The one of `known` that `name` is most likely a slip for, if any is near.
+pub fn nearest_name<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let typed = name.to_lowercase();
     let distance = |candidate: &str| {
         // Of equally near names, the one with the same letters is the likelier: `sdd` is `ssd`, not `hdd`.
         let foreign_letters = candidate.chars().filter(|letter| !typed.contains(*letter)).count();
         (strsim::damerau_levenshtein(&typed, candidate), foreign_letters)
     };
-    let is_near = |candidate: &str| {
-        distance(candidate).0 <= typed.len().div_ceil(3)
-            || typed.len() > 2 && (candidate.contains(&typed) || typed.contains(candidate))
+    let is_near = |candidate: &&str| {
+        distance(candidate).0 <= typed.len().div_ceil(4)
+            || typed.len().min(candidate.len()) > 2 && (candidate.contains(&typed) || typed.contains(candidate))
     };
-    match known.iter().filter(|candidate| is_near(candidate)).min_by_key(|candidate| distance(candidate)) {
+    known.iter().copied().filter(is_near).min_by_key(|candidate| distance(candidate))
+}
+
+/// Says that `name` is no `kind`, and offers the nearest of `known`, or else all of them.
+pub fn unknown_name<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    match nearest_name(name, &known) {
         Some(nearest) => format!("unknown {kind} `{name}`; did you mean `{nearest}`?"),
         None if known.is_empty() => format!("unknown {kind} `{name}`; there are none to give here"),
         None => format!("unknown {kind} `{name}`; the choices are {}", known.join(", ")),

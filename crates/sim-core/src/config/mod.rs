@@ -5,15 +5,39 @@ mod model;
 mod policy;
 mod registry;
 
-pub use keys::{KeyHelp, describe_keys, parse_keys, unknown_name};
+pub use keys::{KeyHelp, describe_keys, nearest_name, parse_keys, unknown_name};
 pub use model::{Built, Model, SideStack, Site};
 pub use policy::{Policy, PolicyChoice, PolicyFamily};
 pub use registry::{ModelEntry, Preset, Registry};
 
 pub(crate) use model::AnyModel;
 
+/// The keys of a config struct, with its values.
+pub fn to_keys(config: &impl serde::Serialize) -> Keys {
+    match serde_json::to_value(config) {
+        Ok(serde_json::Value::Object(keys)) => keys,
+        _ => unreachable!("a config struct is a table of plain data"),
+    }
+}
+
 /// A table of a scenario.
 pub type Keys = serde_json::Map<String, serde_json::Value>;
+
+/// A key that takes one name or a list of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
+#[schemars(with = "serde_json::Value", extend("x-unit" = "text or list"))]
+pub struct OneOrMany(pub Vec<String>);
+
+impl<'de> serde::Deserialize<'de> for OneOrMany {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(one) => Ok(Self(vec![one])),
+            many => Vec::deserialize(many)
+                .map(Self)
+                .map_err(|_| serde::de::Error::custom("expected text, or a list of texts")),
+        }
+    }
+}
 
 /// Something wrong with one key of a scenario.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{ConfigError, PolicyChoice, PolicyFamily, Registry};
+use super::{ConfigError, Keys, PolicyChoice, PolicyFamily, Registry, to_keys};
 use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
@@ -113,7 +113,7 @@ pub(crate) trait AnyModel: Send + Sync {
     fn side_stacks(&self) -> Vec<SideStack>;
     fn priced_bytes(&self) -> Option<u64>;
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
-    fn to_value(&self) -> serde_json::Value;
+    fn keys(&self) -> Keys;
 }
 
 impl<M: Model> AnyModel for M {
@@ -133,7 +133,7 @@ impl<M: Model> AnyModel for M {
         Model::build(self, site)
     }
 
-    fn to_value(&self) -> serde_json::Value {
-        serde_json::to_value(self).expect("a config struct is plain data")
+    fn keys(&self) -> Keys {
+        to_keys(self)
     }
 }

@@ -254,8 +254,9 @@ impl<'p> Simulation<'p> {
                 if let Some(time) = source.finish(&request, kept, now) {
                     engine.events.push(time, Action::ClientReady);
                 }
-                if request.op == Op::Delete && self.plan.layers[0].takes == Interface::File {
-                    engine.objects.remove(request.object());
+                if let Some(removed) = request.removed_object().filter(|_| self.plan.layers[0].takes == Interface::File)
+                {
+                    engine.objects.remove(removed);
                 }
             }
             Listener::Layer { instance, tag } => {

@@ -1,0 +1,63 @@
+//! The command line: a file for each command.
+
+mod models;
+mod run;
+mod trace;
+
+use std::{io::Write, time::Duration};
+
+use clap::{Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use stacksim_core::config::Registry;
+
+use crate::{Error, report::text};
+
+/// Simulates layered storage stacks: write amplification, latency and flash lifetime.
+#[derive(Parser)]
+#[command(name = "stacksim", version, after_help = "Exit status: 0 done, 1 the run failed, 2 the input is wrong.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    /// Works with trace files.
+    #[command(subcommand)]
+    Trace(trace::Trace),
+    Models(models::Models),
+}
+
+impl Cli {
+    pub fn execute(self, registry: &Registry) -> Result<(), Error> {
+        match self.command {
+            Command::Run(command) => command.execute(registry),
+            Command::Trace(command) => command.execute(),
+            Command::Models(command) => command.execute(registry),
+        }
+    }
+}
+
+/// Turns until it is dropped. It is drawn only if standard error is a terminal.
+fn spinner(message: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(message).with_finish(ProgressFinish::AndClear);
+    if !spinner.is_hidden() {
+        spinner.enable_steady_tick(Duration::from_millis(200));
+    }
+    spinner
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("a fixed template")
+}
+
+fn print_warnings(warnings: &[String]) {
+    for warning in warnings {
+        _ = writeln!(std::io::stderr(), "{}", text::paragraph("warning: ", warning));
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("plain data") + "\n"
+}

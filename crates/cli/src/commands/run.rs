@@ -1,0 +1,52 @@
+//! `stacksim run`.
+
+use std::path::PathBuf;
+
+use stacksim_core::config::Registry;
+
+use super::{print_warnings, spinner, style, to_json};
+use crate::{Error, RunResult, Scenario, files, report};
+
+/// Simulates one scenario.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stacksim run scenario.toml --set layers.cache.size=4GiB --out results")]
+pub(super) struct Run {
+    /// A scenario file.
+    scenario: PathBuf,
+    /// Overrides a key, named by its dotted path.
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+    /// Prints the result as JSON, in place of the report.
+    #[arg(long)]
+    json: bool,
+    /// Also writes result.json, timeline.csv and instances.csv into this folder.
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn execute(self, registry: &Registry) -> Result<(), Error> {
+        let mut scenario = Scenario::load(&self.scenario)?;
+        self.settings.iter().try_for_each(|setting| scenario.set(setting))?;
+        self.out.as_deref().map(files::prepare_folder).transpose()?;
+        let result = run_with_progress(registry, &scenario)?;
+        files::print(&if self.json { to_json(&result) } else { report::terminal(&result) })?;
+        print_warnings(&result.outcome.warnings);
+        let Some(folder) = &self.out else { return Ok(()) };
+        files::write_whole(&folder.join("result.json"), to_json(&result).as_bytes())?;
+        files::write_whole(&folder.join("timeline.csv"), &report::timeline_csv(&result.outcome.timeline))?;
+        files::write_whole(&folder.join("instances.csv"), &report::instances_csv(&result.outcome.instances))
+    }
+}
+
+fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {
+    let (bar, mut has_begun) = (spinner("checking the workload"), false);
+    crate::run(registry, scenario, &mut |issued, total| {
+        if !std::mem::replace(&mut has_begun, true) {
+            let with_total = "{wide_bar} {human_pos} of {human_len} requests, {eta} left";
+            bar.set_style(style(if total.is_some() { with_total } else { "{spinner} {human_pos} requests" }));
+            total.inspect(|&total| bar.set_length(total));
+        }
+        bar.set_position(issued);
+    })
+}

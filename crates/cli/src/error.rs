@@ -1,0 +1,33 @@
+//! Why a command gave no result.
+
+use stacksim_core::RunError;
+
+/// A message for the user.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments, the scenario or the trace are wrong.
+    #[error("{0}")]
+    Input(String),
+    /// The input was good, but the run could not finish.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub(crate) fn exit_status(&self) -> u8 {
+        match self {
+            Self::Input(_) => 2,
+            Self::Failed(_) => 1,
+        }
+    }
+}
+
+impl From<RunError> for Error {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Failed { .. } => Self::Failed(error.to_string()),
+            _ => Self::Input(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads users' text files, and writes output whole or not at all.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use crate::Error;
+
+/// A scenario or configuration file is far smaller than this. A trace given in its place may not be.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// Reads UTF-8, or UTF-16 with a byte order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
+    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let mut bytes = Vec::new();
+    let file = fs::File::open(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    decoded.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    if bytes.len() as u64 == MAX_TEXT_BYTES {
+        return Err(refuse("it is too large to be a scenario".into()));
+    }
+    // Text that is not UTF-8 is most likely from a Western Windows program.
+    let text =
+        String::from_utf8(bytes).unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect());
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Makes an output folder and tries it, so that a long run is not lost at its end.
+pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
+    let tried = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    tried.map(drop).map_err(|error| Error::Input(format!("cannot write to {}: {error}", folder.display())))
+}
+
+/// Replaces a file in one step.
+pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(".".as_ref());
+        // Made like any other file, so that it has the usual permissions.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))
+}
+
+/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+pub(crate) fn print(text: &str) -> Result<(), Error> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("cannot write the result: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,42 @@
+//! The CSV files of `run --out`.
+
+use stacksim_core::{InstanceOutcome, Timeline};
+
+/// Keeps a spreadsheet from running a user's text as a formula.
+fn text_cell(text: &str) -> String {
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.to_owned() }
+}
+
+fn number_cell(number: Option<f64>) -> String {
+    number.map(|number| number.to_string()).unwrap_or_default()
+}
+
+fn to_csv(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    std::iter::once(header)
+        .chain(rows)
+        .for_each(|row| writer.write_record(row).expect("rows are as wide as their header"));
+    writer.into_inner().expect("memory takes every write")
+}
+
+pub(crate) fn timeline_csv(timeline: &Timeline) -> Vec<u8> {
+    to_csv(timeline.columns.clone(), timeline.rows.iter().map(|row| row.iter().copied().map(number_cell).collect()))
+}
+
+pub(crate) fn instances_csv(instances: &[InstanceOutcome]) -> Vec<u8> {
+    let traffic_columns =
+        ["in", "out"].map(|side| ["reads", "writes", "read_bytes", "write_bytes"].map(|name| format!("{side}.{name}")));
+    let header = ["instance", "layer"].map(String::from).into_iter().chain(traffic_columns.into_iter().flatten());
+    let header = header.chain(["utilisation", "latency.mean_s", "latency.max_s"].map(String::from));
+    let row = |instance: &InstanceOutcome| {
+        let mut row = vec![text_cell(&instance.path), text_cell(&instance.layer)];
+        for traffic in [instance.incoming, instance.outgoing] {
+            row.extend(
+                [traffic.reads, traffic.writes, traffic.read_bytes, traffic.write_bytes].map(|count| count.to_string()),
+            );
+        }
+        row.extend([instance.utilisation, instance.mean_latency_s, instance.max_latency_s].map(number_cell));
+        row
+    };
+    to_csv(header.collect(), instances.iter().map(row))
+}

@@ -1,0 +1,175 @@
+//! The reports that `run` and `trace info` print.
+
+use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
+use stacksim_traces::TraceInfo;
+
+use super::text::{bytes, count, described_list, duration, factor, percent, table, years};
+use crate::RunResult;
+
+/// Smaller sources of writes than this many are summed in one row.
+const MAX_SOURCE_ROWS: usize = 12;
+
+pub(crate) fn terminal(result: &RunResult) -> String {
+    let outcome = &result.outcome;
+    let sections = [
+        ("Answers", answers(outcome)),
+        ("Layers", layers(outcome)),
+        ("Where the written bytes came from", write_sources(outcome)),
+        ("Where the time went", time_by_layer(outcome)),
+        ("Latency", latencies(outcome)),
+        ("Details", details(result)),
+    ];
+    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("{title}\n{body}"));
+    sections.collect::<Vec<_>>().join("\n")
+}
+
+fn present(outcome: &Outcome) -> impl Iterator<Item = (&String, &LayerOutcome)> {
+    outcome.layers.iter().filter(|(_, layer)| layer.instances > 0)
+}
+
+fn answers(outcome: &Outcome) -> String {
+    let (asked_bytes, latency) = (outcome.workload.traffic.write_bytes, &outcome.workload.latency.all);
+    let mut rows = vec![(
+        "Write amplification".to_owned(),
+        match outcome.write_amplification {
+            Some(_) => format!(
+                "{}: {} reached the media for the workload's {}",
+                factor(outcome.write_amplification),
+                bytes(outcome.media_write_bytes),
+                bytes(asked_bytes)
+            ),
+            None => format!(
+                "none, since the workload wrote nothing; {} reached the media",
+                bytes(outcome.media_write_bytes)
+            ),
+        },
+    )];
+    for (name, device) in present(outcome).filter(|(_, layer)| layer.is_device && layer.write_amplification.is_some()) {
+        let written_bytes = device.outgoing.traffic.write_bytes;
+        let of_workload = (asked_bytes > 0)
+            .then(|| format!("{} the workload's bytes, ", factor(Some(written_bytes as f64 / asked_bytes as f64))));
+        let inside = factor(device.write_amplification);
+        rows.push((
+            format!("  on {name}"),
+            format!("{}: {}{inside} inside the device", bytes(written_bytes), of_workload.unwrap_or_default()),
+        ));
+    }
+    let [mean, p50, p99, max] = [latency.mean_s, latency.p50_s, latency.p99_s, latency.max_s].map(duration);
+    rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
+    rows.push(("Flash lifetime".into(), outcome.flash_lifetime_years.map_or("no flash was written".into(), years)));
+    rows.extend((outcome.cost_usd > 0.0).then(|| ("Cost".into(), format!("${:.2}", outcome.cost_usd))));
+    rows.extend(
+        outcome
+            .saturated
+            .as_ref()
+            .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
+    );
+    described_list(rows)
+}
+
+fn layers(outcome: &Outcome) -> String {
+    let row = |(name, layer): (&String, &LayerOutcome)| {
+        let (incoming, outgoing) = (layer.incoming.traffic, layer.outgoing.traffic);
+        let mut row = vec![if layer.instances > 1 { format!("{name} x{}", layer.instances) } else { name.clone() }];
+        row.extend([incoming.read_bytes, incoming.write_bytes, outgoing.read_bytes, outgoing.write_bytes].map(bytes));
+        row.extend([
+            factor(layer.write_amplification),
+            duration(layer.latency.all.mean_s),
+            duration(layer.latency.all.p99_s),
+        ]);
+        row.push(percent(layer.utilisation));
+        row
+    };
+    let header =
+        ["layer", "read in", "write in", "read out", "write out", "amplification", "mean", "p99", "utilisation"];
+    table(&header, 1, present(outcome).map(row))
+}
+
+fn write_sources(outcome: &Outcome) -> String {
+    let row = |causes: String, device: &str, written_bytes: u64| {
+        vec![
+            causes,
+            device.to_owned(),
+            bytes(written_bytes),
+            percent(Some(written_bytes as f64 / outcome.media_write_bytes as f64)),
+        ]
+    };
+    let (largest, others) = outcome.media_writes.split_at(outcome.media_writes.len().min(MAX_SOURCE_ROWS));
+    let rows = largest.iter().map(|source| {
+        row(
+            if source.causes.is_empty() { "user".into() } else { source.causes.join(" > ") },
+            &source.device,
+            source.bytes,
+        )
+    });
+    let rest = (!others.is_empty())
+        .then(|| row(format!("{} others", others.len()), "", others.iter().map(|source| source.bytes).sum()));
+    if largest.is_empty() { String::new() } else { table(&["causes", "device", "bytes", "share"], 2, rows.chain(rest)) }
+}
+
+fn time_by_layer(outcome: &Outcome) -> String {
+    let times = &outcome.workload.time_by_layer;
+    let row = |(name, _): (&String, _)| {
+        let cells = [&times.all, &times.slowest]
+            .map(|by_layer| [duration(by_layer[name]), percent(Some(by_layer[name] / by_layer.values().sum::<f64>()))]);
+        std::iter::once(name.clone()).chain(cells.into_iter().flatten()).collect()
+    };
+    table(&["layer", "all requests", "share", "slowest 1%", "share"], 1, present(outcome).map(row))
+}
+
+fn latencies(outcome: &Outcome) -> String {
+    let latencies = &outcome.workload.latency;
+    let activities = latencies.by_activity.iter().filter(|_| latencies.by_activity.len() > 1);
+    let kinds = [("reads", &latencies.read), ("writes", &latencies.write)].into_iter();
+    let row = |(name, latency): (&str, &Latency)| {
+        let times = [latency.mean_s, latency.p50_s, latency.p90_s, latency.p99_s, latency.p999_s, latency.max_s];
+        [name.to_owned(), count(latency.count)].into_iter().chain(times.map(duration)).collect()
+    };
+    let rows: Vec<_> = kinds
+        .chain(activities.map(|(name, latency)| (name.as_str(), latency)))
+        .filter(|(_, latency)| latency.count > 0)
+        .map(row)
+        .collect();
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table(&["requests", "count", "mean", "p50", "p90", "p99", "p99.9", "max"], 1, rows)
+    }
+}
+
+fn details(result: &RunResult) -> String {
+    let outcome = &result.outcome;
+    let replay = result.scenario["workload"]["replay"].as_str().unwrap_or_default();
+    let (requests, elapsed, settle) =
+        (count(outcome.workload.requests), duration(outcome.elapsed_s), duration(outcome.settle_s));
+    let mut rows = vec![(
+        "workload".to_owned(),
+        format!("{requests} requests in {elapsed} ({replay} replay), then {settle} to settle"),
+    )];
+    rows.extend(result.trace.as_ref().map(|trace| {
+        ("trace".into(), format!("read as {}; {} lines were not I/O", trace.format, count(trace.non_io_lines)))
+    }));
+    for (name, layer) in present(outcome).filter(|(_, layer)| !layer.stats.is_empty()) {
+        let stats = layer.stats.iter().filter_map(|(name, stat)| match stat {
+            Stat::Count(number) => Some(format!("{name}={number}")),
+            Stat::Figure(_) => stat.value().map(|figure| format!("{name}={}", three_digits(figure))),
+        });
+        rows.push((name.clone(), stats.collect::<Vec<_>>().join("  ")));
+    }
+    described_list(rows)
+}
+
+pub(crate) fn trace_info(info: &TraceInfo) -> String {
+    let rows = [
+        ("format", format!("{}, {}", info.format, info.interface)),
+        ("requests", count(info.requests)),
+        ("reads", format!("{} ({})", count(info.reads), bytes(info.read_bytes))),
+        ("writes", format!("{} ({})", count(info.writes), bytes(info.write_bytes))),
+        ("discards", count(info.discards)),
+        ("flushes", count(info.flushes)),
+        ("volumes", count(info.volumes)),
+        ("duration", info.duration_s.map_or("no arrival times".into(), duration)),
+        ("lines not I/O", count(info.non_io_lines)),
+    ];
+    described_list(rows.map(|(name, value)| (name.to_owned(), value)))
+}

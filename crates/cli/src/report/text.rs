@@ -1,0 +1,62 @@
+//! Lays out text for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+use stacksim_core::{Bytes, Time, units::three_digits};
+
+const WIDTH: usize = 110;
+const NO_VALUE: &str = "-";
+
+/// Text from a trace or scenario must not move the cursor or change colours.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// `text` wrapped to the right of `label`.
+pub(crate) fn paragraph(label: &str, text: &str) -> String {
+    let indent = " ".repeat(label.chars().count());
+    let options = textwrap::Options::new(WIDTH).initial_indent(label).subsequent_indent(&indent);
+    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
+/// Names in a column, each with its description beside it.
+pub(crate) fn described_list(items: impl IntoIterator<Item = (String, String)>) -> String {
+    let items: Vec<_> = items.into_iter().collect();
+    let width = items.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    items.iter().map(|(name, text)| paragraph(&format!("  {name:width$}  "), text) + "\n").collect()
+}
+
+/// The first `text_columns` are aligned left, and the figures after them right.
+pub(crate) fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((2, 0));
+        column.set_cell_alignment(if index < text_columns { CellAlignment::Left } else { CellAlignment::Right });
+    }
+    table.trim_fmt() + "\n"
+}
+
+pub(crate) fn bytes(bytes: u64) -> String {
+    Bytes(bytes).in_decimal_units()
+}
+
+pub(crate) fn duration(seconds: impl Into<Option<f64>>) -> String {
+    seconds.into().map_or(NO_VALUE.into(), |seconds| Time::from_s_f64(seconds).to_string())
+}
+
+pub(crate) fn factor(factor: Option<f64>) -> String {
+    factor.map_or(NO_VALUE.into(), |factor| format!("{factor:.2}x"))
+}
+
+pub(crate) fn percent(share: Option<f64>) -> String {
+    share.filter(|share| share.is_finite()).map_or(NO_VALUE.into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
+pub(crate) fn years(years: f64) -> String {
+    if years < 0.25 { duration(years * Time::YEAR.s()) } else { format!("{} years", three_digits(years)) }
+}
+
+pub(crate) fn count(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}

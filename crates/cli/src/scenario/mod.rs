@@ -1,0 +1,127 @@
+//! A scenario's text, and the settings laid over it.
+
+mod diagnostic;
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use stacksim_core::config::{ConfigError, Keys, OneOrMany, parse_keys, require};
+
+use crate::{Error, files};
+
+/// The tables that only a sweep reads.
+const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
+
+/// The top level of a scenario.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ScenarioKeys {
+    pub stack: OneOrMany,
+    pub seed: u64,
+    pub workload: Keys,
+    pub layers: Keys,
+}
+
+impl Default for ScenarioKeys {
+    fn default() -> Self {
+        Self { stack: OneOrMany::default(), seed: 1, workload: Keys::new(), layers: Keys::new() }
+    }
+}
+
+/// One `--set`.
+#[derive(Debug, Clone)]
+struct Setting {
+    path: Vec<String>,
+    text: String,
+}
+
+/// A scenario that has been parsed, and not yet checked.
+#[derive(Debug, Clone)]
+pub struct Scenario {
+    path: PathBuf,
+    text: String,
+    tables: Keys,
+    settings: Vec<Setting>,
+}
+
+impl Scenario {
+    /// Reads a scenario file.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::parse(&files::read_text(path)?, path)
+    }
+
+    /// Parses a scenario's text. `path` names it in errors, and its folder anchors relative paths.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        let table: toml::Table =
+            text.parse().map_err(|error| Error::Input(diagnostic::syntax_error(path, text, &error)))?;
+        Ok(Self { path: path.into(), text: text.to_owned(), tables: to_keys(table), settings: Vec::new() })
+    }
+
+    /// Applies `KEY=VALUE`, where the key is a dotted path. The value is read as TOML, and failing that as text.
+    pub fn set(&mut self, setting: &str) -> Result<(), Error> {
+        let refuse = |cause: &str| Error::Input(format!("--set {setting}: {cause}"));
+        let (key, value) =
+            setting.split_once('=').ok_or_else(|| refuse("write it as KEY=VALUE, such as layers.cache.size=1GiB"))?;
+        let path: Vec<_> = key.split('.').map(|part| part.trim().to_owned()).collect();
+        let Some((last, tables)) = path.split_last().filter(|_| path.iter().all(|part| !part.is_empty())) else {
+            return Err(refuse("the key has an empty part"));
+        };
+        let mut table = &mut self.tables;
+        for name in tables {
+            let inner = table.entry(name).or_insert_with(|| Keys::new().into());
+            table = inner.as_object_mut().ok_or_else(|| refuse(&format!("`{name}` is not a table")))?;
+        }
+        table.insert(last.clone(), value.trim().parse().map_or_else(|_| value.trim().into(), to_json));
+        self.settings.push(Setting { path, text: setting.to_owned() });
+        Ok(())
+    }
+
+    pub(crate) fn keys(&self) -> Result<ScenarioKeys, Error> {
+        let checked = parse_keys::<ScenarioKeys>(&self.tables, &SWEEP_TABLES).and_then(|keys| {
+            require(
+                !keys.stack.0.is_empty(),
+                "stack",
+                "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
+            )?;
+            Ok(keys)
+        });
+        checked.map_err(|error| self.refuse(&error))
+    }
+
+    /// The folder that the paths under a key are relative to.
+    pub(crate) fn folder_of(&self, key: &[&str]) -> PathBuf {
+        let is_set = self.settings.iter().any(|setting| setting.path.iter().zip(key).all(|(a, b)| a == b));
+        self.path.parent().filter(|_| !is_set).map(Path::to_owned).unwrap_or_default()
+    }
+
+    /// The error for the user, shown at the `--set` or the line that it comes from.
+    pub(crate) fn refuse(&self, error: &ConfigError) -> Error {
+        let blamed =
+            self.settings.iter().rev().find(|setting| setting.path.iter().zip(&error.path).all(|(a, b)| a == b));
+        Error::Input(match blamed {
+            Some(setting) => {
+                format!("{}\n --> --set {}, over {}", diagnostic::title(error), setting.text, self.path.display())
+            }
+            None => diagnostic::key_error(&self.path, &self.text, error),
+        })
+    }
+}
+
+fn to_keys(table: toml::Table) -> Keys {
+    table.into_iter().map(|(key, value)| (key, to_json(value))).collect()
+}
+
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Integer(number) => number.into(),
+        toml::Value::Float(number) if number.is_finite() => number.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => to_keys(table).into(),
+        // As text these are refused by whatever key they are given to. As null they would pass for a key left out.
+        toml::Value::Float(_) | toml::Value::Datetime(_) => value.to_string().into(),
+    }
+}

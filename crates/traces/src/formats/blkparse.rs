@@ -1,0 +1,163 @@
+//! The text that blkparse makes of a Linux blktrace recording.
+
+use stacksim_core::{Flags, Interface, Op};
+
+use super::{Events, Format, Head, HeadError, Parser, Recognised};
+use crate::{
+    source::Timing,
+    text::{Lines, integer, quote, seconds},
+    trace::{Names, Record},
+};
+
+pub(super) const FORMAT: Format =
+    Format { name: "blkparse", layout: "major,minor cpu sequence seconds pid action RWBS sector + count", recognise };
+
+const SECTOR_BYTES: u64 = 512;
+
+/// How the lines of blkparse's summary begin, in lower case.
+const SUMMARY_STARTS: [&str; 16] = [
+    "cpu",
+    "total",
+    "read",
+    "write",
+    "pc read",
+    "pc write",
+    "io unplugs",
+    "throughput",
+    "events",
+    "skips",
+    "input file",
+    "allocation wait",
+    "dispatch wait",
+    "completion wait",
+    "discarded",
+    "trace started",
+];
+
+/// One request causes many events, of which one kind is replayed.
+struct Blkparse {
+    action: u8,
+}
+
+/// A line as far as its RWBS field.
+struct Event<'a, Rest> {
+    device: &'a [u8],
+    time: &'a [u8],
+    action: &'a [u8],
+    rwbs: &'a [u8],
+    rest: Rest,
+}
+
+fn event(line: &[u8]) -> Option<Event<'_, impl Iterator<Item = &[u8]>>> {
+    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let [device, cpu, _sequence, time, _pid, action, rwbs] = std::array::from_fn(|_| words.next().unwrap_or_default());
+    let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+    let is_device = device.contains(&b',') && device.splitn(2, |&byte| byte == b',').all(is_number);
+    let is_action = matches!(action.len(), 1 | 2) && action.iter().all(u8::is_ascii_alphabetic);
+    (is_device && is_number(cpu) && is_action && !rwbs.is_empty()).then_some(Event {
+        device,
+        time,
+        action,
+        rwbs,
+        rest: words,
+    })
+}
+
+fn is_summary(line: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(line).trim().to_lowercase();
+    let is_process_heading = text.ends_with(')')
+        && text.rsplit_once(" (").is_some_and(|(_, pid)| pid.starts_with(|c: char| c.is_ascii_digit()));
+    is_process_heading || SUMMARY_STARTS.iter().any(|start| text.starts_with(start))
+}
+
+fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
+    let first_event = head.lines.iter().position(|line| event(line).is_some())?;
+    let first_line = head.lines[..first_event].iter().position(|line| is_summary(line)).unwrap_or(first_event);
+    let preferred = if head.events == Events::Queued { *b"QDC" } else { *b"DCQ" };
+    let action = preferred.into_iter().find(|&action| has_requests(head, action)).unwrap_or(preferred[0]);
+    let meaning = |action| match action {
+        b'Q' => "queued (Q) events, which come before the kernel merges requests",
+        b'D' => "issued (D) events, which come after the recorded system's merging and queueing",
+        _ => "completion (C) events, whose times are those of the recorded device",
+    };
+    let fallback = (action != preferred[0]).then(|| {
+        format!(
+            "The trace has no {} events, so it was replayed from its {}.",
+            char::from(preferred[0]),
+            meaning(action)
+        )
+    });
+    let parser = Box::new(Blkparse { action });
+    Some(Ok(Recognised {
+        parser,
+        interface: Interface::Block,
+        timing: Timing::Arrivals,
+        first_line,
+        warnings: Vec::from_iter(fallback),
+    }))
+}
+
+/// Many recordings are filtered to some kinds of event. A file that cannot be read is reported by the replay.
+fn has_requests(head: &Head<'_>, action: u8) -> bool {
+    let Ok(mut lines) = Lines::open(head.path) else { return false };
+    while let Ok(Some(line)) = lines.next_line() {
+        if event(line)
+            .is_some_and(|mut event| event.action.eq_ignore_ascii_case(&[action]) && event.rest.nth(1) == Some(b"+"))
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// An RWBS field: an optional F for a flush first, the operation, then marks, among which F is FUA.
+fn read_rwbs(rwbs: &[u8]) -> Result<(bool, Option<Op>, Flags), String> {
+    let flushes_first = rwbs[0].eq_ignore_ascii_case(&b'F');
+    let rest = &rwbs[usize::from(flushes_first)..];
+    let op = match rest.first().map(u8::to_ascii_uppercase) {
+        Some(b'R') => Some(Op::Read),
+        Some(b'W') => Some(Op::Write),
+        Some(b'D') => Some(Op::Discard),
+        Some(b'N') => None,
+        _ if flushes_first => None,
+        _ => return Err(format!("the RWBS field {} names no operation", quote(rwbs))),
+    };
+    let is_fua = op == Some(Op::Write) && rest.iter().any(|mark| mark.eq_ignore_ascii_case(&b'F'));
+    Ok((flushes_first, op, if is_fua { Flags::FUA } else { Flags::NONE }))
+}
+
+impl Parser for Blkparse {
+    fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
+        let Some(mut event) = event(line) else {
+            return if is_summary(line) {
+                Ok(())
+            } else {
+                Err("it is neither an event nor part of blkparse's summary".into())
+            };
+        };
+        if !event.action.eq_ignore_ascii_case(&[self.action]) {
+            return Ok(());
+        }
+        let (flushes_first, op, flags) = read_rwbs(event.rwbs)?;
+        let bytes = |word, what| {
+            integer(word, what)?.checked_mul(SECTOR_BYTES).ok_or_else(|| format!("the {what} is too large"))
+        };
+        let is_process_or_command = |word: &[u8]| word.starts_with(b"[") || word.starts_with(b"(");
+        let (offset, length) = match std::array::from_fn(|_| event.rest.next().unwrap_or_default()) {
+            [sector, b"+", count] => (bytes(sector, "sector")?, bytes(count, "sector count")?),
+            // Flushes and commands that are passed through to the device have no `sector + count`.
+            [first, second, _] if is_process_or_command(first) || is_process_or_command(second) => (0, 0),
+            _ if flushes_first || op.is_none() => (0, 0),
+            _ => return Err("`sector + count` is missing".into()),
+        };
+        let (time, volume) = (seconds(event.time, "time")?, names.volumes.number(event.device)?);
+        // After the queue, a flush has an event of its own, whatever marks the write still carries.
+        if flushes_first && (self.action == b'Q' || length == 0) {
+            records.push(Record { volume, ..Record::new(Op::Flush, 0, 0, time) });
+        }
+        if let Some(op) = op.filter(|_| length > 0) {
+            records.push(Record { volume, flags, ..Record::new(op, offset, length, time) });
+        }
+        Ok(())
+    }
+}

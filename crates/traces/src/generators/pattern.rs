@@ -1,0 +1,50 @@
+//! Which of a set of addresses or keys each generated request goes to.
+
+use rand::{Rng, RngExt};
+use rand_distr::Zipf;
+use stacksim_core::{
+    config::{ConfigError, require_within},
+    random::{Permutation, Stream},
+};
+
+/// YCSB's constant.
+pub(super) const DEFAULT_ZIPF_EXPONENT: f64 = 0.99;
+
+pub(super) fn check_zipf_exponent(exponent: f64) -> Result<(), ConfigError> {
+    require_within("zipf_exponent", exponent, 0.0..=10.0)
+}
+
+/// Picks indexes below a count.
+pub(super) enum Picker {
+    Uniform {
+        count: u64,
+    },
+    Sequential {
+        count: u64,
+        next: u64,
+    },
+    /// The popular indexes are scattered, not side by side.
+    Zipf {
+        ranks: Zipf<f64>,
+        count: u64,
+        scatter: Permutation,
+    },
+}
+
+impl Picker {
+    pub fn zipf(count: u64, exponent: f64, random: &mut Stream) -> Self {
+        let ranks = Zipf::new(count as f64, exponent).expect("the count and the exponent have been checked");
+        Self::Zipf { ranks, count, scatter: Permutation::new(count, random.next_u64()) }
+    }
+
+    #[inline]
+    pub fn pick(&mut self, random: &mut Stream) -> u64 {
+        match self {
+            Self::Uniform { count } => random.random_range(0..*count),
+            Self::Sequential { count, next } => std::mem::replace(next, (*next + 1) % *count),
+            Self::Zipf { ranks, count, scatter } => {
+                scatter.forward((random.sample(*ranks) as u64).clamp(1, *count) - 1)
+            }
+        }
+    }
+}

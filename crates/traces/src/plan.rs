@@ -1,0 +1,199 @@
+//! Checks a scenario's `[workload]` table.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use stacksim_core::{
+    Demand, Pace, Time, WarmUp, Workload,
+    config::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, require, require_within, to_keys, unknown_name},
+};
+
+use crate::{
+    TraceError, TraceInfo,
+    generators::GENERATORS,
+    source::{Capacity, Source, Timing},
+    trace::{TraceKeys, TraceSource},
+};
+
+/// Why a workload cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum WorkloadError {
+    /// A key of the `[workload]` table is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A trace file is.
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+}
+
+/// The keys that every workload takes.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct CommonKeys {
+    /// A generator's name, in place of `trace`.
+    generator: Option<String>,
+    /// `timed`: requests arrive on schedule. `paced`: the gaps are kept, but the rest slides later while `depth` are
+    /// outstanding. `think`: each completion is followed by its pause. `closed`: `depth` are always outstanding.
+    /// Left out, it follows from the times that the workload has.
+    replay: Option<Replay>,
+    /// The requests outstanding, in any replay but a timed one. Left out it is 1.
+    depth: Option<u32>,
+    /// A number of requests, or a duration, that is simulated but left out of every figure.
+    warmup: WarmUpKey,
+}
+
+const COMMON_KEYS: [&str; 4] = ["generator", "replay", "depth", "warmup"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Replay {
+    Timed,
+    Paced,
+    Think,
+    Closed,
+}
+
+#[derive(Clone, Copy, JsonSchema)]
+#[schemars(with = "Value", extend("x-unit" = "count or duration"))]
+struct WarmUpKey(WarmUp);
+
+impl Default for WarmUpKey {
+    fn default() -> Self {
+        Self(WarmUp::Requests(0))
+    }
+}
+
+impl<'de> Deserialize<'de> for WarmUpKey {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        match value.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0) {
+            Some(count) => Ok(Self(WarmUp::Requests(count as u64))),
+            None => Time::deserialize(value).map(|end| Self(WarmUp::Until(end))).map_err(serde::de::Error::custom),
+        }
+    }
+}
+
+impl Serialize for WarmUpKey {
+    /// A duration keeps its unit, or it could not be told from a count.
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            WarmUp::Requests(count) => serializer.serialize_u64(count),
+            WarmUp::Until(end) => serializer.collect_str(&format_args!("{} s", end.s())),
+        }
+    }
+}
+
+/// The keys of each kind of workload: those of `any`, those of a `trace`, and each generator's.
+pub fn describe_workloads() -> Vec<(&'static str, Vec<KeyHelp>)> {
+    let generators = GENERATORS.iter().map(|generator| (generator.name, (generator.describe)()));
+    [("any", describe_keys::<CommonKeys>()), ("trace", describe_keys::<TraceKeys>())]
+        .into_iter()
+        .chain(generators)
+        .collect()
+}
+
+/// A checked workload. A trace has been read through once, so every line of it is known to be good.
+pub struct WorkloadPlan {
+    common: CommonKeys,
+    source: Box<dyn Source>,
+    pace: Pace,
+    warnings: Vec<String>,
+}
+
+impl WorkloadPlan {
+    /// Plans the `[workload]` table. `folder_of` gives the folder that the paths under a key are relative to.
+    pub fn new(table: &Keys, folder_of: &dyn Fn(&str) -> PathBuf) -> Result<Self, WorkloadError> {
+        let common_table = table.clone().into_iter().filter(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
+        let mut common: CommonKeys = parse_keys(&common_table.collect(), &[])?;
+        let source: Box<dyn Source> = match &common.generator {
+            Some(name) => {
+                require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
+                let unknown = || unknown_name("generator", name, GENERATORS.iter().map(|generator| generator.name));
+                let generator = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
+                (generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan)(table, &COMMON_KEYS)?
+            }
+            None => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"))?),
+        };
+        let mut warnings = Vec::new();
+        let pace = common.resolve_pace(source.timing(), &mut warnings)?;
+        if let (WarmUp::Requests(warm_up), Some(requests)) = (common.warmup.0, source.requests()) {
+            let message = format!("{warm_up} requests leave none of the workload's {requests} to measure");
+            require(warm_up < requests, "warmup", message)?;
+        }
+        Ok(Self { common, source, pace, warnings })
+    }
+
+    /// What the workload asks of a stack.
+    pub fn demand(&self) -> Demand {
+        self.source.demand()
+    }
+
+    /// Adapts the workload to a stack that can address `capacity_bytes`, a limit set by `layer`, or refuses that stack.
+    pub fn fit(&mut self, capacity_bytes: Option<u64>, layer: &str) -> Result<(), ConfigError> {
+        self.source.fit(capacity_bytes.map(|bytes| Capacity { bytes, layer }))
+    }
+
+    /// The requests, from the first.
+    pub fn start(&self, seed: u64) -> Result<Box<dyn Workload + '_>, WorkloadError> {
+        self.source.start(seed)
+    }
+
+    /// When to issue them.
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    /// Which to leave out of the figures.
+    pub fn warm_up(&self) -> WarmUp {
+        self.common.warmup.0
+    }
+
+    /// How many there are, if that is known.
+    pub fn requests(&self) -> Option<u64> {
+        self.source.requests()
+    }
+
+    /// What was read, if the workload is a trace.
+    pub fn trace_info(&self) -> Option<&TraceInfo> {
+        self.source.trace_info()
+    }
+
+    /// What may mislead about it.
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.iter().cloned().chain(self.source.warnings()).collect()
+    }
+
+    /// The table with every default filled in.
+    pub fn resolved_table(&self) -> Keys {
+        to_keys(&self.common).into_iter().chain(self.source.keys()).collect()
+    }
+}
+
+impl CommonKeys {
+    fn resolve_pace(&mut self, timing: Timing, warnings: &mut Vec<String>) -> Result<Pace, ConfigError> {
+        let replay = *self.replay.get_or_insert(match timing {
+            Timing::Arrivals => Replay::Timed,
+            Timing::ThinkTimes => Replay::Think,
+            Timing::None => Replay::Closed,
+        });
+        if replay == Replay::Timed && self.depth.is_some() {
+            warnings.push(
+                "`depth` changes nothing in a timed replay. Set `replay` to \"paced\" or \"closed\" to use it.".into(),
+            );
+        }
+        let depth = *self.depth.get_or_insert(1);
+        require_within("depth", depth, 1..=65_536)?;
+        let (pace, needed) = match replay {
+            Replay::Timed => (Pace::Timed, Timing::Arrivals),
+            Replay::Paced => (Pace::Paced { depth }, Timing::Arrivals),
+            Replay::Think => (Pace::Think { depth }, Timing::ThinkTimes),
+            Replay::Closed => (Pace::Closed { depth }, timing),
+        };
+        let lacking =
+            if needed == Timing::Arrivals { "arrival times: a `time` column or a `rate`" } else { "a `think` column" };
+        require(timing == needed, "replay", format!("needs a workload with {lacking}"))?;
+        Ok(pace)
+    }
+}

@@ -1,0 +1,51 @@
+//! What a trace and a generator have in common.
+
+use stacksim_core::{
+    Demand, Workload,
+    config::{ConfigError, Keys},
+};
+
+use crate::{TraceInfo, WorkloadError};
+
+/// What the `time` of a workload's requests means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timing {
+    Arrivals,
+    ThinkTimes,
+    None,
+}
+
+/// How much the stack can address, and the layer that sets the limit.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Capacity<'a> {
+    pub bytes: u64,
+    pub layer: &'a str,
+}
+
+/// A checked workload that can be started any number of times.
+pub(crate) trait Source: Send + Sync {
+    fn demand(&self) -> Demand;
+
+    fn timing(&self) -> Timing;
+
+    /// How many requests it has, if that is known.
+    fn requests(&self) -> Option<u64>;
+
+    /// Adapts to the stack, or refuses it.
+    fn fit(&mut self, _capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    fn start(&self, seed: u64) -> Result<Box<dyn Workload + '_>, WorkloadError>;
+
+    /// Its keys, with every default filled in.
+    fn keys(&self) -> Keys;
+
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn trace_info(&self) -> Option<&TraceInfo> {
+        None
+    }
+}

@@ -1,0 +1,121 @@
+//! Reads the numbers in cells, exactly or not at all.
+
+use stacksim_core::{Time, units::scale_decimal};
+
+const MAX_QUOTED_CHARS: usize = 100;
+
+/// Text from a file, made safe and short enough for a message.
+pub(crate) fn quote(text: &[u8]) -> String {
+    let text = String::from_utf8_lossy(text);
+    let shown = text.chars().take(MAX_QUOTED_CHARS).map(|c| if c.is_control() { ' ' } else { c });
+    format!("`{}{}`", shown.collect::<String>(), if text.chars().count() > MAX_QUOTED_CHARS { "..." } else { "" })
+}
+
+/// Up to 19 plain digits, which cannot overflow.
+#[inline]
+fn plain_digits(cell: &[u8]) -> Option<u64> {
+    if !(1..=19).contains(&cell.len()) {
+        return None;
+    }
+    cell.iter().try_fold(0, |value: u64, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+}
+
+/// A whole number. `what` names the column.
+#[inline]
+pub(crate) fn integer(cell: &[u8], what: &str) -> Result<u64, String> {
+    plain_digits(cell).map_or_else(|| unusual_integer(cell).map_err(|cause| complain(cell, what, &cause)), Ok)
+}
+
+#[cold]
+fn complain(cell: &[u8], what: &str, cause: &str) -> String {
+    if cell.is_empty() { format!("the {what} is missing") } else { format!("the {what} {} {cause}", quote(cell)) }
+}
+
+const ROUNDED: &str =
+    "has been rounded, as spreadsheets round long numbers, and its digits are lost: use the original file";
+
+#[cold]
+fn unusual_integer(cell: &[u8]) -> Result<u64, String> {
+    let text = String::from_utf8_lossy(cell);
+    if text.contains(['e', 'E']) && scale_decimal(text.replace(',', ".").as_bytes(), 0).is_ok() {
+        return Err(ROUNDED.into());
+    }
+    let groups: Vec<_> = text.split([',', '.', ' ', '\'', '_', '\u{a0}', '\u{202f}']).collect();
+    let is_grouped = groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
+    let digits = match groups[..] {
+        [_] => text.to_string(),
+        [whole, fraction] if is_grouped && (text.contains('.') || fraction == "000" && text.contains(',')) => {
+            return Err(format!("could be {whole}{fraction} or a fraction: write it without the separator"));
+        }
+        _ if is_grouped => groups.concat(),
+        [whole, fraction] if text.contains(['.', ',']) && fraction.bytes().all(|digit| digit == b'0') => {
+            whole.to_owned()
+        }
+        _ => return Err("is not a whole number".into()),
+    };
+    scale_decimal(digits.as_bytes(), 1).map_err(|error| error.to_string())
+}
+
+/// Seconds, to the nanosecond. `what` names the column.
+#[inline]
+pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
+    let point = cell.iter().position(|&byte| byte == b'.');
+    let (whole, fraction) = point.map_or((cell, &b"0"[..]), |point| (&cell[..point], &cell[point + 1..]));
+    match (plain_digits(whole), plain_digits(fraction)) {
+        (Some(s), Some(digits)) if whole.len() <= 10 && fraction.len() <= 9 => {
+            Ok(Time::from_ns(s * 1_000_000_000 + digits * 10u64.pow(9 - fraction.len() as u32)))
+        }
+        _ => unusual_seconds(cell).map_err(|cause| complain(cell, what, &cause)),
+    }
+}
+
+/// From this many seconds on, a time with an exponent has lost its fraction.
+const ROUNDED_FROM: Time = Time::from_s(1_000_000);
+
+fn unusual_seconds(cell: &[u8]) -> Result<Time, String> {
+    let parse = |text: &[u8]| scale_decimal(text, 1_000_000_000).map(Time::from_ns);
+    let with_point = || cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect::<Vec<_>>();
+    match parse(cell).or_else(|_| parse(&with_point())) {
+        Ok(time) if time >= ROUNDED_FROM && cell.iter().any(|byte| matches!(byte, b'e' | b'E')) => Err(ROUNDED.into()),
+        Ok(time) => Ok(time),
+        Err(error) => Err(format!("{error}; times are in seconds")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_numbers_are_read_as_spreadsheets_write_them() {
+        for text in ["4096", "4096.0", "4096,00", "4,096", "4 096", "+4096", "00000000000000000000004096"] {
+            assert_eq!(integer(text.as_bytes(), "size"), Ok(4096), "{text}");
+        }
+        assert_eq!(integer(b"1.048.576", "size"), Ok(1_048_576));
+    }
+
+    #[test]
+    fn doubtful_numbers_are_refused_with_the_reason() {
+        for (text, cause) in [
+            ("1.28E+17", "spreadsheets"),
+            ("1,28E+17", "spreadsheets"),
+            ("4.096", "could be 4096"),
+            ("1,000", "could be 1000"),
+            ("4.5", "not a whole number"),
+            ("-1", "negative"),
+            ("", "missing"),
+            ("18446744073709551616", "too large"),
+        ] {
+            assert!(integer(text.as_bytes(), "size").unwrap_err().contains(cause), "{text}");
+        }
+    }
+
+    #[test]
+    fn seconds_keep_every_digit() {
+        assert_eq!(seconds(b"1456095145.133076001", "time"), Ok(Time::from_ns(1_456_095_145_133_076_001)));
+        for text in ["0.00025", "0,00025", "2.5e-04", ".00025"] {
+            assert_eq!(seconds(text.as_bytes(), "time"), Ok(Time::from_us(250)), "{text}");
+        }
+        assert!(seconds(b"1.4561E+09", "time").unwrap_err().contains("spreadsheets"));
+    }
+}

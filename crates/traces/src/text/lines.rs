@@ -1,0 +1,91 @@
+//! Streams a file's lines, whatever its compression, encoding and line ends.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+const BUFFER_BYTES: usize = 1 << 17;
+const MAX_LINE_BYTES: usize = 1 << 16;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+pub(crate) struct Lines {
+    input: Box<dyn Read>,
+    buffer: Box<[u8]>,
+    start: usize,
+    end: usize,
+    is_at_end: bool,
+    /// Whether the last line ended in a carriage return, to which a line feed would belong.
+    is_after_return: bool,
+    /// The number of the last line given, from 1.
+    pub number: u64,
+}
+
+impl Lines {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a regular file, and a trace is read more than once"));
+        }
+        let mut file = BufReader::new(file);
+        let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(GZIP_MAGIC) {
+            true => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+            false => Box::new(file),
+        };
+        let input = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let buffer = vec![0; BUFFER_BYTES].into();
+        Ok(Self {
+            input: Box::new(input),
+            buffer,
+            start: 0,
+            end: 0,
+            is_at_end: false,
+            is_after_return: false,
+            number: 0,
+        })
+    }
+
+    /// The next line, without its end.
+    #[inline]
+    pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
+        let line = loop {
+            if self.is_after_return && self.start < self.end {
+                self.start += usize::from(self.buffer[self.start] == b'\n');
+                self.is_after_return = false;
+            }
+            if let Some(length) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.start..self.end]) {
+                let line = self.start..self.start + length;
+                (self.start, self.is_after_return) = (line.end + 1, self.buffer[line.end] == b'\r');
+                break line;
+            }
+            if !self.is_at_end {
+                self.refill()?;
+            } else if self.start < self.end {
+                break std::mem::replace(&mut self.start, self.end)..self.end;
+            } else {
+                return Ok(None);
+            }
+        };
+        self.number += 1;
+        // Files that have been joined carry a mark at each join.
+        let line = &self.buffer[line];
+        Ok(Some(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)))
+    }
+
+    #[cold]
+    fn refill(&mut self) -> io::Result<()> {
+        if self.end - self.start > MAX_LINE_BYTES {
+            return Err(io::Error::other(format!(
+                "the line is longer than {MAX_LINE_BYTES} bytes, so this is no text trace"
+            )));
+        }
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        let read = self.input.read(&mut self.buffer[self.end..])?;
+        self.end += read;
+        self.is_at_end = read == 0;
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! A scenario's trace: its keys, checked against the files and against the stack.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use stacksim_core::{
+    Bytes, Demand, Interface, Time, Workload,
+    config::{ConfigError, Keys, OneOrMany, require, require_within, to_keys, unknown_name},
+};
+
+use super::{
+    MAX_ADDRESS, TraceInfo, file::file_name, merge::FileSet, replay::Replay, selection::Selection, survey::Survey,
+};
+use crate::{
+    WorkloadError,
+    formats::{Events, FORMATS, format_names},
+    source::{Capacity, Source, Timing},
+};
+
+/// Wrapped addresses keep their alignment to this.
+const WRAP_ALIGNMENT_BYTES: u64 = 1 << 16;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct TraceKeys {
+    /// A path, a glob or a list of them. Files with arrival times are merged by time; others follow one another.
+    trace: OneOrMany,
+    /// The files' format. Left out, it is found from their content.
+    format: Option<String>,
+    /// For blkparse: whether requests are taken as `queued`, before merging, or as `issued` to the device.
+    events: Events,
+    /// Replays this volume alone. Left out, all volumes lie end to end on the one stack.
+    pub(super) volume: Option<VolumeName>,
+    /// Skips the requests of this much time from the trace's first.
+    pub(super) start: Time,
+    /// Stops this long after the trace's first request.
+    pub(super) end: Option<Time>,
+    /// Stops after this many requests.
+    pub(super) limit: Option<u64>,
+    /// Divides the gaps between requests.
+    pub(super) speed: f64,
+    /// How many times the trace is played.
+    pub(super) repeat: u64,
+    /// What to do about addresses beyond the stack's capacity.
+    fit: Fit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Fit {
+    Refuse,
+    Wrap,
+}
+
+/// A scenario may give a volume's name as a number.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct VolumeName(pub String);
+
+impl<'de> Deserialize<'de> for VolumeName {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(|name| Self(name.as_str().map_or_else(|| name.to_string(), str::to_owned)))
+    }
+}
+
+impl Default for TraceKeys {
+    fn default() -> Self {
+        Self {
+            trace: OneOrMany::default(),
+            format: None,
+            events: Events::default(),
+            volume: None,
+            start: Time::ZERO,
+            end: None,
+            limit: None,
+            speed: 1.0,
+            repeat: 1,
+            fit: Fit::Refuse,
+        }
+    }
+}
+
+impl TraceKeys {
+    pub(super) fn whole(files: &[String], format: Option<&str>) -> Self {
+        Self { trace: OneOrMany(files.to_vec()), format: format.map(str::to_owned), ..Self::default() }
+    }
+
+    fn files(&self, folder: &Path) -> Result<FileSet, ConfigError> {
+        require(!self.trace.0.is_empty(), "trace", "is missing: a workload needs a `trace` or a `generator`")?;
+        let mut paths = Vec::new();
+        for pattern in &self.trace.0 {
+            for path in expand(folder, pattern).map_err(|message| ConfigError::new("trace", message))? {
+                require(!paths.contains(&path), "trace", format!("names {} twice", path.display()))?;
+                paths.push(path);
+            }
+        }
+        let format = self.format.as_ref().map(|name| {
+            let known = FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name));
+            known.ok_or_else(|| ConfigError::new("format", unknown_name("format", name, format_names())))
+        });
+        Ok(FileSet { paths, format: format.transpose()?, events: self.events })
+    }
+}
+
+/// The file that `pattern` names, or else those that it matches, in order.
+fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
+    let path = folder.join(pattern);
+    if path.exists() {
+        return Ok(vec![path]);
+    }
+    let full_pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let matches = glob::glob(&full_pattern.to_string_lossy())
+        .map_err(|error| format!("`{pattern}` is no file or glob: {error}"))?;
+    let paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    if paths.is_empty() { Err(format!("there is no file {}", path.display())) } else { Ok(paths) }
+}
+
+pub(crate) struct TraceSource {
+    pub(super) keys: TraceKeys,
+    pub(super) files: FileSet,
+    pub(super) survey: Survey,
+    /// The size that addresses wrap at, if any reaches beyond it.
+    pub(super) wrap_bytes: Option<u64>,
+}
+
+impl TraceSource {
+    pub fn new(keys: TraceKeys, folder: &Path) -> Result<Self, WorkloadError> {
+        require_within("speed", keys.speed, 1e-6..=1e9)?;
+        require_within("repeat", keys.repeat, 1..=1_000_000_000)?;
+        require(keys.limit != Some(0), "limit", "must be above zero")?;
+        require(keys.end.is_none_or(|end| end > keys.start), "end", "must come after `start`")?;
+        let files = keys.files(folder)?;
+        let survey = Survey::of(Selection::open(&files, &keys)?)?;
+        let (has_window, has_times) =
+            (keys.start > Time::ZERO || keys.end.is_some(), survey.timing == Timing::Arrivals);
+        require(
+            has_times || !has_window,
+            if keys.end.is_some() { "end" } else { "start" },
+            "needs a trace with arrival times",
+        )?;
+        require(survey.timing != Timing::None || keys.speed == 1.0, "speed", "needs a trace with times")?;
+        if let Some(VolumeName(wanted)) = &keys.volume {
+            let known = survey.volume_names[1..].iter().map(String::as_str);
+            require(
+                known.clone().any(|name| name.eq_ignore_ascii_case(wanted)),
+                "volume",
+                unknown_name("volume", wanted, known.take(20)),
+            )?;
+        }
+        require(survey.info.requests > 0, "start", "leaves no request of the trace")?;
+        require(survey.reach.bytes <= MAX_ADDRESS.0, "trace", format!("its volumes together exceed {MAX_ADDRESS}"))?;
+        Ok(Self { keys, files, survey, wrap_bytes: None })
+    }
+}
+
+impl Source for TraceSource {
+    fn demand(&self) -> Demand {
+        let mut demand = Demand::new(self.survey.info.interface);
+        demand.nodes = self.survey.nodes.iter().max().map_or(1, |&last| u32::from(last) + 1);
+        demand
+    }
+
+    fn timing(&self) -> Timing {
+        self.survey.timing
+    }
+
+    fn requests(&self) -> Option<u64> {
+        Some(self.survey.info.requests.saturating_mul(self.keys.repeat).min(self.keys.limit.unwrap_or(u64::MAX)))
+    }
+
+    fn fit(&mut self, capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
+        let (info, reach) = (&self.survey.info, self.survey.reach);
+        let is_exceeded = |capacity: &Capacity<'_>| info.interface == Interface::Block && reach.bytes > capacity.bytes;
+        let Some(Capacity { bytes, layer }) = capacity.filter(is_exceeded) else { return Ok(()) };
+        let (what, alone) = match info.volumes {
+            1 => (format!("line {} of {} reaches", reach.line, file_name(&self.files.paths[reach.file as usize])), ""),
+            volumes => (format!("its {volumes} volumes, laid end to end, reach"), "choose one `volume`, "),
+        };
+        let message = format!(
+            "{what} {} ({} bytes), beyond the capacity of {layer}, {}. Raise that capacity, {alone}or set `fit = \"wrap\"`",
+            Bytes(reach.bytes),
+            reach.bytes,
+            Bytes(bytes)
+        );
+        require(self.keys.fit == Fit::Wrap, "trace", message)?;
+        let wrap_bytes = if bytes >= WRAP_ALIGNMENT_BYTES { bytes - bytes % WRAP_ALIGNMENT_BYTES } else { bytes };
+        let largest = Bytes(self.survey.largest_request_bytes);
+        require(
+            largest.0 <= wrap_bytes,
+            "fit",
+            format!("a request of {largest} exceeds the whole capacity of {layer}"),
+        )?;
+        self.wrap_bytes = Some(wrap_bytes);
+        Ok(())
+    }
+
+    fn start(&self, _: u64) -> Result<Box<dyn Workload + '_>, WorkloadError> {
+        Ok(Box::new(Replay::new(self)?))
+    }
+
+    fn keys(&self) -> Keys {
+        to_keys(&self.keys)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.survey.warnings.clone();
+        if self.survey.info.format == "msr" {
+            warnings.push(
+                "The MSR format records no flushes or discards, so writes never wait to be durable and deleted data \
+                 stays valid on flash. Record with blktrace if those matter."
+                    .into(),
+            );
+        }
+        warnings.extend(self.wrap_bytes.map(|bytes| {
+            format!(
+                "Addresses were wrapped at {}, so distinct data shares addresses and locality is overstated. \
+                 A capacity of {} avoids that.",
+                Bytes(bytes),
+                Bytes(self.survey.reach.bytes)
+            )
+        }));
+        warnings
+    }
+
+    fn trace_info(&self) -> Option<&TraceInfo> {
+        Some(&self.survey.info)
+    }
+}
