@@ -46,7 +46,7 @@ pub fn run(
         .fit(simulation.shape().capacity_bytes, simulation.capacity_owner())
         .map_err(|error| refuse_workload(error.into()))?;
 
-    let mut requests = workload.start(keys.seed).map_err(refuse_workload)?;
+    let mut requests = workload.start(keys.seed);
     let mut report_progress = |issued| on_progress(issued, workload.requests());
     let mut outcome = simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(), &mut report_progress)?;
     outcome.warnings.extend(workload.warnings());

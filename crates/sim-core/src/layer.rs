@@ -1,6 +1,6 @@
 //! The behaviour of one layer instance.
 
-use crate::{Context, Control, Findings, Request, RequestId, Status};
+use crate::{Arrival, Context, Control, Findings, Request, RequestId, Status};
 
 /// A state machine with four inputs. It acts only through the [`Context`] that it is handed.
 pub trait Layer {
@@ -17,6 +17,10 @@ pub trait Layer {
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _control: Control) {
         ctx.complete(id);
     }
+
+    /// Tells the top layer of a block stack which requests come soon, so that it can pull what they will need into
+    /// the processor's caches. It must change nothing.
+    fn prefetch(&self, _upcoming: &[Arrival]) {}
 
     /// The warm-up is over: zero whatever [`Layer::report`] counts.
     fn begin_measuring(&mut self) {}

@@ -87,8 +87,12 @@ pub use workload::{Arrival, Demand, Pace, WarmUp, Workload};
 /// The entry at `index` of a table that grows on demand.
 #[inline]
 fn grow_to<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(table: &mut Vec<T>, length: usize) {
+        table.resize_with(length, T::default);
+    }
     if index >= table.len() {
-        table.resize_with(index + 1, T::default);
+        grow(table, index + 1);
     }
     &mut table[index]
 }

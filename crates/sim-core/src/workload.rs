@@ -2,7 +2,7 @@
 
 use crate::{Chains, Interface, Objects, Request, Time};
 
-/// A stream of requests. The kernel asks for one at a time.
+/// A stream of requests. The kernel may ask again after its end.
 pub trait Workload {
     /// The next request, or `None` at the end. An error is a complete sentence about bad input.
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String>;

@@ -136,7 +136,7 @@ impl WorkloadPlan {
     }
 
     /// The requests, from the first.
-    pub fn start(&self, seed: u64) -> Result<Box<dyn Workload + '_>, WorkloadError> {
+    pub fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
         self.source.start(seed)
     }
 

@@ -5,7 +5,7 @@ use stacksim_core::{
     config::{ConfigError, Keys},
 };
 
-use crate::{TraceInfo, WorkloadError};
+use crate::TraceInfo;
 
 /// What the `time` of a workload's requests means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub(crate) trait Source: Send + Sync {
         Ok(())
     }
 
-    fn start(&self, seed: u64) -> Result<Box<dyn Workload + '_>, WorkloadError>;
+    fn start(&self, seed: u64) -> Box<dyn Workload + '_>;
 
     /// Its keys, with every default filled in.
     fn keys(&self) -> Keys;

@@ -1,11 +1,13 @@
 //! Which pages a tier holds. Neighbouring pages share a hash entry, so a long request costs a lookup for each 16.
 
-use std::{hash::BuildHasher, ops::Range};
+use std::{hint::black_box, ops::Range};
 
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use stacksim_core::random::mix;
 
 pub(super) const CHUNK_PAGES: u64 = u16::BITS as u64;
+
+/// How many lookups are prefetched together.
+pub(super) const PREFETCH_PAGES: usize = 32;
 
 /// An aligned group of pages of one file or device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,7 +27,7 @@ impl Span {
     /// A range of pages, chunk by chunk.
     #[inline]
     pub fn cover(object: u64, pages: Range<u64>) -> impl Iterator<Item = Self> {
-        let chunks = crate::shared::units_touched(pages.start, pages.end - pages.start, CHUNK_PAGES);
+        let chunks = crate::shared::Unit::new(CHUNK_PAGES).touched(pages.start, pages.end - pages.start);
         chunks.map(move |index| Self::within(ChunkKey { object, index }, &pages))
     }
 
@@ -81,23 +83,39 @@ impl Pages {
     }
 }
 
+/// The fields that a lookup reads stand together, so that they usually share a line of the processor's cache.
+#[repr(C)]
 struct Chunk {
     key: ChunkKey,
+    /// The next chunk of its bucket.
+    next: u32,
     held: u16,
     words: [u32; CHUNK_PAGES as usize],
 }
 
+/// The chunk that ends every bucket, and never holds a page.
+const END: u32 = 0;
+
 /// The pages that a tier holds, each with a word for its eviction policy's own use.
-#[derive(Default)]
+///
+/// It is a chained hash table, and not a library's, because that takes one dependent memory access fewer and can be
+/// prefetched step by step.
 pub struct Directory {
-    by_key: HashTable<u32>,
+    buckets: Vec<u32>,
     chunks: Vec<Chunk>,
     vacant: Vec<u32>,
 }
 
-#[inline]
-fn hash(key: ChunkKey) -> u64 {
-    FxBuildHasher.hash_one(key)
+impl Chunk {
+    fn new(key: ChunkKey) -> Self {
+        Self { key, next: END, held: 0, words: Default::default() }
+    }
+}
+
+impl Default for Directory {
+    fn default() -> Self {
+        Self { buckets: vec![END; 2], chunks: vec![Chunk::new(ChunkKey { object: 0, index: 0 })], vacant: Vec::new() }
+    }
 }
 
 impl Directory {
@@ -113,11 +131,45 @@ impl Directory {
         (key.object, key.index * CHUNK_PAGES + place as u64)
     }
 
+    #[inline]
+    fn bucket(&self, key: ChunkKey) -> usize {
+        mix(key.index.wrapping_add(key.object.wrapping_mul(0x9e37_79b9_7f4a_7c15))) as usize & (self.buckets.len() - 1)
+    }
+
     /// The pages held in a chunk, if there are any.
     #[inline]
     pub(super) fn find(&self, key: ChunkKey) -> Option<Pages> {
-        let &chunk = self.by_key.find(hash(key), |&chunk| self.chunks[chunk as usize].key == key)?;
-        Some(Pages { chunk, mask: self.chunks[chunk as usize].held })
+        let mut number = self.buckets[self.bucket(key)];
+        while number != END {
+            let chunk = &self.chunks[number as usize];
+            if chunk.key == key {
+                return Some(Pages { chunk: number, mask: chunk.held });
+            }
+            number = chunk.next;
+        }
+        None
+    }
+
+    /// Reads what looking up `pages` of a block device will read, and returns their likely words. Each step is done
+    /// for all pages before the next, and without branches, so that the processor overlaps the waits for memory.
+    pub(super) fn prefetch(&self, pages: &[u64; PREFETCH_PAGES]) -> [u32; PREFETCH_PAGES] {
+        let mut numbers =
+            pages.map(|page| self.buckets[self.bucket(ChunkKey { object: 0, index: page / CHUNK_PAGES })]);
+        for (number, page) in numbers.iter_mut().zip(pages) {
+            let chunk = &self.chunks[*number as usize];
+            *number = std::hint::select_unpredictable(chunk.key.index == page / CHUNK_PAGES, *number, chunk.next);
+        }
+        std::array::from_fn(|index| {
+            let chunk = &self.chunks[numbers[index] as usize];
+            black_box(chunk.held);
+            chunk.words[(pages[index] % CHUNK_PAGES) as usize]
+        })
+    }
+
+    /// Reads a chunk's entry, which is about to be needed.
+    #[inline]
+    pub fn prefetch_chunk(&self, chunk: u32) {
+        black_box(self.chunks.get(chunk as usize).map(|chunk| chunk.held));
     }
 
     /// Adds pages. `chunk` is what [`Directory::find`] gave for their key.
@@ -129,26 +181,44 @@ impl Directory {
     }
 
     fn add_chunk(&mut self, key: ChunkKey) -> u32 {
-        let chunk = self.vacant.pop().unwrap_or_else(|| {
-            self.chunks.push(Chunk { key, held: 0, words: Default::default() });
+        let number = self.vacant.pop().unwrap_or_else(|| {
+            if 2 * self.chunks.len() > self.buckets.len() {
+                self.buckets = vec![END; 2 * self.buckets.len()];
+                (1..self.chunks.len() as u32).for_each(|number| self.link(number));
+            }
+            self.chunks.push(Chunk::new(key));
             self.chunks.len() as u32 - 1
         });
-        self.chunks[chunk as usize].key = key;
-        self.by_key.insert_unique(hash(key), chunk, |&chunk| hash(self.chunks[chunk as usize].key));
-        chunk
+        self.chunks[number as usize].key = key;
+        self.link(number);
+        number
+    }
+
+    #[inline]
+    fn link(&mut self, number: u32) {
+        let bucket = self.bucket(self.chunks[number as usize].key);
+        self.chunks[number as usize].next = std::mem::replace(&mut self.buckets[bucket], number);
     }
 
     #[inline]
     pub(super) fn remove(&mut self, pages: Pages) -> Span {
         let chunk = &mut self.chunks[pages.chunk as usize];
         chunk.held &= !pages.mask;
-        if chunk.held == 0
-            && let Ok(entry) = self.by_key.find_entry(hash(chunk.key), |&other| other == pages.chunk)
-        {
-            entry.remove();
+        let (key, next) = (chunk.key, chunk.next);
+        if chunk.held == 0 {
+            let bucket = self.bucket(key);
+            let mut before = self.buckets[bucket];
+            if before == pages.chunk {
+                self.buckets[bucket] = next;
+            } else {
+                while self.chunks[before as usize].next != pages.chunk {
+                    before = self.chunks[before as usize].next;
+                }
+                self.chunks[before as usize].next = next;
+            }
             self.vacant.push(pages.chunk);
         }
-        Span { key: chunk.key, mask: pages.mask }
+        Span { key, mask: pages.mask }
     }
 
     pub(super) fn chunk_count(&self) -> u64 {

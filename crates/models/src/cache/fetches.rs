@@ -18,9 +18,13 @@ impl Fetches {
     /// Makes `waiter` wait for every fetch that brings some of `pages`.
     #[inline]
     pub fn join(&mut self, ctx: &mut Context<'_>, waiter: RequestId, object: u64, pages: &Range<u64>) {
-        if self.0.is_empty() || pages.is_empty() {
-            return;
+        if !self.0.is_empty() && !pages.is_empty() {
+            self.join_any(ctx, waiter, object, pages);
         }
+    }
+
+    #[inline(never)]
+    fn join_any(&mut self, ctx: &mut Context<'_>, waiter: RequestId, object: u64, pages: &Range<u64>) {
         let later = self.0.range_mut((object, pages.start + 1)..=(object, u64::MAX));
         for (_, fetch) in later.take_while(|(_, fetch)| fetch.first_page < pages.end) {
             ctx.hold(waiter);

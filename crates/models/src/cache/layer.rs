@@ -3,11 +3,18 @@
 use std::ops::Range;
 
 use stacksim_core::{
-    Cause, Chain, Completion, Context, Control, Findings, Layer, Op, Reply, Request, RequestId, Status, Time,
+    Arrival, Cause, Chain, Completion, Context, Control, Findings, Layer, Op, Reply, Request, RequestId, Status, Time,
     config::{ConfigError, Site},
 };
 
-use super::{Cache, WritePolicy, directory::Span, fetches::Fetches, lower::Lower, tier::Tier, write_back::WriteBack};
+use super::{
+    Cache, WritePolicy,
+    directory::{PREFETCH_PAGES, Span},
+    fetches::Fetches,
+    lower::Lower,
+    tier::Tier,
+    write_back::WriteBack,
+};
 use crate::shared::length;
 
 #[derive(Default)]
@@ -67,8 +74,8 @@ impl CacheLayer {
         let misses = self.access(ctx, request.target, pages.clone());
         self.count(request, length(&pages) - misses, misses);
         // A page that the write covers in part needs the old data around it.
-        let has_old_head = (pages.start * self.lower.page_bytes) < request.offset.min(old_bytes);
-        let has_old_tail = request.end() < (pages.end * self.lower.page_bytes).min(old_bytes);
+        let has_old_head = (pages.start * self.lower.page.bytes()) < request.offset.min(old_bytes);
+        let has_old_tail = request.end() < (pages.end * self.lower.page.bytes()).min(old_bytes);
         let head = (has_old_head && !pages.is_empty()).then_some(pages.start);
         let tail = (has_old_tail && !pages.is_empty()).then(|| pages.end - 1).filter(|&tail| head != Some(tail));
         for page in head.into_iter().chain(tail) {
@@ -137,7 +144,7 @@ impl CacheLayer {
     }
 
     fn drop_file(&mut self, object: u64) {
-        self.dram.remove_range(object, 0..self.lower.size_bytes(object).div_ceil(self.lower.page_bytes));
+        self.dram.remove_range(object, 0..self.lower.size_bytes(object).div_ceil(self.lower.page.bytes()));
     }
 
     /// Brings the cached pages in line with a request that is about to go down.
@@ -226,6 +233,12 @@ impl Layer for CacheLayer {
             return write_back.accept(ctx, &self.lower, id, Request::new(Op::Control(control), 0, 0, Chain::USER));
         }
         ctx.complete(id);
+    }
+
+    fn prefetch(&self, upcoming: &[Arrival]) {
+        for batch in upcoming.as_chunks::<PREFETCH_PAGES>().0 {
+            self.dram.prefetch(&std::array::from_fn(|index| self.lower.page.index(batch[index].request.offset)));
+        }
     }
 
     fn begin_measuring(&mut self) {

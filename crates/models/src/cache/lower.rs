@@ -5,11 +5,11 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use stacksim_core::{Chain, Context, Interface, Op, Port, Request, config::Site};
 
-use crate::shared::{units_covered, units_touched};
+use crate::shared::Unit;
 
 pub(super) struct Lower {
     pub port: Port,
-    pub page_bytes: u64,
+    pub page: Unit,
     /// For blocks, the size of the one object.
     device_bytes: Option<u64>,
     /// The size of each file that has been read or written through the cache.
@@ -20,16 +20,16 @@ impl Lower {
     pub fn new(site: &Site<'_>, page_bytes: u64) -> Self {
         let (port, shape) = site.children()[0];
         let device_bytes = (site.interface() == Interface::Block).then(|| shape.capacity_bytes.unwrap_or(u64::MAX));
-        Self { port, page_bytes, device_bytes, file_bytes: FxHashMap::default() }
+        Self { port, page: Unit::new(page_bytes), device_bytes, file_bytes: FxHashMap::default() }
     }
 
     #[inline]
     pub fn pages_touched(&self, request: &Request) -> Range<u64> {
-        units_touched(request.offset, request.length, self.page_bytes)
+        self.page.touched(request.offset, request.length)
     }
 
     pub fn pages_covered(&self, request: &Request) -> Range<u64> {
-        units_covered(request.offset, request.length, self.page_bytes)
+        self.page.covered(request.offset, request.length)
     }
 
     #[inline]
@@ -58,9 +58,9 @@ impl Lower {
     /// A request for whole pages, but for the last of a file or device.
     #[inline]
     pub fn request(&self, op: Op, object: u64, pages: &Range<u64>, chain: Chain) -> Request {
-        let (offset, end) = (pages.start * self.page_bytes, pages.end * self.page_bytes);
+        let (offset, end) = (pages.start * self.page.bytes(), pages.end * self.page.bytes());
         let end = Some(self.size_bytes(object))
-            .filter(|&size| size > end - self.page_bytes)
+            .filter(|&size| size > end - self.page.bytes())
             .map_or(end, |size| end.min(size));
         Request::new(op, offset, end - offset, chain).on(object.into())
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     Directory, Eviction, Pages,
-    directory::{CHUNK_PAGES, Span, lowest_run},
+    directory::{CHUNK_PAGES, PREFETCH_PAGES, Span, lowest_run},
 };
 
 pub(super) struct Tier {
@@ -26,6 +26,10 @@ pub(super) struct Run {
 impl Tier {
     pub fn new(policy: Box<dyn Eviction>, capacity_pages: u64) -> Self {
         Self { directory: Directory::default(), policy, victims: Vec::new(), held_pages: 0, capacity_pages }
+    }
+
+    pub fn prefetch(&self, pages: &[u64; PREFETCH_PAGES]) {
+        self.policy.prefetch(&self.directory.prefetch(pages), &self.directory);
     }
 
     /// The first run of `span`. Deal with it before asking for the next: making room for it may evict later pages.

@@ -18,6 +18,9 @@ use crate::{
 /// Progress is reported after this many requests.
 const PROGRESS_EVERY: u64 = 1 << 12;
 
+/// Enough for the memory accesses of [`Layer::prefetch`] to overlap.
+const READ_AHEAD_REQUESTS: usize = 64;
+
 /// A backlog this short is ordinary queueing, however short the device's own queue.
 const MIN_QUEUE_PLACES: u64 = 64;
 
@@ -108,9 +111,11 @@ impl<'p> Simulation<'p> {
             devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
         let mut source = Source::new(pace, warm_up, queue_places);
         self.read_next(&mut source, workload)?;
-        while source.next.is_some() || source.outstanding > 0 {
+        while source.has_next() || source.outstanding > 0 {
             let due = source.due(self.engine.now);
-            if !self.handle_event_until(due.unwrap_or(Time::MAX), &mut source) {
+            if self.handle_event_until(due.unwrap_or(Time::MAX), &mut source) {
+                self.drain(&mut source)?;
+            } else {
                 let Some(due) = due else { return Err(self.stuck()) };
                 self.advance(due);
                 self.issue(&mut source);
@@ -123,7 +128,6 @@ impl<'p> Simulation<'p> {
                     self.audit()?;
                 }
             }
-            self.drain(&mut source)?;
         }
         if !self.engine.ledger.is_measuring() {
             return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
@@ -141,8 +145,15 @@ impl<'p> Simulation<'p> {
 
     #[inline]
     fn read_next(&mut self, source: &mut Source, workload: &mut dyn Workload) -> Result<(), RunError> {
-        source.next =
-            workload.next_arrival(&mut self.engine.objects, &mut self.engine.chains).map_err(RunError::Input)?;
+        if !source.has_next() {
+            // Reading a file request changes the object table, so that must not run ahead.
+            let count = if self.plan.layers[0].takes == Interface::Block { READ_AHEAD_REQUESTS } else { 1 };
+            let read = || workload.next_arrival(&mut self.engine.objects, &mut self.engine.chains);
+            let upcoming = source.refill(count, read).map_err(RunError::Input)?;
+            if upcoming.len() > 1 {
+                self.layers[self.top() as usize].prefetch(upcoming);
+            }
+        }
         Ok(())
     }
 
@@ -185,7 +196,7 @@ impl<'p> Simulation<'p> {
 
     #[inline]
     fn issue(&mut self, source: &mut Source) {
-        let Some(mut arrival) = source.next.take() else { return };
+        let mut arrival = source.take_next();
         let now = self.engine.now;
         if !self.engine.ledger.is_measuring() {
             if source.is_past_warm_up(&arrival, now) {

@@ -9,7 +9,9 @@ const MAX_OUTSTANDING: u64 = 1 << 16;
 pub(super) struct Source {
     pace: Pace,
     warm_up: WarmUp,
-    pub next: Option<Arrival>,
+    /// Read from the workload. Those before `next` have been issued.
+    upcoming: Vec<Arrival>,
+    next: usize,
     pub issued: u64,
     pub outstanding: u64,
     /// How many more client calls may begin.
@@ -30,7 +32,8 @@ impl Source {
         Self {
             pace,
             warm_up,
-            next: None,
+            upcoming: Vec::new(),
+            next: 0,
             issued: 0,
             outstanding: 0,
             idle_clients,
@@ -41,10 +44,38 @@ impl Source {
         }
     }
 
+    #[inline]
+    pub fn has_next(&self) -> bool {
+        self.next < self.upcoming.len()
+    }
+
+    /// Reads up to `count` more requests, and returns them. None must be left.
+    #[inline]
+    pub fn refill(
+        &mut self,
+        count: usize,
+        mut read: impl FnMut() -> Result<Option<Arrival>, String>,
+    ) -> Result<&[Arrival], String> {
+        self.upcoming.clear();
+        self.next = 0;
+        while self.upcoming.len() < count
+            && let Some(arrival) = read()?
+        {
+            self.upcoming.push(arrival);
+        }
+        Ok(&self.upcoming)
+    }
+
+    #[inline]
+    pub fn take_next(&mut self) -> Arrival {
+        self.next += 1;
+        self.upcoming[self.next - 1]
+    }
+
     /// When the next request can be issued, unless it must wait for a completion.
     #[inline]
     pub fn due(&self, now: Time) -> Option<Time> {
-        let next = self.next.as_ref()?;
+        let next = self.upcoming.get(self.next)?;
         if !self.is_inside_call && (self.idle_clients == 0 || self.outstanding >= MAX_OUTSTANDING) {
             return None;
         }

@@ -30,6 +30,9 @@ impl Attribution {
         let bucket = ((shift as usize) << BUCKET_BITS) + (latency.ns() >> shift) as usize;
         let row = &mut self.sums[bucket * self.columns..][..self.columns];
         row[0] += 1.0;
+        if latency == Time::ZERO {
+            return;
+        }
         row[1] += unissued_ns as f64;
         row[2] += top_ns as f64;
         for (sum, &spent_ns) in row[2..].iter_mut().zip(below_ns) {

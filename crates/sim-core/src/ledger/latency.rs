@@ -11,19 +11,27 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 
 struct Distribution {
     histogram: Histogram<u64>,
+    /// Not yet in the histogram. Hits that take no time are the commonest requests, and a count is cheaper.
+    zeros: u64,
     sum_ns: u128,
     max_ns: u64,
 }
 
 impl Default for Distribution {
     fn default() -> Self {
-        Self { histogram: Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision"), sum_ns: 0, max_ns: 0 }
+        Self {
+            histogram: Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision"),
+            zeros: 0,
+            sum_ns: 0,
+            max_ns: 0,
+        }
     }
 }
 
 impl Distribution {
     fn add(&mut self, other: &Self) {
         self.histogram.add(&other.histogram).expect("the histogram grows as needed");
+        self.histogram.saturating_record_n(0, other.zeros);
         self.sum_ns += other.sum_ns;
         self.max_ns = self.max_ns.max(other.max_ns);
     }
@@ -64,6 +72,10 @@ impl LatencyTable {
             OTHER
         };
         let cell = grow_to(&mut self.0, activity * KINDS + kind).get_or_insert_with(Distribution::default);
+        if latency == Time::ZERO {
+            cell.zeros += 1;
+            return;
+        }
         if cell.histogram.record(latency.ns()).is_err() {
             cell.histogram.saturating_record(latency.ns());
         }

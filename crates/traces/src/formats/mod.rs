@@ -45,6 +45,11 @@ pub(crate) struct Recognised {
 pub(crate) trait Parser {
     /// Adds the requests of a line, which is not blank or a comment. Adding none counts the line as not I/O.
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String>;
+
+    /// Whether a line that begins like a comment is a request all the same.
+    fn is_request(&mut self, _line: &[u8]) -> bool {
+        false
+    }
 }
 
 /// What is wrong with the line at an index of the head.

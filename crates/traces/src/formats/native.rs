@@ -37,7 +37,8 @@ const FILE_OPS: &[(&str, Op)] = &[
 /// Where each column stands, if the file has it.
 struct Columns {
     op: usize,
-    time: Option<(usize, &'static str)>,
+    time: Option<usize>,
+    think: Option<usize>,
     offset: Option<usize>,
     size: Option<usize>,
     volume: Option<usize>,
@@ -87,11 +88,12 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
         }
     }
     let place = |column: &str| header.iter().position(|name| name == column);
-    let (timing, time) = match (place("time"), place("think")) {
+    let (time, think) = (place("time"), place("think"));
+    let timing = match (time, think) {
         (Some(_), Some(_)) => return Err("a trace has a `time` or a `think` column, not both".into()),
-        (Some(place), None) => (Timing::Arrivals, Some((place, "time"))),
-        (None, Some(place)) => (Timing::ThinkTimes, Some((place, "think time"))),
-        (None, None) => (Timing::None, None),
+        (Some(_), None) => Timing::Arrivals,
+        (None, Some(_)) => Timing::ThinkTimes,
+        (None, None) => Timing::None,
     };
     let (interface, ops) = match (place("key"), place("path")) {
         (Some(_), Some(_)) => return Err("a trace has a `key` or a `path` column, not both".into()),
@@ -101,7 +103,8 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
     };
     let [offset, size, volume, client, activity, path, to, key] =
         ["offset", "size", "volume", "client", "activity", "path", "to", "key"].map(place);
-    let columns = Columns { op: place("op").unwrap_or(0), time, offset, size, volume, client, activity, path, to, key };
+    let columns =
+        Columns { op: place("op").unwrap_or(0), time, think, offset, size, volume, client, activity, path, to, key };
     let parser = Box::new(Native { splitter, header, columns, interface, ops: [ops, &CONTROL_OPS].concat() });
     Ok(Recognised { parser, interface, timing, first_line, warnings })
 }
@@ -119,7 +122,10 @@ impl Parser for Native {
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let (row, columns) = (self.splitter.split(line)?, &self.columns);
         let word = row.cell(columns.op);
-        let Some(&(_, op)) = self.ops.iter().find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes())) else {
+        let exact = self.ops.iter().find(|(name, _)| word == name.as_bytes());
+        let Some(&(_, op)) =
+            exact.or_else(|| self.ops.iter().find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes())))
+        else {
             let is_header = row.cells().map(column_name).eq(self.header.iter().cloned());
             let unknown = || unknown_name("op", quote(word).trim_matches('`'), self.ops.iter().map(|op| op.0));
             return if is_header {
@@ -131,10 +137,10 @@ impl Parser for Native {
         if row.width() > self.header.len() && row.cells().skip(self.header.len()).any(|cell| !cell.is_empty()) {
             return Err(format!("it has {} cells, and the header {}", row.width(), self.header.len()));
         }
-        let time = match columns.time {
-            Some((place, "think time")) if row.cell(place).is_empty() => Time::ZERO,
-            Some((place, what)) => seconds(row.cell(place), what)?,
-            None => Time::ZERO,
+        let time = match (columns.time, cell(row, columns.think)) {
+            (Some(place), _) => seconds(row.cell(place), "time")?,
+            (None, []) => Time::ZERO,
+            (None, think) => seconds(think, "think time")?,
         };
         let mut record = Record::new(op, 0, 0, time);
         if matches!(op, Op::Read | Op::Write | Op::Discard) {
@@ -157,6 +163,13 @@ impl Parser for Native {
         record.activity = names.activities.number(cell(row, columns.activity))?;
         records.push(record);
         Ok(())
+    }
+
+    /// A key, path or label in the first column may begin with `#`.
+    fn is_request(&mut self, line: &[u8]) -> bool {
+        let Columns { op, path, key, volume, client, activity, .. } = self.columns;
+        let has_op = |row: Row<'_>| self.ops.iter().any(|(name, _)| row.cell(op).eq_ignore_ascii_case(name.as_bytes()));
+        [path, key, volume, client, activity].contains(&Some(0)) && self.splitter.split(line).is_ok_and(has_op)
     }
 }
 

@@ -15,7 +15,6 @@ use super::{
     pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent},
 };
 use crate::{
-    WorkloadError,
     source::{Capacity, Source, Timing},
     trace::{MAX_ADDRESS, MAX_BLOCK_REQUEST},
 };
@@ -96,7 +95,7 @@ impl Source for Synthetic {
         )
     }
 
-    fn start(&self, seed: u64) -> Result<Box<dyn Workload + '_>, WorkloadError> {
+    fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
         let count = (self.span.unwrap_or(self.size).0 / self.size.0).max(1);
         let mut addresses = random::stream(seed, "workload/addresses");
         let picker = match self.pattern {
@@ -105,7 +104,7 @@ impl Source for Synthetic {
             Pattern::Zipf => Picker::zipf(count, self.zipf_exponent, &mut addresses),
         };
         let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));
-        Ok(Box::new(Requests { config: self, left: self.requests, clock, picker, addresses, ops }))
+        Box::new(Requests { config: self, left: self.requests, clock, picker, addresses, ops })
     }
 
     fn keys(&self) -> Keys {

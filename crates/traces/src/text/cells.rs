@@ -2,6 +2,7 @@
 
 use stacksim_core::{Time, units::scale_decimal};
 
+const POWERS_OF_TEN: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 const MAX_QUOTED_CHARS: usize = 100;
 
 /// Text from a file, made safe and short enough for a message.
@@ -17,7 +18,18 @@ fn plain_digits(cell: &[u8]) -> Option<u64> {
     if !(1..=19).contains(&cell.len()) {
         return None;
     }
-    cell.iter().try_fold(0, |value: u64, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+    let (fours, rest) = cell.as_chunks::<4>();
+    let mut value = 0;
+    for &four in fours {
+        // Four digits at once: each byte must lie from 0 to 9, then neighbours are joined twice.
+        let digits = u32::from_le_bytes(four) ^ 0x3030_3030;
+        if (digits | digits.wrapping_add(0x0606_0606)) & 0xf0f0_f0f0 != 0 {
+            return None;
+        }
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff;
+        value = value * 10_000 + u64::from((pairs & 0xff) * 100 + (pairs >> 16));
+    }
+    rest.iter().try_fold(value, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
 }
 
 /// A whole number. `what` names the column.
@@ -37,8 +49,11 @@ const ROUNDED: &str =
 #[cold]
 fn unusual_integer(cell: &[u8]) -> Result<u64, String> {
     let text = String::from_utf8_lossy(cell);
-    if text.contains(['e', 'E']) && scale_decimal(text.replace(',', ".").as_bytes(), 0).is_ok() {
-        return Err(ROUNDED.into());
+    if let Some((mantissa, _)) = text.split_once(['e', 'E'])
+        && let Ok(value) = scale_decimal(text.replace(',', ".").as_bytes(), 1)
+    {
+        let has_every_digit = mantissa.replace(['.', ','], "") == value.to_string();
+        return if has_every_digit { Ok(value) } else { Err(ROUNDED.into()) };
     }
     let groups: Vec<_> = text.split([',', '.', ' ', '\'', '_', '\u{a0}', '\u{202f}']).collect();
     let is_grouped = groups[0].len() <= 3 && groups[1..].iter().all(|group| group.len() == 3);
@@ -63,7 +78,7 @@ pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
     let (whole, fraction) = point.map_or((cell, &b"0"[..]), |point| (&cell[..point], &cell[point + 1..]));
     match (plain_digits(whole), plain_digits(fraction)) {
         (Some(s), Some(digits)) if whole.len() <= 10 && fraction.len() <= 9 => {
-            Ok(Time::from_ns(s * 1_000_000_000 + digits * 10u64.pow(9 - fraction.len() as u32)))
+            Ok(Time::from_ns(s * 1_000_000_000 + digits * POWERS_OF_TEN[9 - fraction.len()]))
         }
         _ => unusual_seconds(cell).map_err(|cause| complain(cell, what, &cause)),
     }
@@ -72,6 +87,7 @@ pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
 /// From this many seconds on, a time with an exponent has lost its fraction.
 const ROUNDED_FROM: Time = Time::from_s(1_000_000);
 
+#[cold]
 fn unusual_seconds(cell: &[u8]) -> Result<Time, String> {
     let parse = |text: &[u8]| scale_decimal(text, 1_000_000_000).map(Time::from_ns);
     let with_point = || cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect::<Vec<_>>();
@@ -88,7 +104,8 @@ mod tests {
 
     #[test]
     fn whole_numbers_are_read_as_spreadsheets_write_them() {
-        for text in ["4096", "4096.0", "4096,00", "4,096", "4 096", "+4096", "00000000000000000000004096"] {
+        for text in ["4096", "4096.0", "4096,00", "4,096", "4 096", "+4096", "4.096E+03", "00000000000000000000004096"]
+        {
             assert_eq!(integer(text.as_bytes(), "size"), Ok(4096), "{text}");
         }
         assert_eq!(integer(b"1.048.576", "size"), Ok(1_048_576));
@@ -107,6 +124,13 @@ mod tests {
             ("18446744073709551616", "too large"),
         ] {
             assert!(integer(text.as_bytes(), "size").unwrap_err().contains(cause), "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn plain_digits_agree_with_the_standard_library(text in "[0-9/:a ]{0,3}[0-9]{0,16}") {
+            proptest::prop_assert_eq!(plain_digits(text.as_bytes()), text.parse().ok());
         }
     }
 

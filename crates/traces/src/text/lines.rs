@@ -27,7 +27,7 @@ impl Lines {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         if !file.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a regular file, and a trace is read more than once"));
+            return Err(io::Error::other("it is not a regular file"));
         }
         let mut file = BufReader::new(file);
         let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(GZIP_MAGIC) {

@@ -8,9 +8,22 @@ pub(crate) use cells::{integer, quote, seconds};
 pub(crate) use lines::Lines;
 pub(crate) use table::{Row, Splitter, column_name};
 
-/// Whether a line holds nothing but a comment, blanks, or the separators of an empty spreadsheet row.
+/// What a spreadsheet shows in place of a value that it has lost.
+const SPREADSHEET_ERRORS: [&str; 6] = ["#VALUE!", "#REF!", "#N/A", "#NUM!", "#NAME?", "#DIV/0!"];
+
+/// Whether a line holds nothing but blanks, or the separators of an empty spreadsheet row.
 #[inline]
-pub(crate) fn is_blank_or_comment(line: &[u8]) -> bool {
-    let is_filler = |byte: &&u8| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"' | b'\x1a');
-    line.iter().find(|byte| !is_filler(byte)).is_none_or(|&byte| byte == b'#')
+pub(crate) fn is_blank(line: &[u8]) -> bool {
+    line.iter().all(|byte| matches!(byte, b' ' | b'\t' | b',' | b';' | b'|' | b'"' | b'\x1a'))
+}
+
+/// Whether a line begins with a `#` that is not a damaged number.
+#[inline]
+pub(crate) fn is_comment(line: &[u8]) -> bool {
+    let text = &line[line.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'"')).count()..];
+    let is_too_narrow_cell =
+        || text.starts_with(b"###") && text.iter().find(|&&byte| byte != b'#').is_some_and(|next| b",;".contains(next));
+    text.first() == Some(&b'#')
+        && !is_too_narrow_cell()
+        && !SPREADSHEET_ERRORS.iter().any(|error| text.starts_with(error.as_bytes()))
 }

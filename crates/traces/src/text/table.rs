@@ -20,7 +20,10 @@ impl<'a> Row<'a> {
     /// A cell; one beyond the row's end is empty.
     #[inline]
     pub fn cell(self, index: usize) -> &'a [u8] {
-        self.cells.get(index).map_or(&[], |cell| self.text[cell.clone()].trim_ascii())
+        match self.cells.get(index).and_then(|cell| self.text.get(cell.clone())) {
+            Some(cell @ [first, .., last]) if *first > b' ' && *last > b' ' => cell,
+            cell => cell.unwrap_or_default().trim_ascii(),
+        }
     }
 
     pub fn cells(self) -> impl Iterator<Item = &'a [u8]> {
@@ -32,7 +35,8 @@ pub(crate) struct Splitter {
     delimiter: u8,
     cells: Vec<Range<usize>>,
     unquoted: Vec<u8>,
-    reader: csv_core::Reader,
+    /// Built at the first quote, since that takes a while.
+    reader: Option<Box<csv_core::Reader>>,
 }
 
 impl Splitter {
@@ -42,7 +46,7 @@ impl Splitter {
             delimiter,
             cells: Vec::new(),
             unquoted: Vec::new(),
-            reader: csv_core::ReaderBuilder::new().delimiter(delimiter).build(),
+            reader: None,
         })
     }
 
@@ -50,12 +54,23 @@ impl Splitter {
     pub fn split<'a>(&'a mut self, line: &'a [u8]) -> Result<Row<'a>, String> {
         self.cells.clear();
         let mut start = 0;
-        for at in memchr::memchr2_iter(self.delimiter, b'"', line) {
-            if line[at] == b'"' {
+        // Eight bytes at a time: a call to memchr for each short cell costs more than the cell.
+        let (words, tail) = line.as_chunks::<8>();
+        let last_word = match line.last_chunk() {
+            Some(&word) => (u128::from(u64::from_le_bytes(word)) >> (64 - 8 * tail.len())) as u64,
+            None => tail.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        for index in 0..words.len() + 1 {
+            let word = words.get(index).map_or(last_word, |&word| u64::from_le_bytes(word));
+            if bytes_equal_to(b'"', word) != 0 {
                 return self.split_quoted(line);
             }
-            self.cells.push(start..at);
-            start = at + 1;
+            let mut delimiters = bytes_equal_to(self.delimiter, word);
+            while delimiters != 0 {
+                let at = 8 * index + delimiters.trailing_zeros() as usize / 8;
+                self.cells.push(start..at);
+                (start, delimiters) = (at + 1, delimiters & (delimiters - 1));
+            }
         }
         self.cells.push(start..line.len());
         Ok(Row { text: line, cells: &self.cells })
@@ -65,7 +80,9 @@ impl Splitter {
     fn split_quoted(&mut self, mut rest: &[u8]) -> Result<Row<'_>, String> {
         self.cells.clear();
         self.unquoted.resize(rest.len() + 1, 0);
-        self.reader.reset();
+        let reader =
+            self.reader.get_or_insert_with(|| csv_core::ReaderBuilder::new().delimiter(self.delimiter).build().into());
+        reader.reset();
         let mut start = 0;
         loop {
             // A quote opens a cell only as its first byte, so padding before it must go.
@@ -73,7 +90,7 @@ impl Splitter {
             let (result, read, written) = if rest.is_empty() {
                 (ReadFieldResult::InputEmpty, 0, 0)
             } else {
-                self.reader.read_field(rest, &mut self.unquoted[start..])
+                reader.read_field(rest, &mut self.unquoted[start..])
             };
             self.cells.push(start..start + written);
             (start, rest) = (start + written, &rest[read..]);
@@ -81,11 +98,19 @@ impl Splitter {
                 break;
             }
         }
-        match self.reader.read_field(b"\n", &mut self.unquoted[start..]) {
+        match reader.read_field(b"\n", &mut self.unquoted[start..]) {
             (ReadFieldResult::Field { .. }, ..) => Ok(Row { text: &self.unquoted, cells: &self.cells }),
             _ => Err("a quote is not closed on its line".into()),
         }
     }
+}
+
+/// Sets the top bit of each byte of `word` that is `byte`.
+#[inline]
+fn bytes_equal_to(byte: u8, word: u64) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    let difference = word ^ u64::from_le_bytes([byte; 8]);
+    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
 }
 
 /// A header cell in lower case, without blanks and marks, so that `Disk Number` and `disk_number` are one name.

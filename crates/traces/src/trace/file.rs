@@ -1,24 +1,21 @@
 //! Reads one trace file: finds its format, parses its lines, and puts slightly unsorted times in order.
 
-use std::{
-    collections::VecDeque,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use stacksim_core::{Interface, Time};
+use stacksim_core::Interface;
 
 use super::{Names, Record, TraceError};
 use crate::{
     formats::{Events, FORMATS, Format, Head, Parser, Recognised},
     source::Timing,
-    text::{Lines, is_blank_or_comment, quote},
+    text::{Lines, is_blank, is_comment, quote},
 };
 
 /// The lines that the format is found from.
 const HEAD_LINES: usize = 200;
 
 /// A request may stand this many requests later in its file than its time says.
-const ORDER_WINDOW: usize = 8192;
+const ORDER_WINDOW: usize = 4096;
 
 pub(super) struct TraceFile {
     pub path: PathBuf,
@@ -30,15 +27,16 @@ pub(super) struct TraceFile {
     index: u32,
     lines: Lines,
     parser: Box<dyn Parser>,
-    parsed: Vec<Record>,
-    /// In order of time.
-    window: VecDeque<Record>,
-    last_given: Time,
+    /// In order of time. Those before `next` have been given.
+    records: Vec<Record>,
+    next: usize,
+    /// Those before this are far enough from the end that no later line may go before them.
+    settled: usize,
 }
 
 impl TraceFile {
     pub fn open(path: &Path, index: u32, format: Option<&'static Format>, events: Events) -> Result<Self, TraceError> {
-        let refuse = |line: Option<u64>, cause: String| TraceError { path: path.into(), line, cause };
+        let refuse = |line: Option<u64>, cause: String| TraceError::new(path, line, cause);
         let open = || Lines::open(path).map_err(|error| refuse(None, format!("cannot be read: {error}")));
         let (mut lines, mut head) = (open()?, Vec::new());
         while head.len() < HEAD_LINES {
@@ -51,18 +49,19 @@ impl TraceFile {
         }
         let (format, recognised) =
             recognise(&Head { path, lines: &head, events }, format).map_err(|(line, cause)| refuse(line, cause))?;
-        let Recognised { parser, interface, timing, first_line, mut warnings } = recognised;
+        let Recognised { mut parser, interface, timing, first_line, mut warnings } = recognised;
 
         let mut lines = open()?;
         for (number, title) in (1..).zip(&head[..first_line]) {
             _ = lines.next_line();
-            if is_blank_or_comment(title) {
+            if is_blank(title) || is_comment(title) {
                 continue;
             }
             if looks_like_data(title) {
+                let cause = parser.parse(title, &mut Names::default(), &mut Vec::new()).err();
                 return Err(refuse(
                     Some(number),
-                    format!("it does not fit the {format} format. The line is {}", quote(title)),
+                    with_line(cause.as_deref().unwrap_or("it stands before the header"), title),
                 ));
             }
             warnings.push(format!("Line {number} of {} was taken for a title: {}.", file_name(path), quote(title)));
@@ -77,72 +76,93 @@ impl TraceFile {
             index,
             lines,
             parser,
-            parsed: Vec::new(),
-            window: VecDeque::new(),
-            last_given: Time::ZERO,
+            records: Vec::new(),
+            next: 0,
+            settled: 0,
         })
     }
 
-    /// The next request's time, without taking it.
+    /// Makes [`TraceFile::front`] the next request, if there is one.
     #[inline]
-    pub fn peek(&mut self, names: &mut Names) -> Result<Option<Time>, TraceError> {
-        let wanted = if self.timing == Timing::Arrivals { ORDER_WINDOW } else { 0 };
-        while self.window.len() <= wanted && self.read_line(names)? {}
-        Ok(self.window.front().map(|record| record.time))
+    pub fn fill(&mut self, names: &mut Names) -> Result<(), TraceError> {
+        if self.next < self.settled { Ok(()) } else { self.read_batch(names) }
     }
 
-    /// Takes the request that [`TraceFile::peek`] saw.
     #[inline]
-    pub fn take(&mut self) -> Option<Record> {
-        self.window.pop_front().inspect(|record| self.last_given = record.time)
+    pub fn front(&mut self) -> Option<&mut Record> {
+        self.records.get_mut(self.next)
+    }
+
+    #[inline]
+    pub fn advance(&mut self) {
+        self.next = self.records.len().min(self.next + 1);
+    }
+
+    fn read_batch(&mut self, names: &mut Names) -> Result<(), TraceError> {
+        self.records.drain(..std::mem::take(&mut self.next));
+        while self.records.len() < 3 * ORDER_WINDOW {
+            if !self.read_line(names)? {
+                self.settled = self.records.len();
+                return Ok(());
+            }
+        }
+        self.settled = self.records.len() - ORDER_WINDOW - 1;
+        Ok(())
     }
 
     #[inline]
     fn read_line(&mut self, names: &mut Names) -> Result<bool, TraceError> {
-        let number = self.lines.number + 1;
-        let refuse = |cause: String| TraceError { path: self.path.clone(), line: Some(number), cause };
+        let (number, first_new) = (self.lines.number + 1, self.records.len());
+        let refuse = |cause: String| TraceError::new(&self.path, Some(number), cause);
         let Some(line) = self.lines.next_line().map_err(|error| refuse(format!("cannot be read: {error}")))? else {
             return Ok(false);
         };
-        let refuse_line = |cause: String| refuse(format!("{cause}. The line is {}", quote(line)));
-        if !is_blank_or_comment(line) {
-            self.parser.parse(line, names, &mut self.parsed).map_err(refuse_line)?;
+        let refuse_line = |cause: String| refuse(with_line(&cause, line));
+        if !is_blank(line) && (!is_comment(line) || self.parser.is_request(line)) {
+            self.parser.parse(line, names, &mut self.records).map_err(refuse_line)?;
         }
-        self.non_io_lines += u64::from(self.parsed.is_empty());
-        for mut record in self.parsed.drain(..) {
+        self.non_io_lines += u64::from(self.records.len() == first_new);
+        for index in first_new..self.records.len() {
+            let record = &mut self.records[index];
             record.check(self.interface).map_err(refuse_line)?;
             (record.file, record.line) = (self.index, number);
-            if self.timing != Timing::Arrivals || self.window.back().is_none_or(|last| last.time <= record.time) {
-                self.window.push_back(record);
-            } else if record.time >= self.last_given {
-                self.window.insert(self.window.partition_point(|other| other.time <= record.time), record);
-            } else {
-                return Err(refuse(format!(
-                    "its time belongs more than {ORDER_WINDOW} requests earlier. Sort the file by time; \
-                     or, if it is several recordings joined, give them as separate files"
-                )));
+            let time = record.time;
+            if self.timing == Timing::Arrivals && index > 0 && self.records[index - 1].time > time {
+                let place = self.records[..index].partition_point(|earlier| earlier.time <= time);
+                if index - place > ORDER_WINDOW {
+                    return Err(refuse(format!(
+                        "its time belongs more than {ORDER_WINDOW} requests earlier. Sort the file by time; \
+                         or, if it is several recordings joined, give them as separate files"
+                    )));
+                }
+                self.records[place..=index].rotate_right(1);
             }
         }
         Ok(true)
     }
 }
 
+fn with_line(cause: &str, line: &[u8]) -> String {
+    format!("{cause}\n  in {}", quote(line))
+}
+
 pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()
 }
 
-/// A damaged first record must not pass for a title. It has several cells, and most of them are numbers.
+/// A damaged first record must not pass for a title. It has many numbers, or little else.
 fn looks_like_data(line: &[u8]) -> bool {
     let cells: Vec<_> = line.split(|byte| b",;|\t \"".contains(byte)).filter(|cell| !cell.is_empty()).collect();
     let numbers = cells.iter().filter(|cell| cell.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')).count();
-    numbers >= 2 && 2 * numbers >= cells.len()
+    numbers >= 5 || numbers >= 2 && 2 * numbers >= cells.len()
 }
 
 fn recognise(
     head: &Head<'_>,
     named: Option<&'static Format>,
 ) -> Result<(&'static str, Recognised), (Option<u64>, String)> {
-    let Some((first_line, first_text)) = (1..).zip(head.lines).find(|(_, line)| !is_blank_or_comment(line)) else {
+    let Some((first_line, first_text)) = (1..).zip(head.lines).find(|(_, line)| !is_blank(line) && !is_comment(line))
+    else {
         return Err((None, "it holds no requests".into()));
     };
     let formats = named.map_or(FORMATS, std::slice::from_ref);
@@ -163,7 +183,7 @@ fn recognise(
                 formats.iter().map(|format| format!("\n  {}: {}", format.name, format.layout)).collect();
             Err((
                 Some(first_line),
-                format!("this is not a trace in a known format. The line is {}\nExpected:{layouts}", quote(first_text)),
+                format!("this is not a trace in a known format\n  in {}\nThe formats are:{layouts}", quote(first_text)),
             ))
         }
     }

@@ -21,42 +21,51 @@ pub(super) struct FileSet {
 pub(super) struct Merged {
     pub files: Vec<TraceFile>,
     pub names: Names,
-    /// The rank of each file's next request, and the file.
-    heads: BinaryHeap<Reverse<(Time, usize)>>,
+    /// The file whose request was given last, or will be first.
+    current: usize,
+    has_given: bool,
+    /// The other files that have requests left, by the rank of their next.
+    waiting: BinaryHeap<Reverse<(Time, usize)>>,
 }
 
 impl Merged {
     pub fn open(set: &FileSet) -> Result<Self, TraceError> {
         let files = (0..).zip(&set.paths).map(|(index, path)| TraceFile::open(path, index, set.format, set.events));
-        let mut merged =
-            Self { files: files.collect::<Result<_, _>>()?, names: Names::default(), heads: BinaryHeap::new() };
-        let (first, kind) = (&set.paths[0], (merged.files[0].interface, merged.files[0].timing));
-        for (index, file) in merged.files.iter_mut().enumerate() {
+        let (mut files, mut names, mut waiting) =
+            (files.collect::<Result<Vec<_>, _>>()?, Names::default(), BinaryHeap::new());
+        let (first, kind) = (&set.paths[0], (files[0].interface, files[0].timing));
+        for (index, file) in files.iter_mut().enumerate() {
             let path = file.path.clone();
-            let refuse = |cause: String| TraceError { path, line: None, cause };
+            let refuse = |cause: String| TraceError::new(&path, None, cause);
             if (file.interface, file.timing) != kind {
                 return Err(refuse(format!("its kind of requests or times differs from that of {}", first.display())));
             }
-            let rank = rank(file, &mut merged.names)?.ok_or_else(|| refuse("it holds no requests".into()))?;
-            merged.heads.push(Reverse((rank, index)));
+            waiting
+                .push(Reverse((rank(file, &mut names)?.ok_or_else(|| refuse("it holds no requests".into()))?, index)));
         }
-        Ok(merged)
+        let current = waiting.pop().map_or(0, |Reverse((_, index))| index);
+        Ok(Self { files, names, current, has_given: false, waiting })
     }
 
+    /// The next request, and the names that its numbers stand for.
     #[inline]
-    pub fn next_record(&mut self) -> Result<Option<Record>, TraceError> {
-        let Some(mut head) = self.heads.peek_mut() else { return Ok(None) };
-        let file = &mut self.files[head.0.1];
-        let record = file.take();
-        match rank(file, &mut self.names)? {
-            Some(rank) => head.0.0 = rank,
-            None => _ = std::collections::binary_heap::PeekMut::pop(head),
+    pub fn next_record(&mut self) -> Result<Option<(&mut Record, &Names)>, TraceError> {
+        if std::mem::replace(&mut self.has_given, true) {
+            self.files[self.current].advance();
         }
-        Ok(record)
+        let head = rank(&mut self.files[self.current], &mut self.names)?.map(|rank| (rank, self.current));
+        if let Some(&Reverse(rival)) = self.waiting.peek().filter(|rival| head.is_none_or(|head| rival.0 < head)) {
+            self.waiting.pop();
+            self.waiting.extend(head.map(Reverse));
+            self.current = rival.1;
+        }
+        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
     }
 }
 
 #[inline]
 fn rank(file: &mut TraceFile, names: &mut Names) -> Result<Option<Time>, TraceError> {
-    Ok(file.peek(names)?.map(|time| if file.timing == Timing::Arrivals { time } else { Time::ZERO }))
+    file.fill(names)?;
+    let has_arrivals = file.timing == Timing::Arrivals;
+    Ok(file.front().map(|record| if has_arrivals { record.time } else { Time::ZERO }))
 }

@@ -7,35 +7,33 @@ mod record;
 mod replay;
 mod selection;
 mod source;
+mod spool;
 mod survey;
 
-use std::{fmt, path::PathBuf};
+use std::path::Path;
 
 pub(crate) use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Names, Paths, Record};
 pub(crate) use source::{TraceKeys, TraceSource};
+use survey::Survey;
 pub use survey::TraceInfo;
 
 use crate::WorkloadError;
 
 /// Something wrong with a trace file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub struct TraceError {
-    path: PathBuf,
-    line: Option<u64>,
-    cause: String,
-}
+#[error("{0}")]
+pub struct TraceError(String);
 
-impl fmt::Display for TraceError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}: {}", self.path.display(), self.cause),
-            None => write!(f, "{}: {}", self.path.display(), self.cause),
-        }
+impl TraceError {
+    #[cold]
+    fn new(path: &Path, line: Option<u64>, cause: String) -> Self {
+        Self(format!("{}{}: {cause}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default()))
     }
 }
 
 /// Reads whole files or globs, merged by time, and says what they hold. `format` overrides detection.
 pub fn trace_info(files: &[String], format: Option<&str>) -> Result<(TraceInfo, Vec<String>), WorkloadError> {
-    let source = TraceSource::new(TraceKeys::whole(files, format), "".as_ref())?;
-    Ok((source.survey.info, source.survey.warnings))
+    let keys = TraceKeys::whole(files, format);
+    let survey = Survey::of(&keys.files("".as_ref())?, &keys, false)?;
+    Ok((survey.info, survey.warnings))
 }

@@ -9,6 +9,7 @@ pub(crate) const MAX_ADDRESS: Bytes = Bytes(1 << 60);
 pub(crate) const MAX_BLOCK_REQUEST: Bytes = Bytes::gib(4);
 const MAX_FILE_REQUEST: Bytes = Bytes::gib(16 << 10);
 
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Record {
     /// Its arrival on the trace's own clock, or the pause after it.
     pub time: Time,
@@ -28,10 +29,17 @@ pub(crate) struct Record {
     pub line: u64,
 }
 
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Paths {
     pub path: Box<[u8]>,
     /// Empty but for a rename or clone.
     pub to: Box<[u8]>,
+}
+
+impl Default for Record {
+    fn default() -> Self {
+        Self::new(Op::Read, 0, 0, Time::ZERO)
+    }
 }
 
 impl Record {

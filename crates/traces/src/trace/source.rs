@@ -10,9 +10,7 @@ use stacksim_core::{
     config::{ConfigError, Keys, OneOrMany, require, require_within, to_keys, unknown_name},
 };
 
-use super::{
-    MAX_ADDRESS, TraceInfo, file::file_name, merge::FileSet, replay::Replay, selection::Selection, survey::Survey,
-};
+use super::{MAX_ADDRESS, TraceInfo, file::file_name, merge::FileSet, replay::Replay, survey::Survey};
 use crate::{
     WorkloadError,
     formats::{Events, FORMATS, format_names},
@@ -86,7 +84,7 @@ impl TraceKeys {
         Self { trace: OneOrMany(files.to_vec()), format: format.map(str::to_owned), ..Self::default() }
     }
 
-    fn files(&self, folder: &Path) -> Result<FileSet, ConfigError> {
+    pub(super) fn files(&self, folder: &Path) -> Result<FileSet, ConfigError> {
         require(!self.trace.0.is_empty(), "trace", "is missing: a workload needs a `trace` or a `generator`")?;
         let mut paths = Vec::new();
         for pattern in &self.trace.0 {
@@ -118,7 +116,7 @@ fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
 
 pub(crate) struct TraceSource {
     pub(super) keys: TraceKeys,
-    pub(super) files: FileSet,
+    files: FileSet,
     pub(super) survey: Survey,
     /// The size that addresses wrap at, if any reaches beyond it.
     pub(super) wrap_bytes: Option<u64>,
@@ -131,7 +129,7 @@ impl TraceSource {
         require(keys.limit != Some(0), "limit", "must be above zero")?;
         require(keys.end.is_none_or(|end| end > keys.start), "end", "must come after `start`")?;
         let files = keys.files(folder)?;
-        let survey = Survey::of(Selection::open(&files, &keys)?)?;
+        let survey = Survey::of(&files, &keys, true)?;
         let (has_window, has_times) =
             (keys.start > Time::ZERO || keys.end.is_some(), survey.timing == Timing::Arrivals);
         require(
@@ -195,8 +193,8 @@ impl Source for TraceSource {
         Ok(())
     }
 
-    fn start(&self, _: u64) -> Result<Box<dyn Workload + '_>, WorkloadError> {
-        Ok(Box::new(Replay::new(self)?))
+    fn start(&self, _: u64) -> Box<dyn Workload + '_> {
+        Box::new(Replay::new(self))
     }
 
     fn keys(&self) -> Keys {

@@ -1,12 +1,14 @@
-//! Reads a trace through before the run, to refuse bad lines early and to learn what one pass cannot know.
+//! Decodes a trace before the run, to refuse bad lines early and to learn what a replay cannot know as it goes.
 
 use serde::Serialize;
 use stacksim_core::{Chain, Interface, Objects, Op, Request, Time};
 
 use super::{
-    Record, TraceError,
+    Record, TraceError, TraceKeys,
+    merge::{FileSet, Merged},
     namespace::{Namespace, PriorFiles},
-    selection::Selection,
+    selection::for_each_chosen,
+    spool::Spool,
 };
 use crate::source::Timing;
 
@@ -60,6 +62,8 @@ pub(super) struct Survey {
     pub timing: Timing,
     /// The first and last arrival.
     pub span: (Time, Time),
+    pub spool: Spool,
+    pub activity_names: Vec<String>,
     pub volume_names: Vec<String>,
     /// By volume, where it begins when the volumes lie end to end.
     pub volume_starts: Vec<u64>,
@@ -72,17 +76,21 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn of(mut selection: Selection<'_>) -> Result<Self, TraceError> {
-        let (interface, timing) = (selection.merged.files[0].interface, selection.merged.files[0].timing);
+    /// Without `is_for_replay`, the spool stays empty.
+    pub fn of(files: &FileSet, keys: &TraceKeys, is_for_replay: bool) -> Result<Self, TraceError> {
+        let (mut merged, mut spool) = (Merged::open(files)?, Spool::default());
+        let (interface, timing) = (merged.files[0].interface, merged.files[0].timing);
         let mut info = TraceInfo::new(interface);
         let (mut extents, mut span, mut largest_request_bytes) = (Vec::<Option<Extent>>::new(), None, 0);
         let (mut namespace, mut objects) = (Namespace::new(PriorFiles::default()), Objects::default());
-        while let Some(record) = selection.next_record()? {
-            info.count(&record);
+        for_each_chosen(&mut merged, keys, |record, names| {
+            info.count(record);
             span.get_or_insert((record.time, record.time)).1 = record.time;
             largest_request_bytes = largest_request_bytes.max(record.length);
             if !matches!(record.op, Op::Control(_) | Op::Flush) {
-                extents.resize(extents.len().max(record.volume as usize + 1), None);
+                if extents.len() <= record.volume as usize {
+                    extents.resize(record.volume as usize + 1, None);
+                }
                 let extent = extents[record.volume as usize].get_or_insert_default();
                 if record.offset + record.length > extent.bytes {
                     *extent = Extent { bytes: record.offset + record.length, file: record.file, line: record.line };
@@ -90,17 +98,20 @@ impl Survey {
             }
             if let Some(paths) = &record.paths {
                 let mut request = Request::new(record.op, record.offset, record.length, Chain::USER);
-                namespace.resolve(
-                    &mut objects,
-                    &selection.merged.names.volumes.names()[record.volume as usize],
-                    paths,
-                    &mut request,
-                );
+                namespace.resolve(&mut objects, &names.volumes.names()[record.volume as usize], paths, &mut request);
                 request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
             }
-        }
+            let no_room = |error| {
+                TraceError::new(
+                    &std::env::temp_dir(),
+                    None,
+                    format!("cannot hold the decoded trace: {error}. Set TMPDIR to another folder"),
+                )
+            };
+            if is_for_replay { spool.push(record).map_err(no_room) } else { Ok(()) }
+        })?;
 
-        let (files, names, span) = (&selection.merged.files, &selection.merged.names, span.unwrap_or_default());
+        let (files, names, span) = (&merged.files, &merged.names, span.unwrap_or_default());
         info.format = distinct(files.iter().map(|file| file.format)).join("+");
         info.non_io_lines = files.iter().map(|file| file.non_io_lines).sum();
         info.volumes = extents.iter().flatten().count().max(1) as u64;
@@ -112,6 +123,8 @@ impl Survey {
             warnings: distinct(files.iter().flat_map(|file| file.warnings.iter().cloned())),
             timing,
             span,
+            spool,
+            activity_names: names.activities.names().to_vec(),
             volume_names: names.volumes.names().to_vec(),
             volume_starts,
             reach,

@@ -1,5 +1,7 @@
 //! Least recently used, exact to the page, in a list of runs.
 
+use std::hint::black_box;
+
 use stacksim_core::config::{ConfigError, Policy};
 
 use super::{Directory, Eviction, Pages};
@@ -101,5 +103,17 @@ impl Eviction for Lru {
     fn remove(&mut self, pages: Pages, directory: &mut Directory) {
         self.detach(pages, directory);
         self.held_pages -= pages.count();
+    }
+
+    fn prefetch(&self, words: &[u32], directory: &Directory) {
+        let run = |number: u32| &self.runs[number as usize];
+        // The next victims can only be followed one by one, so that goes on beside the other reads.
+        let mut victim = run(run(ENDS).newer);
+        for words in words.chunks(4) {
+            directory.prefetch_chunk(victim.pages.chunk);
+            victim = run(victim.newer);
+            words.iter().for_each(|&word| _ = black_box(run(word).older));
+        }
+        words.iter().for_each(|&word| _ = black_box(run(run(word).older).newer ^ run(run(word).newer).older));
     }
 }

@@ -16,6 +16,9 @@ pub trait Eviction {
 
     /// Pages leave for another reason than eviction.
     fn remove(&mut self, pages: Pages, directory: &mut Directory);
+
+    /// Reads, only to warm the processor's caches, what using pages with these words will need. A word may be stale.
+    fn prefetch(&self, _words: &[u32], _directory: &Directory) {}
 }
 
 impl PolicyFamily for dyn Eviction {

@@ -16,7 +16,7 @@ use super::{
     geometry::Geometry,
     wear::Endurance,
 };
-use crate::shared::{Link, length, overlap, units_covered, units_touched};
+use crate::shared::{Link, Unit, length, overlap};
 
 /// The tag of the timer for held pages. The dies' timers have their indexes.
 const HOLD_TIMER: u64 = u64::MAX;
@@ -166,7 +166,7 @@ impl Controller {
                     self.buffer.flushes.wait(id);
                 }
                 Op::Discard => {
-                    let pages = units_covered(request.offset, request.length, self.page_bytes);
+                    let pages = Unit::new(self.page_bytes).covered(request.offset, request.length);
                     self.buffer.discard(&pages);
                     self.dies.ftl.discard(pages);
                     ctx.complete_at(id, ctx.now() + self.overhead);
@@ -182,7 +182,7 @@ impl Controller {
         let waiter = must_reach_flash.then_some(write.id);
         while !write.pages.is_empty() {
             let part = self.part_of(write.pages.start, &write.request);
-            let bits = units_touched(part.start, length(&part), self.page_bytes / 64);
+            let bits = Unit::new(self.page_bytes / 64).touched(part.start, length(&part));
             let written = u64::MAX >> (64 - length(&bits)) << bits.start;
             if !self.buffer.add(write.pages.start, written, write.request.chain, waiter, ctx.now()) {
                 return false;
@@ -220,7 +220,8 @@ impl Controller {
 
 impl Layer for Controller {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        let incoming = Incoming { id, request, pages: units_touched(request.offset, request.length, self.page_bytes) };
+        let incoming =
+            Incoming { id, request, pages: Unit::new(self.page_bytes).touched(request.offset, request.length) };
         if request.op == Op::Read && request.length > 0 {
             let read = self.reads.insert(HostRead { id, pages_left: length(&incoming.pages), delivered_at: ctx.now() });
             self.incoming_reads.push_back((incoming, read));

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stacksim_core::{Cause, Chain, Context, Op, Time, config::Site};
 
-use super::{Ssd, buffer::WriteBuffer, ftl::Ftl, geometry::Geometry};
+use super::{Ssd, buffer::WriteBuffer, ftl::Ftl, geometry::Geometry, plane::Content};
 use crate::shared::Link;
 
 /// Reads go before programs and erases, but only this many in a row. An estimate.
@@ -26,8 +26,8 @@ pub(super) enum Task {
 #[derive(Default)]
 struct PlaneQueue {
     reads: VecDeque<Task>,
-    /// Whether the next page of its victim has been read and waits to be programmed.
-    has_page_to_move: bool,
+    /// The next page of its victim, once that has been read and waits to be programmed.
+    to_move: Option<Content>,
 }
 
 #[derive(Default)]
@@ -177,10 +177,10 @@ impl Dies {
     fn start_erases(&mut self, index: usize, start: Time) -> Option<Time> {
         let mut end = None;
         for plane in self.planes_of(index) {
-            self.ftl.planes[plane].begin_collection();
+            self.ftl.begin_collection(plane);
             if self.ftl.planes[plane].has_empty_victim() {
                 self.ftl.planes[plane].erase_victim();
-                self.planes[plane].has_page_to_move = false;
+                self.planes[plane].to_move = None;
                 self.erases += u64::from(!self.is_warm_up);
                 end = Some(start + self.erase_time);
             }
@@ -191,12 +191,12 @@ impl Dies {
     #[inline]
     fn start_move_reads(&mut self, ctx: &mut Context<'_>, index: usize, start: Time) -> Option<Time> {
         for plane in self.planes_of(index) {
-            if !self.planes[plane].has_page_to_move
+            if self.planes[plane].to_move.is_none()
                 && self.ftl.planes[plane].needs_collection()
                 && let Some(content) = self.ftl.next_to_move(plane)
             {
                 self.record_move(ctx, Op::Read, plane, content.chain());
-                self.planes[plane].has_page_to_move = true;
+                self.planes[plane].to_move = Some(content);
                 self.dies[index].tasks.push(Task::MoveRead);
             }
         }
@@ -213,8 +213,8 @@ impl Dies {
         let (planes, first, mut pages) = (self.planes_of(index), self.dies[index].next_plane, 0);
         for place in (first..planes.len()).chain(0..first) {
             let plane = planes.start + place;
-            if std::mem::take(&mut self.planes[plane].has_page_to_move) {
-                if let Some(content) = self.ftl.move_page(plane) {
+            if let Some(content) = self.planes[plane].to_move.take() {
+                if self.ftl.move_page(plane, content) {
                     self.record_move(ctx, Op::Write, plane, content.chain());
                 }
                 pages += 1;

@@ -14,7 +14,7 @@ use super::{
     geometry::{Geometry, Location},
     layout::InitialLayout,
     page_map::PageMap,
-    plane::{Content, Plane, Stream},
+    plane::{Content, Plane, Stream, Victim},
 };
 
 pub(super) struct Ftl {
@@ -69,36 +69,50 @@ impl Ftl {
         self.map.set(content.page(), Some(self.geometry.number(location)));
     }
 
+    /// Picks a plane's victim if it needs one.
+    #[inline]
+    pub fn begin_collection(&mut self, plane: usize) {
+        let Some(block) = self.planes[plane].begin_collection() else { return };
+        // The victim's map entries lie all over memory. Read together, their waits overlap.
+        let pages =
+            (0..self.geometry.pages_per_block as u32).filter_map(|page| self.planes[plane].content(block, page));
+        self.map.prefetch(&pages.map(Content::page).collect::<Vec<_>>());
+    }
+
     /// The next valid page of a plane's victim.
     #[inline]
     pub fn next_to_move(&mut self, plane: usize) -> Option<Content> {
-        let mut victim = self.planes[plane].victim?;
-        let mut pages = victim.next_page..self.geometry.pages_per_block as u32;
+        let Victim { block, next_page, .. } = self.planes[plane].victim?;
+        let mut pages = next_page..self.geometry.pages_per_block as u32;
         let (page, content) =
-            pages.find_map(|page| Some((page, self.valid_content(Location { plane, block: victim.block, page })?)))?;
-        victim.next_page = page;
-        self.planes[plane].victim = Some(victim);
+            pages.find_map(|page| Some((page, self.valid_content(Location { plane, block, page })?)))?;
+        self.planes[plane].victim.as_mut()?.next_page = page;
         Some(content)
     }
 
-    /// Moves the next valid page of a plane's victim, and returns it.
+    /// Moves the page that [`Ftl::next_to_move`] gave, unless the host has overwritten it since.
     #[inline]
-    pub fn move_page(&mut self, plane: usize) -> Option<Content> {
-        let content = self.next_to_move(plane)?;
-        let victim = self.planes[plane].victim.as_mut()?;
-        victim.next_page += 1;
-        let block = victim.block;
-        self.planes[plane].add_valid_pages(block, -1);
-        self.program(plane, Stream::Moved, content);
-        Some(content)
+    pub fn move_page(&mut self, plane: usize, content: Content) -> bool {
+        let Some(Victim { block, next_page, .. }) = self.planes[plane].victim else { return false };
+        let is_valid = self.lies_at(content, Location { plane, block, page: next_page });
+        if is_valid {
+            self.planes[plane].pass_victim_page();
+            self.program(plane, Stream::Moved, content);
+        }
+        is_valid
     }
 
     #[inline]
     fn valid_content(&self, at: Location) -> Option<Content> {
-        self.planes[at.plane].content(at.block, at.page).filter(|content| match self.map.get(content.page()) {
-            Some(number) => number == self.geometry.number(at),
-            None => self.locate(content.page()) == Some(at),
-        })
+        self.planes[at.plane].content(at.block, at.page).filter(|&content| self.lies_at(content, at))
+    }
+
+    /// Whether a page that was written to `at` is still there. One without an entry has never left its first place.
+    #[inline]
+    fn lies_at(&self, content: Content, at: Location) -> bool {
+        self.map
+            .get(content.page())
+            .map_or_else(|| !self.discarded.contains(&content.page()), |number| number == self.geometry.number(at))
     }
 
     pub fn discard(&mut self, pages: Range<u64>) {

@@ -125,13 +125,15 @@ impl Plane {
     pub fn needs_collection(&self) -> bool {
         let block_pages = self.geometry.pages_per_block;
         let target_pages = self.geometry.kept_free_blocks * block_pages;
-        let emptied_pages = |victim: Victim| {
-            block_pages - (block_pages * u64::from(victim.valid_pages)).div_ceil(victim.valid_at_start.max(1).into())
+        let missing_pages = target_pages.saturating_sub(self.free_pages);
+        let is_made_up_by = |victim: Victim| {
+            let (all, gone) =
+                (u64::from(victim.valid_at_start.max(1)), u64::from(victim.valid_at_start.max(1) - victim.valid_pages));
+            block_pages * gone >= missing_pages * all
         };
         // The last free block is the collector's, or it could not finish.
         let has_no_host_block = self.open[Stream::Host as usize].is_none() && self.free_blocks() < 2;
-        has_no_host_block
-            || self.free_pages < target_pages && self.free_pages + self.victim.map_or(0, emptied_pages) < target_pages
+        has_no_host_block || missing_pages > 0 && !self.victim.is_some_and(is_made_up_by)
     }
 
     #[inline]
@@ -184,6 +186,15 @@ impl Plane {
         }
     }
 
+    /// Counts the victim's next page as moved.
+    #[inline]
+    pub fn pass_victim_page(&mut self) {
+        let Some(victim) = &mut self.victim else { return };
+        victim.next_page += 1;
+        let block = victim.block;
+        self.add_valid_pages(block, -1);
+    }
+
     #[inline]
     pub fn program(&mut self, stream: Stream, content: Content) -> Location {
         let number = self.open[stream as usize].unwrap_or_else(|| self.take_free_block(stream));
@@ -219,11 +230,11 @@ impl Plane {
         })
     }
 
-    /// Picks a victim if collection is needed and has none.
+    /// Picks a victim if collection is needed and has none, and returns it.
     #[inline]
-    pub fn begin_collection(&mut self) {
+    pub fn begin_collection(&mut self) -> Option<u32> {
         if self.victim.is_some() || !self.needs_collection() {
-            return;
+            return None;
         }
         if !std::mem::replace(&mut self.has_collected, true) {
             for number in 0..self.first_unused {
@@ -234,13 +245,14 @@ impl Plane {
         }
         let for_wear = if self.was_last_for_wear { None } else { self.lagging_block() };
         self.was_last_for_wear = for_wear.is_some();
-        let Some(number) = for_wear.or_else(|| self.policy.choose(self.blocks_filled)) else { return };
-        let Some(candidate) = self.block(number).candidate(number) else { return };
+        let number = for_wear.or_else(|| self.policy.choose(self.blocks_filled))?;
+        let candidate = self.block(number).candidate(number)?;
         self.block(number).filled_at = None;
         self.policy.remove(candidate);
         let (valid_pages, is_for_wear) = (candidate.valid_pages, for_wear.is_some());
         self.victim =
             Some(Victim { block: number, next_page: 0, is_for_wear, valid_at_start: valid_pages, valid_pages });
+        Some(number)
     }
 
     /// The full block with the fewest erases, if it is further behind than wear levelling allows.

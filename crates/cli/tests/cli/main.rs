@@ -1,0 +1,6 @@
+//! The program, driven as a user drives it.
+
+mod commands;
+mod docs;
+mod program;
+mod refusals;

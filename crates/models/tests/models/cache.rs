@@ -1,0 +1,145 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stacksim_core::*;
+
+use crate::{harness::*, random_stacks::seeded};
+
+const PAGE: u64 = 4 * KIB;
+
+fn over_slow_device(cache: Value) -> Run {
+    Run::timed(json!({ "cache": with(json!({ "size": 100 * PAGE }), cache), "ideal": { "latency": "10 ms" } }))
+}
+
+fn write_back() -> Run {
+    over_slow_device(json!({ "write": "back" }))
+}
+
+/// A list of pages, one by one.
+fn plain_lru_misses(capacity: usize, requests: &[(u8, u64, u64)]) -> u64 {
+    let (mut pages, mut misses) = (Vec::new(), 0);
+    for &(kind, first, count) in requests {
+        for page in first..first + count {
+            let was_held = pages.iter().position(|&held| held == page).map(|place| pages.remove(place)).is_some();
+            if kind > 0 {
+                misses += u64::from(!was_held);
+                pages.push(page);
+                pages.drain(..pages.len().saturating_sub(capacity));
+            }
+        }
+    }
+    misses
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+    #[test]
+    fn runs_of_pages_miss_exactly_as_single_pages_do(
+        capacity in 1..120usize,
+        requests in prop::collection::vec((0..12u8, 0..150u64, prop_oneof![1..3u64, 1..60u64]), 1..200),
+        write in prop::sample::select(["through", "back"].as_slice()),
+    ) {
+        let op = |kind| [Op::Discard, Op::Write, Op::Write].get(kind as usize).copied().unwrap_or(Op::Read);
+        let arrivals = requests.iter().map(|&(kind, first, count)| request(op(kind), first * PAGE, count * PAGE));
+        let outcome = over_slow_device(json!({ "size": capacity as u64 * PAGE, "write": write })).of(arrivals.collect());
+        prop_assert_eq!(stat(&outcome, "cache", "misses") as u64, plain_lru_misses(capacity, &requests));
+    }
+}
+
+#[test]
+fn concurrent_misses_share_one_fetch() {
+    let reads = vec![
+        request(Op::Read, PAGE, PAGE),
+        at_ms(4, request(Op::Read, PAGE, 512)),
+        at_ms(5, request(Op::Read, 0, 3 * PAGE)),
+    ];
+    let outcome = over_slow_device(json!({})).of(reads);
+    assert_eq!(outcome.layers["ideal"].incoming.traffic.read_bytes, 3 * PAGE);
+    assert_near(mean_ms(&outcome), (10.0 + 6.0 + 10.0) / 3.0, 1e-9);
+    assert_eq!(outcome.workload.time_by_layer.all["cache"], 0.0);
+}
+
+#[test]
+fn a_page_evicted_while_it_is_being_fetched_is_not_fetched_twice() {
+    let reads = [0, 1, 0].map(|page| request(Op::Read, page * PAGE, PAGE));
+    let outcome = over_slow_device(json!({ "size": PAGE })).of(reads.into());
+    assert_eq!((stat(&outcome, "cache", "misses"), outcome.layers["ideal"].incoming.traffic.reads), (3.0, 2));
+}
+
+#[test]
+fn writing_through_keeps_the_page_and_writing_around_drops_it() {
+    for (write, fetches) in [("through", 1), ("around", 2)] {
+        let steps = [Op::Read, Op::Write, Op::Read]
+            .into_iter()
+            .zip([0, 100, 200])
+            .map(|(op, ms)| at_ms(ms, request(op, 0, PAGE)));
+        let outcome = over_slow_device(json!({ "write": write })).of(steps.collect());
+        assert_eq!(
+            (outcome.layers["ideal"].incoming.traffic.reads, written(&outcome, "cache", "forwarded")),
+            (fetches, PAGE)
+        );
+    }
+}
+
+#[test]
+fn a_write_to_part_of_an_absent_page_reads_it_first() {
+    let outcome = write_back().of(vec![request(Op::Write, 512, 2 * PAGE)]);
+    assert_eq!(outcome.layers["cache"].outgoing.read_bytes_by_cause["fill"], 2 * PAGE);
+    assert_eq!((max_ms(&outcome), outcome.media_write_bytes), (10.0, 3 * PAGE));
+}
+
+#[test]
+fn a_page_dirtied_all_the_time_is_written_at_each_expiry() {
+    // Dirty from 0.5 s, it has expired by the check at 35 s, and so on at 70 and 105 s. Settling writes it once more.
+    let outcome = write_back().of((0..120).map(|s| at_ms(1000 * s + 500, request(Op::Write, 0, PAGE))).collect());
+    assert_eq!((written(&outcome, "cache", "write-back"), max_ms(&outcome)), (4 * PAGE, 0.0));
+}
+
+#[test]
+fn writers_stall_at_the_dirty_limit_and_then_go_at_the_devices_pace() {
+    let tables =
+        json!({ "cache": { "size": 100 * PAGE, "write": "back" }, "ideal": { "latency": "10 ms", "parallelism": 1 } });
+    let scattered = |count| (0..count).map(|index| request(Op::Write, 2 * index * PAGE, PAGE)).collect();
+    assert_eq!(Run::closed(1, tables.clone()).of(scattered(20)).elapsed_s, 0.0);
+    let outcome = Run::closed(1, tables).of(scattered(1020));
+    assert_eq!((outcome.elapsed_s, outcome.settle_s, stat(&outcome, "cache", "write_stalls")), (10.0, 0.2, 1000.0));
+}
+
+#[test]
+fn a_flush_waits_for_dirty_pages_and_then_for_the_device() {
+    let outcome = write_back().of([sequential(Op::Write, 3, PAGE, 0), vec![request(Op::Flush, 0, 0)]].concat());
+    assert_eq!((max_ms(&outcome), outcome.layers["ideal"].incoming.traffic.writes), (20.0, 1));
+}
+
+#[test]
+fn dirty_pages_that_are_evicted_are_written_and_those_discarded_are_not() {
+    let evicting = vec![request(Op::Write, 0, PAGE), request(Op::Read, PAGE, 100 * PAGE), request(Op::Write, 0, PAGE)];
+    assert_eq!(write_back().of(evicting).media_write_bytes, 2 * PAGE);
+    assert_eq!(
+        write_back().of(vec![request(Op::Write, 0, 2 * PAGE), request(Op::Discard, 0, PAGE)]).media_write_bytes,
+        PAGE
+    );
+}
+
+#[test]
+fn what_the_warm_up_left_dirty_is_not_charged_to_the_measured_writes() {
+    assert_eq!(write_back().after(4).of(sequential(Op::Write, 8, PAGE, 0)).write_amplification, Some(1.0));
+}
+
+#[test]
+fn dropping_caches_keeps_only_dirty_pages() {
+    let drop_caches = at_ms(50, request(Op::Control(Control::DropCaches), 0, 0));
+    let steps = vec![
+        request(Op::Read, 0, PAGE),
+        request(Op::Write, PAGE, PAGE),
+        drop_caches,
+        at_ms(60, request(Op::Read, 0, 2 * PAGE)),
+    ];
+    assert_eq!(stat(&write_back().of(steps), "cache", "hits"), 1.0);
+}
+
+#[test]
+fn only_a_cache_that_filled_during_the_warm_up_goes_without_a_warning() {
+    let reads = || (0..200).map(|page| at_ms(page, request(Op::Read, page * PAGE, PAGE))).collect();
+    assert!(over_slow_device(json!({})).after(50).of(reads()).warnings[0].contains("had not filled"));
+    assert!(over_slow_device(json!({})).after(100).of(reads()).warnings.is_empty());
+}

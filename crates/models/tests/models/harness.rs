@@ -1,0 +1,89 @@
+use rand::RngExt;
+use serde_json::Value;
+use stacksim_core::{random::stream, *};
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+
+pub fn request(op: Op, offset: u64, length: u64) -> Arrival {
+    Arrival { request: Request::new(op, offset, length, Chain::USER), time: Time::ZERO }
+}
+
+pub fn at_ms(ms: u64, arrival: Arrival) -> Arrival {
+    Arrival { time: Time::from_ms(ms), ..arrival }
+}
+
+pub fn uniform(op: Op, count: u64, length: u64, span: u64) -> Vec<Arrival> {
+    let mut random = stream(1, "test");
+    (0..count).map(|_| request(op, random.random_range(0..span / length) * length, length)).collect()
+}
+
+pub fn sequential(op: Op, count: u64, length: u64, start: u64) -> Vec<Arrival> {
+    (0..count).map(|index| request(op, start + index * length, length)).collect()
+}
+
+/// A run of the layers in `tables`, in their order there, but for those that a `flash` or `journal` key names.
+pub struct Run {
+    pub tables: Value,
+    pub interface: Interface,
+    pub pace: Pace,
+    pub warm_up: u64,
+}
+
+impl Run {
+    pub fn closed(depth: u32, tables: Value) -> Self {
+        Self { tables, interface: Interface::Block, pace: Pace::Closed { depth }, warm_up: 0 }
+    }
+
+    pub fn timed(tables: Value) -> Self {
+        Self { pace: Pace::Timed, ..Self::closed(1, tables) }
+    }
+
+    pub fn after(self, warm_up: u64) -> Self {
+        Self { warm_up, ..self }
+    }
+
+    pub fn of(&self, arrivals: Vec<Arrival>) -> Outcome {
+        self.try_of(&mut arrivals.into_iter()).unwrap()
+    }
+
+    pub fn try_of(&self, workload: &mut dyn Workload) -> Result<Outcome, String> {
+        let (registry, tables) = (stacksim_models::registry(), self.tables.as_object().unwrap());
+        let is_beside =
+            |name: &&String| tables.values().any(|table| table["flash"] == **name || table["journal"] == **name);
+        let stack: Vec<_> = tables.keys().filter(|name| !is_beside(name)).cloned().collect();
+        let plan = StackPlan::new(&registry, &stack, tables, &Demand::new(self.interface))
+            .map_err(|error| error.to_string())?;
+        let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();
+        simulation
+            .run(workload, self.pace, WarmUp::Requests(self.warm_up), &mut |_| {})
+            .map_err(|error| error.to_string())
+    }
+}
+
+pub fn stat(outcome: &Outcome, layer: &str, name: &str) -> f64 {
+    outcome.layers[layer].stats[name].value().unwrap()
+}
+
+pub fn written(outcome: &Outcome, layer: &str, cause: &str) -> u64 {
+    outcome.layers[layer].outgoing.write_bytes_by_cause.get(cause).copied().unwrap_or(0)
+}
+
+pub fn mean_ms(outcome: &Outcome) -> f64 {
+    outcome.workload.latency.all.mean_s.unwrap() * 1e3
+}
+
+pub fn max_ms(outcome: &Outcome) -> f64 {
+    Time::from_s_f64(outcome.workload.latency.all.max_s.unwrap()).ns() as f64 / 1e6
+}
+
+/// `base` with `changes` laid over it.
+pub fn with(mut base: Value, changes: Value) -> Value {
+    base.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    base
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, share: f64) {
+    assert!((actual - expected).abs() <= share * expected.abs(), "{actual} is not within {share} of {expected}");
+}

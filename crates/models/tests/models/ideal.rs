@@ -1,0 +1,26 @@
+use rand::RngExt;
+use serde_json::json;
+use stacksim_core::{random::stream, *};
+
+use crate::harness::*;
+
+#[test]
+fn queueing_agrees_with_m_d_1() {
+    for load in [0.5, 0.8] {
+        let (mut random, mut time_s) = (stream(1, "arrivals"), 0.0);
+        let arrivals = (0..1_000_000).map(|_| {
+            time_s -= (1.0 - random.random::<f64>()).ln() / (1000.0 * load);
+            Arrival { time: Time::from_s_f64(time_s), ..request(Op::Read, 0, 4096) }
+        });
+        let outcome = Run::timed(json!({ "ideal": { "latency": "1 ms", "parallelism": 1 } })).of(arrivals.collect());
+        assert_near(mean_ms(&outcome), 1.0 + load / (2.0 * (1.0 - load)), 0.02);
+        assert_near(outcome.layers["ideal"].utilisation.unwrap(), load, 0.005);
+        assert_eq!(outcome.saturated, None);
+    }
+}
+
+#[test]
+fn requests_share_the_bandwidth_but_not_the_latency() {
+    let run = Run::closed(10, json!({ "ideal": { "latency": "5 ms", "bandwidth": "1 MB/s" } }));
+    assert_eq!(run.of(sequential(Op::Write, 10, 1000, 0)).elapsed_s, 0.015);
+}

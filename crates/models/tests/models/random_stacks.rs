@@ -1,0 +1,130 @@
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use serde_json::{Value, json};
+use stacksim_core::*;
+
+use crate::harness::*;
+
+const CAPACITY: u64 = MIB;
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+fn word(words: &'static [&'static str]) -> impl Strategy<Value = &'static str> {
+    select(words)
+}
+
+pub fn cache() -> impl Strategy<Value = Value> {
+    (prop_oneof![0..4u64, 0..300u64], select(&[512u64, 4096, 5000][..]), word(&["through", "around", "back", "back"]), 0..=10u8, 0..50u8)
+        .prop_map(|(pages, page, write, limit, expire_ms)| {
+            json!({
+                "model": "cache", "size": pages * page, "page": page, "write": write, "dirty_limit": f64::from(limit) / 10.0,
+                "dirty_expire": format!("{expire_ms} ms"), "dirty_check": "7 ms", "max_write": 32 * KIB,
+            })
+        })
+}
+
+pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
+    let ideal = (0..3u8, 1..4u8).prop_map(move |(ms, parallelism)| {
+        json!({ "model": "ideal", "capacity": capacity, "latency": format!("{ms} ms"), "parallelism": parallelism })
+    });
+    let hdd = (any::<[bool; 2]>(), 0..200u64, 1..5u8, 1..5u8, 0..30u8).prop_map(move |(flags, buffer_kib, segments, depth, wait_ms)| {
+        json!({
+            "model": "hdd", "capacity": capacity, "read_ahead": flags[0], "write_back": flags[1], "rate_outer": "4 MB/s",
+            "rate_inner": "2 MB/s", "buffer_size": buffer_kib * KIB, "buffer_segments": segments, "queue_depth": depth,
+            "max_wait": format!("{wait_ms} ms"),
+        })
+    });
+    let policies = (word(&["greedy", "fifo", "cost-benefit"]), word(&["none", "full", "steady"]));
+    let ssd = ([1..3u8, 1..3, 1..3], 2..5u8, policies, prop_oneof![0..3u64, 0..40u64], 1..3u8, 0..3u8, any::<bool>()).prop_map(
+        move |(counts, block_pages, (gc, precondition), buffer_pages, reserve, spread, is_safe)| {
+            json!({
+                "model": "ssd", "capacity": capacity, "channels": counts[0], "dies_per_channel": counts[1], "planes": counts[2],
+                "pages_per_block": block_pages, "spare": if counts == [1; 3] { 0.11 } else { 0.5 }, "gc": gc, "precondition": precondition,
+                "write_buffer": buffer_pages * 4096, "gc_reserve": reserve, "wear_spread": spread, "power_loss_protection": is_safe,
+            })
+        },
+    );
+    prop_oneof![1 => ideal, 3 => hdd, 4 => ssd]
+}
+
+fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {
+    let others = [Op::Discard, Op::Flush, Op::Control(Control::Sync), Op::Control(Control::DropCaches)];
+    let op = prop_oneof![4 => Just(Op::Write), 2 => Just(Op::Read), 1 => select(others.to_vec())];
+    let one =
+        (op, 0..CAPACITY, prop_oneof![0..9000u64, 0..100_000u64], select(&[1, 512, 4096][..]), 0..10u8, 0..5000u64);
+    prop::collection::vec(one, 1..200).prop_map(|requests| {
+        let mut time = Time::ZERO;
+        let arrivals = requests.into_iter().map(|(op, offset, length, unit, fua, gap_us)| {
+            time += Time::from_us(gap_us);
+            let range = (offset / unit * unit, length.min(CAPACITY - offset) / unit * unit);
+            let (offset, length) = if matches!(op, Op::Flush | Op::Control(_)) { (0, 0) } else { range };
+            let flags = if fua == 0 { Flags::FUA } else { Flags::NONE };
+            Arrival { request: Request::new(op, offset, length, Chain::USER).with(flags), time }
+        });
+        arrivals.collect()
+    })
+}
+
+pub fn pace() -> impl Strategy<Value = Pace> {
+    (0..4usize, 1..9u32).prop_map(|(kind, depth)| {
+        [Pace::Timed, Pace::Paced { depth }, Pace::Think { depth }, Pace::Closed { depth }][kind]
+    })
+}
+
+/// The books balance at every boundary of `stack`, and the times add up.
+pub fn assert_books_balance(outcome: &Outcome, stack: &[&str]) {
+    let workload = &outcome.workload;
+    assert_eq!(workload.latency.all.count, workload.requests);
+    assert_eq!(outcome.layers[stack[0]].incoming.traffic, workload.traffic);
+    for pair in stack.windows(2) {
+        assert_eq!(outcome.layers[pair[0]].outgoing.traffic, outcome.layers[pair[1]].incoming.traffic);
+    }
+    let devices = outcome.layers.values().filter(|layer| layer.is_device);
+    assert_eq!(devices.map(|device| device.outgoing.traffic.write_bytes).sum::<u64>(), outcome.media_write_bytes);
+    assert_eq!(outcome.media_writes.iter().map(|row| row.bytes).sum::<u64>(), outcome.media_write_bytes);
+    assert_near(workload.time_by_layer.all.values().sum(), workload.latency.all.mean_s.unwrap(), 1e-9);
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+    #[test]
+    fn random_block_stacks_keep_the_kernels_invariants(
+        caches in prop::collection::vec(cache(), 0..3),
+        device in device(CAPACITY),
+        requests in block_requests(),
+        pace in pace(),
+        warm_up_share in prop_oneof![Just(0.0), 0.0..0.9],
+    ) {
+        let stack = &["upper", "lower", "device"][2 - caches.len()..];
+        let tables = stack.iter().map(|&name| name.to_owned()).zip(caches.into_iter().chain([device])).collect();
+        let warm_up = (requests.len() as f64 * warm_up_share) as u64;
+        let run = Run { pace, ..Run::timed(Value::Object(tables)).after(warm_up) };
+        let outcome = run.of(requests.clone());
+        prop_assert_eq!(outcome.workload.requests, requests.len() as u64 - warm_up);
+        prop_assert!(outcome.workload.failed.is_empty());
+        assert_books_balance(&outcome, stack);
+
+        // Caches and buffers may absorb overwrites, but every byte that is written and kept must reach the media.
+        let mut kept = rangemap::RangeSet::new();
+        for request in requests.iter().map(|arrival| arrival.request).filter(|request| request.length > 0) {
+            match request.op {
+                Op::Write => kept.insert(request.offset..request.end()),
+                Op::Discard => kept.remove(request.offset..request.end()),
+                _ => {}
+            }
+        }
+        prop_assert!(warm_up > 0 || outcome.media_write_bytes >= kept.iter().map(|bytes| bytes.end - bytes.start).sum());
+        prop_assert_eq!(json!(outcome), json!(run.of(requests)));
+    }
+}
+
+#[test]
+fn every_preset_builds_and_marks_only_keys_that_it_sets() {
+    for (name, preset) in stacksim_models::registry().presets() {
+        assert!(preset.estimates.iter().all(|key| preset.keys.contains_key(key)), "{name}");
+        let outcome = Run::closed(1, json!({ "drive": { "preset": name } })).of(sequential(Op::Read, 1, MIB, 0));
+        assert_eq!(outcome.warnings.iter().any(|warning| warning.contains("estimates")), !preset.estimates.is_empty());
+    }
+}

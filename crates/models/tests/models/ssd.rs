@@ -1,0 +1,158 @@
+use serde_json::{Value, json};
+use stacksim_core::*;
+
+use crate::harness::*;
+
+const PAGE: u64 = 4 * KIB;
+
+/// One plane. A page takes 4 us on the channel and 1 us on the bus.
+fn drive(changes: Value) -> Value {
+    let keys = json!({
+        "capacity": "64 MiB", "spare": 0.2, "channels": 1, "dies_per_channel": 1, "planes": 1, "pages_per_block": 32,
+        "write_buffer": 0, "read_time": "50 us", "program_time": "500 us", "erase_time": "3 ms", "overhead": "10 us",
+        "channel_rate": "1024 MB/s", "bus_rate": "4096 MB/s",
+    });
+    json!({ "ssd": with(keys, changes) })
+}
+
+fn amplification(changes: Value, writes: Vec<Arrival>, warm_up: u64) -> f64 {
+    Run::closed(1, drive(changes)).after(warm_up).of(writes).write_amplification.unwrap()
+}
+
+/// FIFO's amplification under uniform writes, with `ratio` physical pages to a logical one. A victim's valid share
+/// is the root of u = exp(-ratio (1 - u)).
+fn fifo_theory(ratio: f64) -> f64 {
+    1.0 / (1.0 - (0..10_000).fold(0.0, |valid: f64, _| (-ratio * (1.0 - valid)).exp()))
+}
+
+fn greedy_theory(ratio: f64, pages_per_block: f64) -> f64 {
+    let correction = 1.0 + 1.0 / (2.0 * pages_per_block);
+    fifo_theory(correction * ratio) / correction
+}
+
+/// Nine writes in ten go to the first tenth.
+fn skewed_writes(count: u64) -> Vec<Arrival> {
+    let (hot, all) = (uniform(Op::Write, count, PAGE, 64 * MIB / 10), uniform(Op::Write, count, PAGE, 64 * MIB));
+    (0..count as usize).map(|index| if index % 10 == 0 { all[index] } else { hot[index] }).collect()
+}
+
+#[test]
+fn garbage_collection_agrees_with_theory() {
+    for (gc, spare, planes, expected) in [
+        ("greedy", 0.1, 1, greedy_theory(1.0 / 0.9, 32.0)),
+        ("greedy", 0.25, 2, greedy_theory(1.0 / 0.75, 32.0)),
+        ("fifo", 0.2, 1, fifo_theory(1.0 / 0.8)),
+    ] {
+        let keys = json!({ "capacity": "512 MiB", "gc": gc, "spare": spare, "planes": planes });
+        assert_near(amplification(keys, uniform(Op::Write, 500_000, PAGE, 512 * MIB), 300_000), expected, 0.015);
+    }
+}
+
+#[test]
+fn a_steady_drive_amplifies_as_theory_says_from_its_first_writes() {
+    let keys = json!({ "capacity": "8 GiB", "precondition": "steady", "gc": "fifo", "channels": 4 });
+    assert_near(amplification(keys, uniform(Op::Write, 5000, PAGE, 8192 * MIB), 0), fifo_theory(1.0 / 0.8), 0.02);
+}
+
+#[test]
+fn cost_benefit_beats_greedy_and_fifo_on_skewed_writes() {
+    let [cost_benefit, greedy, fifo] = ["cost-benefit", "greedy", "fifo"]
+        .map(|gc| amplification(json!({ "gc": gc, "wear_spread": 0 }), skewed_writes(300_000), 200_000));
+    assert!(cost_benefit < greedy && greedy < fifo, "{cost_benefit} {greedy} {fifo}");
+}
+
+#[test]
+fn overwriting_in_order_moves_nothing() {
+    assert_eq!(amplification(json!({}), [(); 3].map(|()| sequential(Op::Write, 512, 128 * KIB, 0)).concat(), 0), 1.0);
+}
+
+#[test]
+fn discarded_pages_become_spare() {
+    for precondition in ["full", "steady"] {
+        let writes =
+            [vec![request(Op::Discard, 32 * MIB, 32 * MIB)], uniform(Op::Write, 150_000, PAGE, 32 * MIB)].concat();
+        assert_near(
+            amplification(json!({ "precondition": precondition }), writes, 100_000),
+            greedy_theory(2.5, 32.0),
+            0.03,
+        );
+    }
+}
+
+#[test]
+fn a_page_takes_the_sum_of_its_steps() {
+    let run = Run::closed(1, drive(json!({})));
+    assert_eq!(max_ms(&run.of(vec![request(Op::Read, 0, PAGE)])), 0.065);
+    assert_eq!(max_ms(&run.of(vec![request(Op::Write, 0, PAGE)])), 0.515);
+    assert_eq!(
+        max_ms(&Run::closed(1, drive(json!({ "precondition": "none" }))).of(vec![request(Op::Read, 0, PAGE)])),
+        0.011
+    );
+}
+
+#[test]
+fn dies_and_planes_work_at_once_until_the_channel_is_full() {
+    let pages_per_ms = |op, changes| {
+        let tables = drive(with(json!({ "capacity": "8 GiB" }), changes));
+        65_536.0 / Run::closed(8, tables).of(sequential(op, 256, MIB, 0)).elapsed_s / 1e3
+    };
+    assert_near(pages_per_ms(Op::Write, json!({ "channels": 4, "planes": 2 })), 8.0 / 0.508, 0.01);
+    assert_near(pages_per_ms(Op::Read, json!({ "dies_per_channel": 4 })), 4.0 / 0.054, 0.01);
+    assert_near(pages_per_ms(Op::Read, json!({ "dies_per_channel": 32 })), 1.0 / 0.004, 0.01);
+}
+
+#[test]
+fn part_of_a_page_costs_a_read_and_a_whole_program_unless_the_buffer_completes_it() {
+    let sectors = || sequential(Op::Write, 80, 512, 0);
+    let unbuffered = Run::closed(1, drive(json!({}))).of(sectors());
+    assert_eq!((unbuffered.write_amplification, written(&unbuffered, "ssd", "partial-page")), (Some(8.0), 80 * 3584));
+    assert_eq!(unbuffered.layers["ssd"].outgoing.traffic.read_bytes, 80 * PAGE);
+    let buffered = Run::closed(1, drive(json!({ "write_buffer": "1 MiB" }))).of(sectors());
+    assert_eq!((buffered.write_amplification, buffered.layers["ssd"].outgoing.traffic.reads), (Some(1.0), 0));
+}
+
+#[test]
+fn a_flush_waits_for_flash_unless_the_buffer_is_safe() {
+    for (is_safe, flush_ms) in [(false, 0.514), (true, 0.011)] {
+        let run = Run::closed(1, drive(json!({ "write_buffer": "1 MiB", "power_loss_protection": is_safe })));
+        assert_near(max_ms(&run.of(vec![request(Op::Write, 0, PAGE), request(Op::Flush, 0, 0)])), flush_ms, 1e-9);
+    }
+}
+
+#[test]
+fn collection_takes_the_hosts_time() {
+    let outcome =
+        Run::closed(1, drive(json!({ "precondition": "steady" }))).of(uniform(Op::Write, 20_000, PAGE, 64 * MIB));
+    let programs = outcome.write_amplification.unwrap();
+    assert_near(mean_ms(&outcome), programs * 0.504 + (programs - 1.0) * 0.054 + programs / 32.0 * 3.0, 0.01);
+    assert_near(stat(&outcome, "ssd", "erases"), 20_000.0 * programs / 32.0, 0.01);
+}
+
+#[test]
+fn wear_levelling_spreads_the_erases_of_a_hot_spot() {
+    let run =
+        |spread| Run::closed(1, drive(json!({ "wear_spread": spread }))).of(uniform(Op::Write, 400_000, PAGE, MIB));
+    let (plain, levelled) = (run(0), run(8));
+    assert!(written(&plain, "ssd", "wear-leveling") == 0 && written(&levelled, "ssd", "wear-leveling") >= 63 * MIB);
+    let mean_erases = stat(&levelled, "ssd", "erases") / 640.0;
+    assert!(stat(&levelled, "ssd", "max_block_erases") < mean_erases + 10.0);
+    assert!(stat(&plain, "ssd", "max_block_erases") > 3.0 * mean_erases);
+}
+
+#[test]
+fn lifetime_is_endurance_over_the_rate_of_media_writes() {
+    let daily = sequential(Op::Write, 2, MIB, 0).into_iter().zip([0, 86_400_000]).map(|(write, ms)| at_ms(ms, write));
+    let outcome = Run::timed(drive(json!({ "pe_cycles": 1000, "rated_endurance": "1461 MiB" }))).of(daily.collect());
+    assert_near(outcome.flash_lifetime_years.unwrap(), 1000.0 * 80.0 / 2.0 / 365.25, 1e-5);
+    assert_near(stat(&outcome, "ssd", "rated_lifetime_years"), 2.0, 1e-5);
+    assert_near(stat(&outcome, "ssd", "drive_writes_per_day"), 2.0 / 64.0, 1e-5);
+    assert!(matches!(&outcome.warnings[..], [warning] if warning.contains("has not begun garbage collection")));
+}
+
+#[test]
+fn the_default_geometry_fits_any_capacity() {
+    for capacity in ["8 MiB", "1 GB", "60 GB", "30 TB"] {
+        let outcome = Run::closed(1, json!({ "ssd": { "capacity": capacity } })).of(sequential(Op::Write, 10, PAGE, 0));
+        assert_eq!(outcome.write_amplification, Some(1.0));
+    }
+}

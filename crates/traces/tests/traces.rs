@@ -1,0 +1,253 @@
+//! Trace files and generators, from a `[workload]` table to the requests that it gives.
+
+use std::io::Write;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stacksim_core::*;
+use stacksim_traces::WorkloadPlan;
+
+const MSR: &str = "128166372000000000,web,0,Read,4096,512,10\n128166372010000001,web,0,Write,8192,1024,20\n";
+const NATIVE: &str = "time,op,offset,size\n0,read,4096,512\n1.0000001,write,8192,1024\n";
+
+struct Replayed {
+    plan: WorkloadPlan,
+    arrivals: Vec<Arrival>,
+    objects: Objects,
+}
+
+impl Replayed {
+    fn rows(&self) -> Vec<(u64, Op, u64, u64)> {
+        self.arrivals
+            .iter()
+            .map(|Arrival { request, time }| (time.ns(), request.op, request.offset, request.length))
+            .collect()
+    }
+
+    fn offsets(&self) -> Vec<u64> {
+        self.arrivals.iter().map(|arrival| arrival.request.offset).collect()
+    }
+}
+
+/// The files are called `0.txt`, `1.txt` and so on.
+fn replay(files: &[&[u8]], keys: Value, capacity_bytes: Option<u64>) -> Result<Replayed, String> {
+    let folder = tempfile::tempdir().unwrap();
+    for (index, contents) in files.iter().enumerate() {
+        std::fs::write(folder.path().join(format!("{index}.txt")), contents).unwrap();
+    }
+    let mut table = keys.as_object().unwrap().clone();
+    table.extend((!files.is_empty()).then(|| ("trace".into(), "*.txt".into())));
+    let mut plan = WorkloadPlan::new(&table, &|_| folder.path().into()).map_err(|error| error.to_string())?;
+    plan.fit(capacity_bytes, "disk").map_err(|error| error.to_string())?;
+    let (mut workload, mut objects, mut chains) = (plan.start(1), Objects::default(), Chains::default());
+    let arrivals = std::iter::from_fn(|| workload.next_arrival(&mut objects, &mut chains).unwrap()).collect();
+    drop(workload);
+    Ok(Replayed { plan, arrivals, objects })
+}
+
+fn read(text: &str, keys: Value) -> Replayed {
+    replay(&[text.as_bytes()], keys, None).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(text: &str, keys: Value, words: &[&str]) {
+    let message = replay(&[text.as_bytes()], keys, Some(1 << 20)).err().expect("it must be refused");
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_requests() {
+    let quoted =
+        |text: &str| text.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect::<String>();
+    let gzip = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    for text in [MSR, NATIVE] {
+        let forms: [Vec<u8>; 13] = [
+            text.into(),
+            text.replace('\n', "\r\n").into(),
+            text.replace('\n', "\r").into(),
+            format!("\u{feff}{text}").into(),
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            format!("Web server, March\n\n# a comment\n{}", text.replace('\n', "\n\n,,,\n")).into(),
+            text.replace(',', ";").replace('.', ",").into(),
+            text.replace(',', "\t").into(),
+            text.replace(',', " , ").into(),
+            text.to_uppercase().into(),
+            text.trim_end().into(),
+            quoted(text).into(),
+            [gzip(&text[..30]), gzip(&text[30..])].concat(),
+        ];
+        for form in forms {
+            let rows = replay(&[&form], json!({}), None).unwrap().rows();
+            assert_eq!(
+                rows,
+                [(0, Op::Read, 4096, 512), (1_000_000_100, Op::Write, 8192, 1024)],
+                "{}",
+                String::from_utf8_lossy(&form)
+            );
+        }
+    }
+}
+
+#[test]
+fn a_header_gives_the_order_of_msr_columns() {
+    let text = "Size,Offset,Type,Disk Number,Hostname,Timestamp\n512,4096,Read,0,web,7\n";
+    assert_eq!(read(text, json!({})).rows(), [(0, Op::Read, 4096, 512)]);
+}
+
+#[test]
+fn a_bad_line_is_refused_with_its_file_number_and_cause() {
+    for (text, words) in [
+        (format!("{MSR}garbage\n"), ["0.txt, line 3", "garbage"]),
+        (format!("{MSR}128166372020000000,web,0,Write,8192,10"), ["line 3", "6 of 7"]),
+        (MSR.replace("Read", "Raed"), ["line 1", "`Raed`"]),
+        (MSR.replace("128166372010000001", "#VALUE!"), ["line 2", "timestamp"]),
+        (MSR.replace("128166372010000001", "1.28166E+17"), ["line 2", "spreadsheets"]),
+        (NATIVE.replace("write", "wirte"), ["line 3", "`write`"]),
+        (NATIVE.replace("time", "time_ms"), ["line 1", "`time`"]),
+        (NATIVE.replace("8192", "18446744073709551615"), ["line 3", "offset"]),
+        (NATIVE.replace("8192", "8192,9"), ["line 3", "5 cells"]),
+        (NATIVE.replace("8192", "\"8192"), ["line 3", "quote"]),
+        (NATIVE.replace("8192", "1048576"), ["line 3", "capacity of disk"]),
+        ("op,offset,size\n".into(), ["0.txt", "no requests"]),
+        ("Dear reader,\nthis is no trace.\n".into(), ["line 1", "known format"]),
+    ] {
+        assert_refused(&text, json!({}), &words);
+    }
+}
+
+const BLKPARSE: &str = "\
+8,0 0 1 0.000000000 7 Q FWFS 8 + 16 [jbd2/sda 8]
+8,0 0 2 0.000000001 7 G FWFS 8 + 16 [jbd2/sda 8]
+8,0 0 3 0.000000002 7 D FN [kworker]
+8,0 0 4 0.000000003 7 D WFS 8 + 16 [kworker]
+8,0 0 5 0.000000004 0 C WFS 8 + 16 [0]
+8,0 0 6 0.000000005 0 C WFS 8 [0]
+8,0 0 7 0.000000006 9 Q DS 64 + 8 [fstrim]
+8,0 0 8 0.000000007 9 D R 36 (12 01 00 ..) [smartd]
+CPU0 (sda):
+ Reads Queued:           0,        0KiB\t Writes Queued:           1,        8KiB
+";
+
+#[test]
+fn blkparse_replays_one_kind_of_event() {
+    let queued = read(BLKPARSE, json!({}));
+    assert_eq!(queued.rows(), [(0, Op::Flush, 0, 0), (0, Op::Write, 4096, 8192), (6, Op::Discard, 32_768, 4096)]);
+    assert!(queued.arrivals[1].request.flags.contains(Flags::FUA) && queued.plan.warnings().is_empty());
+    assert_eq!(queued.plan.trace_info().unwrap().non_io_lines, 8);
+    assert_eq!(
+        read(BLKPARSE, json!({ "events": "issued" })).rows(),
+        [(0, Op::Flush, 0, 0), (1, Op::Write, 4096, 8192)]
+    );
+    assert_refused(&format!("{BLKPARSE}8,0 0 9 0.1 9 Q W 64"), json!({}), &["line 11", "sector + count"]);
+    assert_refused(&format!("{BLKPARSE}garbage"), json!({}), &["line 11"]);
+}
+
+#[test]
+fn a_filtered_blkparse_file_falls_back_and_says_so() {
+    let completions: String = BLKPARSE.split_inclusive('\n').filter(|line| line.contains(" C ")).collect();
+    let replayed = read(&completions, json!({}));
+    assert_eq!(replayed.rows(), [(0, Op::Write, 4096, 8192)]);
+    assert!(replayed.plan.warnings()[0].contains("completion (C)"));
+}
+
+fn reads_at(seconds: impl IntoIterator<Item = u64>) -> String {
+    seconds.into_iter().fold("time,op,offset,size\n".to_owned(), |text, s| text + &format!("{s},read,{s},1\n"))
+}
+
+#[test]
+fn slightly_unsorted_times_are_put_in_order_and_badly_unsorted_ones_refused() {
+    let reversed_in_stretches = (0..10).flat_map(|stretch| (0..4000).rev().map(move |s| 4000 * stretch + s));
+    assert!(read(&reads_at(reversed_in_stretches), json!({})).offsets().into_iter().eq(0..40_000));
+    assert_refused(&reads_at((1..30_000).chain([0])), json!({}), &["line 30001", "Sort the file"]);
+}
+
+#[test]
+fn files_are_merged_by_time() {
+    let files = [reads_at([1, 4, 5]), reads_at([0, 2, 6]), reads_at([3])];
+    assert_eq!(
+        replay(&files.each_ref().map(|text| text.as_bytes()), json!({}), None).unwrap().offsets(),
+        [0, 1, 2, 3, 4, 5, 6]
+    );
+}
+
+#[test]
+fn a_window_is_cut_sped_up_looped_and_limited() {
+    let replayed =
+        read(&reads_at(100..110), json!({ "start": "2 s", "end": "5 s", "speed": 2, "repeat": 3, "limit": 5 }));
+    assert_eq!(replayed.offsets(), [102, 103, 104, 102, 103]);
+    assert!(replayed.arrivals.iter().map(|arrival| arrival.time).eq((0..5).map(|index| Time::from_ms(500 * index))));
+}
+
+#[test]
+fn volumes_lie_end_to_end_unless_one_is_chosen() {
+    let text = "op,offset,size,volume\nread,0,512,7\nread,0,512,8\nread,1048576,512,7\n";
+    assert_eq!(read(text, json!({})).offsets(), [0, 2 << 20, 1 << 20]);
+    assert_eq!(read(text, json!({ "volume": 8 })).offsets(), [0]);
+    assert_refused(text, json!({ "volume": "web" }), &["volume", "7, 8"]);
+    let wrapped = replay(&[text.as_bytes()], json!({ "fit": "wrap" }), Some(3 << 19)).unwrap();
+    assert_eq!(wrapped.offsets(), [0, 1 << 19, 1 << 20]);
+    assert!(wrapped.plan.warnings()[0].contains("wrapped"));
+}
+
+#[test]
+fn the_replay_follows_from_the_columns() {
+    let think = "op,offset,size,think\nread,0,1,0.5\n";
+    assert_eq!(read(think, json!({})).plan.pace(), Pace::Think { depth: 1 });
+    assert_eq!(read("op,offset,size\nread,0,1\n", json!({ "depth": 4 })).plan.pace(), Pace::Closed { depth: 4 });
+    assert_refused(think, json!({ "replay": "timed" }), &["replay", "arrival times"]);
+}
+
+#[test]
+fn paths_become_objects() {
+    let text = "op,path,offset,size,to\nread,/old/a,100,50,\ncreate,/b,,,\nrename,/b,,,/old/a\nread,//old/./a,0,900,\n\
+                delete,/old,,,\ndelete,/b,,,\n";
+    let replayed = read(text, json!({}));
+    let [old, created, renamed, again, full_directory, gone] =
+        std::array::from_fn(|index| replayed.arrivals[index].request);
+    assert_eq!(replayed.objects.get(old.object()).unwrap().initial_bytes, Some(150));
+    assert_eq!([renamed.object(), again.object()], [created.object(); 2]);
+    assert_eq!(renamed.removed_object(), Some(old.object()));
+    assert_eq!([full_directory.object(), gone.object()], [ObjectId::MISSING; 2]);
+}
+
+#[test]
+fn a_put_counts_its_key_and_its_value() {
+    let replayed = read("key,op,size\n#tag1,put,100\n# a comment\n#tag1,get,\nuser2,get,\n", json!({}));
+    let [put, same, other] = std::array::from_fn(|index| replayed.arrivals[index].request);
+    assert!((put.length, put.argument) == (105, 5) && put.target == same.target && put.target != other.target);
+}
+
+#[test]
+fn synthetic_requests_have_the_asked_mix_rate_and_skew() {
+    let keys = json!({ "generator": "synthetic", "requests": 100_000, "read_share": 0.3, "rate": 1000, "pattern": "zipf", "zipf_exponent": 1 });
+    let replayed = replay(&[], keys, Some(4096 * 1000)).unwrap();
+    let reads = replayed.arrivals.iter().filter(|arrival| arrival.request.op == Op::Read).count();
+    let mut counts = [0; 1000];
+    replayed.offsets().iter().for_each(|offset| counts[*offset as usize / 4096] += 1);
+    let harmonic: f64 = (1..=1000).map(|rank| 1.0 / f64::from(rank)).sum();
+    assert!(reads.abs_diff(30_000) < 500 && (replayed.arrivals[99_999].time.s() - 100.0).abs() < 1.0);
+    assert!((f64::from(*counts.iter().max().unwrap()) * harmonic / 100_000.0 - 1.0).abs() < 0.03);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(600) })]
+    #[test]
+    fn a_damaged_file_is_refused_by_name_or_has_every_line_accounted_for(
+        text in prop::sample::select([MSR, NATIVE].as_slice()),
+        damage in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(b",;\"#.-+e9 \n\0\xff".as_slice())), 1..4),
+    ) {
+        let mut bytes = text.as_bytes().to_vec();
+        damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+        match replay(&[&bytes], json!({}), None) {
+            Ok(replayed) => {
+                let lines = bytes.split_inclusive(|&byte| byte == b'\n').count();
+                prop_assert_eq!(replayed.arrivals.len() + replayed.plan.trace_info().unwrap().non_io_lines as usize, lines);
+            }
+            Err(message) => prop_assert!(message.contains("0.txt"), "{}", message),
+        }
+    }
+}
