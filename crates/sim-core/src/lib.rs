@@ -82,7 +82,7 @@ pub use outcome::*;
 pub use plan::StackPlan;
 pub use request::{Control, Flags, Interface, Op, Request, Status};
 pub use units::{Bandwidth, Bytes, Share, Time};
-pub use workload::{Arrival, Demand, Pace, WarmUp, Workload};
+pub use workload::{Arrival, Demand, Pace, Preload, WarmUp, Workload, spread_key};
 
 /// The entry at `index` of a table that grows on demand.
 #[inline]

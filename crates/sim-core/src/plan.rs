@@ -104,7 +104,7 @@ impl<'r> StackPlan<'r> {
         tables: &Keys,
         demand: &Demand,
     ) -> Result<usize, ConfigError> {
-        let top = self.layers.len();
+        let (top, mut demand) = (self.layers.len(), demand.clone());
         let (mut giver, mut given) = (above.0, Some(above.1));
         let refuse =
             |position: usize, message: String| ConfigError::new(&position.to_string(), message).within(listed_at);
@@ -121,7 +121,9 @@ impl<'r> StackPlan<'r> {
             if !entry.takes.contains(&takes) {
                 return Err(refuse(position, self.mismatch(giver, takes, name, entry)));
             }
-            let model = (entry.resolve)(&keys, &COMMON_KEYS, demand).map_err(in_table)?;
+            demand.interface = takes;
+            let model = (entry.resolve)(&keys, &COMMON_KEYS, &demand).map_err(in_table)?;
+            demand = model.demand_below(&demand);
             let message = format!("{name} has no size or capacity to price: give it one, or use `price`");
             require(common.price_per_gb == 0.0 || model.priced_bytes().is_some(), "price_per_gb", message)
                 .map_err(in_table)?;
@@ -152,15 +154,22 @@ impl<'r> StackPlan<'r> {
                 format!("a stack must end in a device, but {giver} gives {interface} to nothing: add {devices}");
             return Err(refuse(names.len().saturating_sub(1), message));
         }
-        (top..self.layers.len()).try_for_each(|layer| self.add_side_stacks(layer, tables, demand))?;
+        (top..self.layers.len()).try_for_each(|layer| self.add_side_stacks(layer, tables))?;
         Ok(top)
     }
 
-    fn add_side_stacks(&mut self, layer: usize, tables: &Keys, demand: &Demand) -> Result<(), ConfigError> {
+    fn add_side_stacks(&mut self, layer: usize, tables: &Keys) -> Result<(), ConfigError> {
         let (name, instances) = (self.layers[layer].name.clone(), self.layers[layer].instances);
         for side in self.layers[layer].model.side_stacks() {
             let listed_at = ["layers", &name, side.key];
-            let top = self.add_stack(&side.layers, &listed_at, (&name, Interface::Block), instances, tables, demand)?;
+            let top = self.add_stack(
+                &side.layers,
+                &listed_at,
+                (&name, Interface::Block),
+                instances,
+                tables,
+                &Demand::new(Interface::Block),
+            )?;
             if self.layers[top + side.layers.len() - 1].model.priced_bytes() == Some(0) {
                 self.layers[top..].iter_mut().for_each(|absent| absent.instances = 0);
             } else {

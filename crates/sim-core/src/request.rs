@@ -30,9 +30,9 @@ impl fmt::Display for Interface {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Op {
-    /// Reads a range of a device or file.
+    /// Reads a range of a device or file. See [`Request::on_nodes`] for `argument`.
     Read,
-    /// Writes a range of a device or file.
+    /// Writes a range of a device or file. See [`Request::on_nodes`] for `argument`.
     Write,
     /// Declares a range of a device unused.
     Discard,
@@ -44,7 +44,7 @@ pub enum Op {
     Fsync,
     /// Ends the writing or reading of a file.
     Close,
-    /// Removes a file, an empty directory or a key.
+    /// Removes a file, an empty directory or a key. For a key, `argument` is its length.
     Delete,
     /// Moves an object. The object table holds its new place; `argument` is the object that it replaces, or 0.
     Rename,
@@ -56,7 +56,7 @@ pub enum Op {
     List,
     /// Reads an object's attributes.
     Stat,
-    /// Reads the value of a key.
+    /// Reads a key: `length` is key plus value as the workload expects them, or 0, and `argument` the key alone.
     Get,
     /// Writes a key: `length` is key plus value, and `argument` the key alone.
     Put,
@@ -102,6 +102,10 @@ impl Flags {
     pub const BATCH_CONTINUES: Self = Self(2);
     /// No client waits for it.
     pub const BACKGROUND: Self = Self(4);
+    /// The read or write is part of making a [`Class::Rewrite`](crate::Class::Rewrite) file from others of its group.
+    pub const REWRITE: Self = Self(8);
+    /// The writer sends to all copies at once, and not down a pipeline.
+    pub const FAN_OUT: Self = Self(16);
 
     /// Whether every mark of `other` is set.
     pub fn contains(self, other: Self) -> bool {
@@ -155,6 +159,18 @@ impl Request {
     pub fn with(mut self, flags: Flags) -> Self {
         self.flags = self.flags | flags;
         self
+    }
+
+    /// The same read or write, with the nodes that served it where it was recorded. The first four are kept.
+    pub fn on_nodes(mut self, nodes: impl IntoIterator<Item = u16>) -> Self {
+        self.argument = (0..4).zip(nodes).map(|(place, node)| u64::from(node.wrapping_add(1)) << (16 * place)).sum();
+        self
+    }
+
+    /// What [`Request::on_nodes`] was given.
+    pub fn nodes(&self) -> impl Iterator<Item = u16> + use<> {
+        let packed = self.argument;
+        (0..4).map_while(move |place| ((packed >> (16 * place)) as u16).checked_sub(1))
     }
 
     /// The target of a file request.

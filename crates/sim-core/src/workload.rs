@@ -49,7 +49,7 @@ pub enum WarmUp {
     Until(Time),
 }
 
-/// What a stack is told about its workload before the run.
+/// What a layer is told about its workload before the run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Demand {
@@ -57,12 +57,30 @@ pub struct Demand {
     pub interface: Interface,
     /// How many nodes it comes from.
     pub nodes: u32,
+    /// The keys that a store holds before the run.
+    pub preload: Option<Preload>,
+}
+
+/// Rows that exist before the run. Their keys are [`spread_key`] of each index below `rows`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Preload {
+    /// How many there are.
+    pub rows: u64,
+    /// The length of each one's key.
+    pub key_bytes: u64,
+    /// The length of each one's value.
+    pub value_bytes: u64,
+}
+
+/// The key of the row at `index` of `rows`. The keys are in order, and evenly spread over all 64-bit numbers.
+pub fn spread_key(index: u64, rows: u64) -> u64 {
+    index * (u64::MAX / rows)
 }
 
 impl Demand {
     /// A workload from one node.
     pub fn new(interface: Interface) -> Self {
-        Self { interface, nodes: 1 }
+        Self { interface, nodes: 1, preload: None }
     }
 }
 

@@ -251,3 +251,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn kv_puts_come_in_batches_at_the_rate_of_single_requests() {
+    let keys = json!({ "generator": "kv", "requests": 25, "pattern": "unique", "batch": 10, "rate": 100, "arrivals": "fixed" });
+    let arrivals = replay(&[], keys, None).unwrap().arrivals;
+    let call_ends = arrivals.iter().enumerate().filter(|(_, put)| !put.request.flags.contains(Flags::BATCH_CONTINUES));
+    assert!(call_ends.map(|(index, put)| (index, put.time.s())).eq([(9, 0.0), (19, 0.1), (24, 0.2)]));
+    let mut keys: Vec<_> = arrivals.iter().map(|put| put.request.target).collect();
+    assert!(!keys.is_sorted());
+    keys.sort_unstable();
+    assert!(keys.into_iter().eq((0..25).map(|index| spread_key(index, 25))));
+}
+
+#[test]
+fn kv_shares_count_single_requests_and_latest_reads_what_was_just_put() {
+    let keys = json!({ "generator": "kv", "requests": 50_000, "keys": 1000, "pattern": "latest", "preload": true, "batch": 4, "read_share": 0.5, "delete_share": 0.1 });
+    let requests: Vec<_> = replay(&[], keys, None).unwrap().arrivals.iter().map(|arrival| arrival.request).collect();
+    let keys_of = |op| requests.iter().filter(move |request| request.op == op).map(|request| request.target);
+    assert!(keys_of(Op::Get).count().abs_diff(25_000) < 600 && keys_of(Op::Delete).count().abs_diff(5000) < 300);
+    assert_eq!(keys_of(Op::Put).collect::<std::collections::BTreeSet<_>>().len(), keys_of(Op::Put).count());
+    let after_put: Vec<_> = requests.windows(2).filter(|pair| (pair[0].op, pair[1].op) == (Op::Put, Op::Get)).collect();
+    assert!(after_put.iter().filter(|pair| pair[0].target == pair[1].target).count() > after_put.len() / 15);
+}

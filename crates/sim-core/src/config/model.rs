@@ -19,6 +19,11 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         Ok(())
     }
 
+    /// What the layer below is told. `demand` is what this one was told.
+    fn demand_below(&self, demand: &Demand) -> Demand {
+        demand.clone()
+    }
+
     /// How many instances of the rest of the stack stand below each instance of this layer.
     fn fan_out(&self) -> u32 {
         1
@@ -109,6 +114,7 @@ impl Site<'_> {
 
 /// A [`Model`] whose type has been forgotten.
 pub(crate) trait AnyModel: Send + Sync {
+    fn demand_below(&self, demand: &Demand) -> Demand;
     fn fan_out(&self) -> u32;
     fn side_stacks(&self) -> Vec<SideStack>;
     fn priced_bytes(&self) -> Option<u64>;
@@ -117,6 +123,10 @@ pub(crate) trait AnyModel: Send + Sync {
 }
 
 impl<M: Model> AnyModel for M {
+    fn demand_below(&self, demand: &Demand) -> Demand {
+        Model::demand_below(self, demand)
+    }
+
     fn fan_out(&self) -> u32 {
         Model::fan_out(self)
     }

@@ -1,6 +1,7 @@
 //! Workloads that are made, not recorded.
 
 mod arrivals;
+mod key_value;
 mod pattern;
 mod synthetic;
 
@@ -34,4 +35,5 @@ const fn entry<G: Generator>(name: &'static str) -> GeneratorEntry {
     GeneratorEntry { name, describe: describe_keys::<G>, plan }
 }
 
-pub(crate) const GENERATORS: &[GeneratorEntry] = &[entry::<synthetic::Synthetic>("synthetic")];
+pub(crate) const GENERATORS: &[GeneratorEntry] =
+    &[entry::<synthetic::Synthetic>("synthetic"), entry::<key_value::KeyValue>("kv")];

@@ -1,16 +1,36 @@
 //! Turns a surveyed trace's records into the kernel's requests.
 
-use stacksim_core::{Arrival, Chain, Chains, Interface, Objects, Request, Time, Workload, random::mix};
+use stacksim_core::{
+    Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, Request, Time, Workload, random::mix,
+};
 
 use super::{TraceSource, namespace::Namespace, spool::SpoolReader};
 use crate::source::{Source, Timing};
+
+#[derive(Clone, Copy)]
+struct Activity {
+    chain: Chain,
+    /// What the files that it writes are for.
+    class: Class,
+}
+
+impl Activity {
+    fn new(name: &str, chains: &mut Chains) -> Self {
+        let class = match name.to_lowercase().as_str() {
+            "wal" | "log" => Class::Log,
+            "compaction" => Class::Rewrite,
+            _ => Class::Data,
+        };
+        Self { chain: if name.is_empty() { Chain::USER } else { chains.activity(name) }, class }
+    }
+}
 
 pub(super) struct Replay<'a> {
     source: &'a TraceSource,
     records: SpoolReader<'a>,
     namespace: Namespace,
     /// By activity.
-    chains: Vec<Chain>,
+    activities: Vec<Activity>,
     left: u64,
     left_in_loop: u64,
     loop_start: Time,
@@ -22,7 +42,7 @@ impl<'a> Replay<'a> {
             source,
             records: source.survey.spool.reader(),
             namespace: Namespace::new(source.survey.prior_files.clone()),
-            chains: Vec::new(),
+            activities: Vec::new(),
             left: source.requests().unwrap_or(0),
             left_in_loop: source.survey.info.requests,
             loop_start: Time::ZERO,
@@ -49,11 +69,8 @@ impl Workload for Replay<'_> {
         if self.left_in_loop == 0 {
             self.rewind();
         }
-        if self.chains.is_empty() {
-            self.chains = [Chain::USER]
-                .into_iter()
-                .chain(survey.activity_names[1..].iter().map(|name| chains.activity(name)))
-                .collect();
+        if self.activities.is_empty() {
+            self.activities = survey.activity_names.iter().map(|name| Activity::new(name, chains)).collect();
         }
         (self.left, self.left_in_loop) = (self.left - 1, self.left_in_loop - 1);
         let record = self
@@ -61,7 +78,8 @@ impl Workload for Replay<'_> {
             .next_record()
             .map_err(|error| format!("the trace's temporary copy cannot be read: {error}"))?;
 
-        let mut request = Request::new(record.op, record.offset, record.length, self.chains[record.activity as usize]);
+        let Activity { chain, class } = self.activities[record.activity as usize];
+        let mut request = Request::new(record.op, record.offset, record.length, chain);
         (request.flags, request.argument, request.origin) =
             (record.flags, record.argument, survey.nodes[record.client as usize]);
         match (survey.info.interface, &record.paths) {
@@ -72,7 +90,13 @@ impl Workload for Replay<'_> {
                 }
             }
             (Interface::File, Some(paths)) => {
-                self.namespace.resolve(objects, &survey.volume_names[record.volume as usize], paths, &mut request)
+                self.namespace.resolve(objects, &survey.volume_names[record.volume as usize], paths, &mut request);
+                if class == Class::Rewrite {
+                    request = request.with(Flags::REWRITE);
+                }
+                if class != Class::Data && matches!(request.op, Op::Create | Op::Write) {
+                    objects.get_mut(request.object()).into_iter().for_each(|file| file.class = class);
+                }
             }
             (Interface::File, None) => {}
             (Interface::KeyValue, _) => request.target = mix(record.key ^ u64::from(record.volume)),

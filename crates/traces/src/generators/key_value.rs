@@ -1,0 +1,235 @@
+//! Gets, puts, deletes and scans of rows of one size.
+
+use rand::{Rng, RngExt};
+use rand_distr::Zipf;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Preload, Request, Share, Time, Workload,
+    config::{ConfigError, Keys, require, require_within, to_keys},
+    random::{self, Permutation, Stream},
+    spread_key,
+};
+
+use super::{
+    Generator,
+    arrivals::{self, Arrivals, Clock},
+    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent},
+};
+use crate::source::{Source, Timing};
+
+/// Leaves room between neighbouring keys for those that `latest` inserts.
+const MAX_KEYS: u64 = 1 << 44;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct KeyValue {
+    /// How many single requests there are, warm-up included.
+    requests: u64,
+    /// How many distinct keys there are. Left out it is `requests`.
+    keys: Option<u64>,
+    /// The length of a key. The default is about that of YCSB's.
+    key_size: Bytes,
+    /// The length of a value. The default is YCSB's record.
+    value_size: Bytes,
+    /// The share of requests that are gets.
+    read_share: Share,
+    /// The share that are scans.
+    scan_share: Share,
+    /// The share that are deletes. The rest are puts.
+    delete_share: Share,
+    /// The rows that a scan reads.
+    scan_rows: u32,
+    /// How keys are chosen. `unique` puts each key once, in random order, and reads those put so far. `latest` puts
+    /// new keys too, and reads the newest most.
+    pattern: Pattern,
+    /// The skew of `zipf` and `latest`. The default is YCSB's.
+    zipf_exponent: f64,
+    /// The puts in one client call.
+    batch: u32,
+    /// Whether the store holds every key before the run.
+    preload: bool,
+    /// Single requests a second. Left out, the loop is closed at `depth` calls.
+    rate: Option<f64>,
+    /// The gaps between calls at a `rate`.
+    arrivals: Arrivals,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Pattern {
+    Unique,
+    Sequential,
+    Uniform,
+    Zipf,
+    Latest,
+}
+
+impl Default for KeyValue {
+    fn default() -> Self {
+        Self {
+            requests: 100_000,
+            keys: None,
+            key_size: Bytes(24),
+            value_size: Bytes(1000),
+            read_share: Share::default(),
+            scan_share: Share::default(),
+            delete_share: Share::default(),
+            scan_rows: 100,
+            pattern: Pattern::Uniform,
+            zipf_exponent: DEFAULT_ZIPF_EXPONENT,
+            batch: 1,
+            preload: false,
+            rate: None,
+            arrivals: Arrivals::default(),
+        }
+    }
+}
+
+impl KeyValue {
+    fn key_count(&self) -> u64 {
+        self.keys.unwrap_or(self.requests)
+    }
+
+    fn put_share(&self) -> f64 {
+        1.0 - self.read_share.get() - self.scan_share.get() - self.delete_share.get()
+    }
+}
+
+impl Generator for KeyValue {
+    fn resolve(&mut self) -> Result<(), ConfigError> {
+        arrivals::check_rate(self.rate, self.requests)?;
+        let keys = *self.keys.get_or_insert(self.requests);
+        require_within("keys", keys, 1..=MAX_KEYS)?;
+        require_within("key_size", self.key_size, Bytes(1)..=Bytes::mib(1))?;
+        require_within("value_size", self.value_size, Bytes(0)..=Bytes::gib(1))?;
+        require_within("batch", self.batch, 1..=65_536)?;
+        require_within("scan_rows", self.scan_rows, 1..=1_000_000)?;
+        require(self.put_share() > -1e-9, "read_share", "with `scan_share` and `delete_share`, it exceeds 1")?;
+        let puts = (self.requests as f64 * self.put_share()) as u64;
+        let message = format!("`unique` puts each key once, but there are {puts} puts and {keys} keys");
+        require(self.pattern != Pattern::Unique || puts <= keys, "keys", message)?;
+        check_zipf_exponent(self.zipf_exponent)
+    }
+}
+
+impl Source for KeyValue {
+    fn demand(&self) -> Demand {
+        let mut demand = Demand::new(Interface::KeyValue);
+        demand.preload = self.preload.then(|| Preload {
+            rows: self.key_count(),
+            key_bytes: self.key_size.0,
+            value_bytes: self.value_size.0,
+        });
+        demand
+    }
+
+    fn timing(&self) -> Timing {
+        arrivals::timing(self.rate)
+    }
+
+    fn requests(&self) -> Option<u64> {
+        Some(self.requests)
+    }
+
+    fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
+        let (count, mut keys) = (self.key_count(), random::stream(seed, "workload/keys"));
+        let chooser = match self.pattern {
+            Pattern::Uniform => Chooser::Any(Picker::Uniform { count }),
+            Pattern::Sequential => Chooser::Any(Picker::Sequential { count, next: 0 }),
+            Pattern::Zipf => Chooser::Any(Picker::zipf(count, self.zipf_exponent, &mut keys)),
+            Pattern::Unique | Pattern::Latest => Chooser::Inserting {
+                order: Permutation::new(count, keys.next_u64()),
+                inserted: if self.preload && self.pattern == Pattern::Latest { count } else { 0 },
+            },
+        };
+        let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));
+        Box::new(Requests {
+            config: self,
+            left: self.requests,
+            clock,
+            chooser,
+            keys,
+            ops,
+            call: (Op::Put, Time::ZERO),
+            left_in_call: 0,
+        })
+    }
+
+    fn keys(&self) -> Keys {
+        to_keys(self)
+    }
+}
+
+enum Chooser {
+    Any(Picker),
+    Inserting { order: Permutation, inserted: u64 },
+}
+
+struct Requests<'a> {
+    config: &'a KeyValue,
+    left: u64,
+    clock: Clock,
+    chooser: Chooser,
+    keys: Stream,
+    ops: Stream,
+    call: (Op, Time),
+    left_in_call: u64,
+}
+
+impl Requests<'_> {
+    /// The shares count single requests, so a call of puts is drawn `batch` times less often.
+    fn begin_call(&mut self) {
+        let config = self.config;
+        let singles = [(Op::Get, config.read_share), (Op::Scan, config.scan_share), (Op::Delete, config.delete_share)];
+        let put_weight = config.put_share().max(0.0) / f64::from(config.batch);
+        let mut draw = self.ops.random::<f64>() * (1.0 - config.put_share() + put_weight);
+        let single = singles.into_iter().find(|(_, share)| {
+            draw -= share.get();
+            draw < 0.0
+        });
+        self.left_in_call = if single.is_some() { 1 } else { self.left.min(config.batch.into()) };
+        self.call = (single.map_or(Op::Put, |(op, _)| op), self.clock.next_call(self.left_in_call));
+    }
+
+    fn key(&mut self, op: Op) -> u64 {
+        let (config, count) = (self.config, self.config.key_count());
+        let (order, inserted) = match &mut self.chooser {
+            Chooser::Any(picker) => return spread_key(picker.pick(&mut self.keys), count),
+            Chooser::Inserting { order, inserted } => (order, inserted),
+        };
+        let held = if config.preload { count.max(*inserted) } else { (*inserted).max(1) };
+        let turn = match (op, config.pattern) {
+            (Op::Put, _) => std::mem::replace(inserted, *inserted + 1),
+            (_, Pattern::Latest) => {
+                let ranks = Zipf::new(held as f64, config.zipf_exponent).expect("the exponent has been checked");
+                held.saturating_sub(self.keys.sample(ranks) as u64)
+            }
+            _ => self.keys.random_range(0..held),
+        };
+        // Once every key has had its turn, new ones go just after them.
+        spread_key(order.forward(turn % count), count) + turn / count
+    }
+}
+
+impl Workload for Requests<'_> {
+    fn next_arrival(&mut self, _: &mut Objects, _: &mut Chains) -> Result<Option<Arrival>, String> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        if self.left_in_call == 0 {
+            self.begin_call();
+        }
+        (self.left, self.left_in_call) = (self.left - 1, self.left_in_call - 1);
+        let ((op, time), row_bytes) = (self.call, self.config.key_size.0 + self.config.value_size.0);
+        let length = match op {
+            Op::Scan => row_bytes * u64::from(self.config.scan_rows),
+            Op::Delete => 0,
+            _ => row_bytes,
+        };
+        let mut request = Request::new(op, 0, length, Chain::USER);
+        (request.target, request.argument) = (self.key(op), self.config.key_size.0);
+        request.flags = if self.left_in_call > 0 { Flags::BATCH_CONTINUES } else { Flags::NONE };
+        Ok(Some(Arrival { request, time }))
+    }
+}
