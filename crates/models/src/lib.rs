@@ -1,8 +1,11 @@
 //! The built-in models, a folder for each tier, and the presets of real products.
 
+mod array;
 pub mod cache;
+pub mod cluster;
 mod database;
 pub mod device;
+mod filesystem;
 mod presets;
 mod shared;
 
@@ -12,7 +15,10 @@ use stacksim_core::config::Registry;
 pub fn registry() -> Registry {
     let mut registry = Registry::default();
     database::register(&mut registry);
+    cluster::register(&mut registry);
     cache::register(&mut registry);
+    array::register(&mut registry);
+    filesystem::register(&mut registry);
     device::register(&mut registry);
     presets::register(&mut registry);
     registry

@@ -58,6 +58,8 @@ pub struct Shape {
     pub lanes: u64,
     /// How many requests the devices at or below it take on at once. Requests beyond that are a backlog.
     pub queue_depth: u64,
+    /// How many disks at or below it can [fail](Context::fail_disk) on their own; 0 if it can only fail whole.
+    pub disks: u32,
 }
 
 impl Shape {

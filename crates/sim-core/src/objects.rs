@@ -55,17 +55,32 @@ pub struct Object {
     pub group: Option<u32>,
     /// What it is for.
     pub class: Class,
+    /// A file that it must share a disk with.
+    pub companion: Option<ObjectId>,
 }
 
 impl Object {
     /// A new file.
     pub fn file(parent: ObjectId, name: impl Into<Box<str>>) -> Self {
-        Self { parent, name: name.into(), is_directory: false, initial_bytes: None, group: None, class: Class::Data }
+        Self {
+            parent,
+            name: name.into(),
+            is_directory: false,
+            initial_bytes: None,
+            group: None,
+            class: Class::Data,
+            companion: None,
+        }
     }
 
     /// A new directory.
     pub fn directory(parent: ObjectId, name: impl Into<Box<str>>) -> Self {
         Self { is_directory: true, ..Self::file(parent, name) }
+    }
+
+    /// A new file that holds part of this one, and so has its group and class.
+    pub fn derive(&self, parent: ObjectId, name: impl Into<Box<str>>) -> Self {
+        Self { group: self.group, class: self.class, ..Self::file(parent, name) }
     }
 
     /// The same object, there before the run with this size.

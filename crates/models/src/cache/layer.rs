@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use stacksim_core::{
-    Arrival, Cause, Chain, Completion, Context, Control, Findings, Layer, Op, Reply, Request, RequestId, Status, Time,
+    Arrival, Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status,
+    Time,
     config::{ConfigError, Site},
 };
 
@@ -11,140 +12,227 @@ use super::{
     Cache, WritePolicy,
     directory::{PREFETCH_PAGES, Span},
     fetches::Fetches,
+    flash::{FLASH_TAG, Flash},
     lower::Lower,
-    tier::Tier,
+    streams::Streams,
+    tier::{Gone, Run, Tier},
     write_back::WriteBack,
 };
-use crate::shared::length;
+use crate::shared::{length, push_merged};
 
-#[derive(Default)]
+/// Writes to flash have [`FLASH_TAG`], and those of write-back their epoch.
+const FETCH_TAG: u64 = 0;
+
+/// Page accesses of one kind.
+#[derive(Default, Clone, Copy)]
 struct Counts {
-    read_hits: u64,
-    read_misses: u64,
-    write_hits: u64,
-    write_misses: u64,
+    all: u64,
+    flash_hits: u64,
+    misses: u64,
+}
+
+/// What a request wants of the pages that it uses.
+#[derive(Clone, Copy)]
+enum Use {
+    Read,
+    /// It needs the old data of these pages only, which it covers in part.
+    Write([Option<u64>; 2]),
+    /// Pages that are held are left as they are.
+    ReadAhead,
 }
 
 pub(super) struct CacheLayer {
     lower: Lower,
     dram: Tier,
+    flash: Option<Flash>,
     fetches: Fetches,
+    streams: Option<Streams>,
     write_back: Option<WriteBack>,
     keeps_writes: bool,
-    fill: Cause,
-    counts: Counts,
+    fill_cause: Cause,
+    prefetch_cause: Cause,
+    reads: Counts,
+    writes: Counts,
     filled_at: Option<Time>,
     /// Scratch space for the request in hand.
     missed: Vec<Range<u64>>,
-    evicted: Vec<Span>,
+    evicted: Vec<Gone>,
 }
 
 impl CacheLayer {
     pub fn new(config: &Cache, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+        let flash = Flash::new(config, site)?;
+        // Reading further ahead than half the cache would evict pages before their use.
+        let all_pages = config.pages() + flash.as_ref().map_or(0, |flash| flash.tier.capacity_pages);
+        let ahead_pages = config.read_ahead.0.div_ceil(config.page.0).min(all_pages / 2);
         Ok(Self {
             lower: Lower::new(site, config.page.0),
             dram: Tier::new(site.policy("policy", &config.policy, config.pages())?, config.pages()),
+            flash,
             fetches: Fetches::default(),
+            streams: (ahead_pages > 0).then(|| Streams::new(ahead_pages)),
             write_back: (config.write == WritePolicy::Back && config.pages() > 0).then(|| WriteBack::new(config, site)),
             keeps_writes: config.write != WritePolicy::Around,
-            fill: site.cause("fill"),
-            counts: Counts::default(),
+            fill_cause: site.cause("fill"),
+            prefetch_cause: site.cause("prefetch"),
+            reads: Counts::default(),
+            writes: Counts::default(),
             filled_at: None,
             missed: Vec::new(),
             evicted: Vec::new(),
         })
     }
 
+    fn is_absent(&self) -> bool {
+        self.dram.capacity_pages == 0 && self.flash.is_none()
+    }
+
     #[inline]
     fn read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let pages = self.lower.pages_touched(request);
         self.lower.extend(ctx, request);
-        let misses = self.access(ctx, request.target, pages.clone());
-        self.count(request, length(&pages) - misses, misses);
-        for index in 0..self.missed.len() {
-            self.fetch(ctx, request, self.missed[index].clone());
-        }
+        let counts = self.access(ctx, id, request, pages.clone(), Use::Read);
+        self.count(request, counts);
+        self.fetch_missed(ctx, request, self.fill_cause);
         self.fetches.join(ctx, id, request.target, &pages);
+        if let Some(ahead) = self.streams.as_mut().and_then(|streams| streams.follow(request, pages.end)) {
+            let end_page = self.lower.size_bytes(request.target).div_ceil(self.lower.page.bytes());
+            self.access(ctx, id, request, ahead.start.min(end_page)..ahead.end.min(end_page), Use::ReadAhead);
+            self.fetch_missed(ctx, &request.with(Flags::BACKGROUND), self.prefetch_cause);
+        }
         ctx.complete(id);
     }
 
     fn keep_written_pages(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let pages = self.lower.pages_touched(request);
+        let (pages, page_bytes) = (self.lower.pages_touched(request), self.lower.page.bytes());
         let old_bytes = self.lower.extend(ctx, request);
-        let misses = self.access(ctx, request.target, pages.clone());
-        self.count(request, length(&pages) - misses, misses);
         // A page that the write covers in part needs the old data around it.
-        let has_old_head = (pages.start * self.lower.page.bytes()) < request.offset.min(old_bytes);
-        let has_old_tail = request.end() < (pages.end * self.lower.page.bytes()).min(old_bytes);
+        let has_old_head = (pages.start * page_bytes) < request.offset.min(old_bytes);
+        let has_old_tail = request.end() < (pages.end * page_bytes).min(old_bytes);
         let head = (has_old_head && !pages.is_empty()).then_some(pages.start);
         let tail = (has_old_tail && !pages.is_empty()).then(|| pages.end - 1).filter(|&tail| head != Some(tail));
+        let counts = self.access(ctx, id, request, pages, Use::Write([head, tail]));
+        self.count(request, counts);
         for page in head.into_iter().chain(tail) {
             if self.missed.iter().any(|missed| missed.contains(&page)) {
-                self.fetch(ctx, request, page..page + 1);
+                self.fetch(ctx, request, page..page + 1, self.fill_cause);
             }
             self.fetches.join(ctx, id, request.target, &(page..page + 1));
         }
     }
 
-    /// Uses `pages` in ascending order. Lists those that were not held in `missed`, and returns their number.
+    /// Uses `pages` in ascending order, and lists those that neither tier held in `missed`.
     #[inline]
-    fn access(&mut self, ctx: &mut Context<'_>, object: u64, pages: Range<u64>) -> u64 {
+    fn access(
+        &mut self,
+        ctx: &mut Context<'_>,
+        id: RequestId,
+        request: &Request,
+        pages: Range<u64>,
+        usage: Use,
+    ) -> Counts {
+        let mut counts = Counts { all: length(&pages), ..Counts::default() };
         self.missed.clear();
-        for mut span in Span::cover(object, pages) {
+        for mut span in Span::cover(request.target, pages) {
             while span.mask != 0 {
-                let run = self.dram.first_run(span);
-                span.mask &= !run.span.mask;
-                self.dram.access(run, &mut self.evicted);
+                let mut run = self.dram.first_run(span);
                 if !run.is_held {
-                    run.span.runs().for_each(|pages| push_merged(&mut self.missed, pages));
-                    self.write_evicted(ctx);
+                    self.bring_in(ctx, id, request, &mut run, usage, &mut counts);
+                } else if !matches!(usage, Use::ReadAhead) {
+                    self.dram.access(run, &mut self.evicted);
                 }
+                span.mask &= !run.span.mask;
             }
         }
-        if self.filled_at.is_none() && self.dram.held_pages == self.dram.capacity_pages {
+        if let Some(flash) = &mut self.flash {
+            flash.send_pending(ctx, id, request);
+        }
+        if self.filled_at.is_none()
+            && self.dram.has_filled
+            && self.flash.as_ref().is_none_or(|flash| flash.tier.has_filled)
+        {
             self.filled_at = Some(ctx.now());
         }
-        self.missed.iter().map(length).sum()
+        counts
     }
 
+    /// Deals with a run that is not in memory, or with as much of it as lies in the same place, to which it is cut.
     #[inline]
-    fn write_evicted(&mut self, ctx: &mut Context<'_>) {
+    fn bring_in(
+        &mut self,
+        ctx: &mut Context<'_>,
+        id: RequestId,
+        request: &Request,
+        run: &mut Run,
+        usage: Use,
+        counts: &mut Counts,
+    ) {
+        let in_flash = self.flash.as_ref().map(|flash| flash.tier.first_run(run.span));
+        run.span = in_flash.map_or(run.span, |in_flash| in_flash.span);
+        let pages = u64::from(run.span.mask.count_ones());
+        if let (Some(flash), Some(in_flash)) = (&mut self.flash, in_flash.filter(|in_flash| in_flash.is_held)) {
+            counts.flash_hits += pages;
+            let mask_of = |page: u64| Span::within(run.span.key, &(page..page + 1)).mask;
+            match usage {
+                Use::ReadAhead => return,
+                Use::Read if flash.keeps_hits => return flash.read_and_keep(in_flash),
+                Use::Read => flash.take_out(in_flash, u16::MAX),
+                Use::Write(partial) => flash.take_out(in_flash, partial.into_iter().flatten().map(mask_of).sum()),
+            }
+        } else {
+            counts.misses += pages;
+            run.span.runs().for_each(|pages| push_merged(&mut self.missed, pages));
+        }
+        self.dram.access(*run, &mut self.evicted);
         if let Some(write_back) = self.write_back.as_mut().filter(|write_back| write_back.dirty.has_dirty_pages()) {
-            for span in &self.evicted {
+            for (span, _) in &self.evicted {
                 span.runs().for_each(|pages| write_back.dirty.write_now(span.key.object, pages));
             }
             write_back.advance(ctx, &self.lower);
         }
+        if let Some(flash) = &mut self.flash {
+            self.evicted.iter().for_each(|&(span, _)| flash.admit(span));
+            flash.send_pending_if_long(ctx, id, request);
+        }
         self.evicted.clear();
+    }
+
+    #[inline]
+    fn fetch_missed(&mut self, ctx: &mut Context<'_>, wanted_by: &Request, cause: Cause) {
+        for index in 0..self.missed.len() {
+            self.fetch(ctx, wanted_by, self.missed[index].clone(), cause);
+        }
     }
 
     /// Reads those of `pages` that are not on their way already.
     #[inline]
-    fn fetch(&mut self, ctx: &mut Context<'_>, wanted_by: &Request, mut pages: Range<u64>) {
+    fn fetch(&mut self, ctx: &mut Context<'_>, wanted_by: &Request, mut pages: Range<u64>, cause: Cause) {
         while let Some(gap) = self.fetches.begin(wanted_by.target, &mut pages) {
-            let mut fill =
-                self.lower.request(Op::Read, wanted_by.target, &gap, ctx.because(wanted_by.chain, self.fill));
-            fill.origin = wanted_by.origin;
-            ctx.send(self.lower.port, fill, Reply::Tag(0));
+            let mut fill = self.lower.request(Op::Read, wanted_by.target, &gap, ctx.because(wanted_by.chain, cause));
+            (fill.origin, fill.flags, fill.argument) = (wanted_by.origin, wanted_by.flags, wanted_by.argument);
+            ctx.send(self.lower.port, fill, Reply::Tag(FETCH_TAG));
         }
     }
 
     #[inline]
-    fn count(&mut self, request: &Request, hits: u64, misses: u64) {
-        if request.chain.is_warm_up() {
-            return;
-        }
-        if request.op == Op::Read {
-            self.counts.read_hits += hits;
-            self.counts.read_misses += misses;
-        } else {
-            self.counts.write_hits += hits;
-            self.counts.write_misses += misses;
+    fn count(&mut self, request: &Request, counts: Counts) {
+        if !request.chain.is_warm_up() {
+            let total = if request.op == Op::Read { &mut self.reads } else { &mut self.writes };
+            total.all += counts.all;
+            total.flash_hits += counts.flash_hits;
+            total.misses += counts.misses;
         }
     }
 
+    /// Drops pages from both tiers, and counts that as an access to them.
+    fn drop_pages(&mut self, object: u64, pages: Range<u64>) -> Counts {
+        let dram_hits = self.dram.remove_range(object, pages.clone(), |_| {});
+        let flash_hits = self.flash.as_mut().map_or(0, |flash| flash.remove_range(object, pages.clone()));
+        Counts { all: length(&pages), flash_hits, misses: length(&pages) - dram_hits - flash_hits }
+    }
+
     fn drop_file(&mut self, object: u64) {
-        self.dram.remove_range(object, 0..self.lower.size_bytes(object).div_ceil(self.lower.page.bytes()));
+        self.drop_pages(object, 0..self.lower.size_bytes(object).div_ceil(self.lower.page.bytes()));
     }
 
     /// Brings the cached pages in line with a request that is about to go down.
@@ -154,11 +242,10 @@ impl CacheLayer {
             Op::Write if self.keeps_writes => self.keep_written_pages(ctx, id, request),
             Op::Write => {
                 self.lower.extend(ctx, request);
-                let pages = self.lower.pages_touched(request);
-                let hits = self.dram.remove_range(object, pages.clone());
-                self.count(request, hits, length(&pages) - hits);
+                let counts = self.drop_pages(object, self.lower.pages_touched(request));
+                self.count(request, counts);
             }
-            Op::Discard => _ = self.dram.remove_range(object, self.lower.pages_covered(request)),
+            Op::Discard => _ = self.drop_pages(object, self.lower.pages_covered(request)),
             Op::Delete | Op::Rename => {
                 if let Some(removed) = request.removed_object() {
                     self.drop_file(removed.into());
@@ -171,8 +258,8 @@ impl CacheLayer {
             }
             Op::Clone => {
                 self.drop_file(object);
-                let source_bytes =
-                    self.lower.extend(ctx, &Request::new(Op::Read, 0, 0, Chain::USER).on(request.argument.into()));
+                let source = Request::new(Op::Read, 0, 0, Chain::USER).on(request.argument.into());
+                let source_bytes = self.lower.extend(ctx, &source);
                 self.lower.set_size(object, source_bytes);
             }
             _ => {}
@@ -180,19 +267,12 @@ impl CacheLayer {
     }
 }
 
-#[inline]
-fn push_merged(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
-    match ranges.last_mut() {
-        Some(last) if last.end == range.start => last.end = range.end,
-        _ => ranges.push(range),
-    }
-}
-
 impl Layer for CacheLayer {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        if self.dram.capacity_pages == 0 {
+        if self.is_absent() {
             if matches!(request.op, Op::Read | Op::Write) {
-                self.count(&request, 0, length(&self.lower.pages_touched(&request)));
+                let pages = length(&self.lower.pages_touched(&request));
+                self.count(&request, Counts { all: pages, flash_hits: 0, misses: pages });
             }
             return ctx.forward(self.lower.port, id, request);
         }
@@ -208,13 +288,16 @@ impl Layer for CacheLayer {
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         let request = completion.request;
+        if let (FLASH_TAG, Some(flash)) = (completion.tag, &mut self.flash) {
+            return flash.on_written(request.length);
+        }
         if let (Op::Write, Some(write_back)) = (request.op, &mut self.write_back) {
             return write_back.on_written(ctx, &self.lower, completion);
         }
         let pages = self.lower.pages_touched(&request);
         self.fetches.end(ctx, request.target, pages.end, completion.status);
         if completion.status != Status::Ok {
-            self.dram.remove_range(request.target, pages);
+            self.drop_pages(request.target, pages);
         }
     }
 
@@ -226,6 +309,9 @@ impl Layer for CacheLayer {
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
         if control == Control::DropCaches {
+            if let Some(flash) = &mut self.flash {
+                flash.clear();
+            }
             for span in self.dram.spans() {
                 self.dram.remove(self.write_back.as_ref().map_or(span, |write_back| write_back.dirty.clean_part(span)));
             }
@@ -242,31 +328,38 @@ impl Layer for CacheLayer {
     }
 
     fn begin_measuring(&mut self) {
-        self.counts = Counts::default();
+        (self.reads, self.writes) = Default::default();
+        if let Some(flash) = &mut self.flash {
+            flash.admitted_bytes = 0;
+        }
         if let Some(write_back) = &mut self.write_back {
             write_back.stalls = 0;
         }
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
-        let share = |pages: u64| pages as f64 / self.dram.capacity_pages.max(1) as f64;
-        record("fill_share", share(self.dram.held_pages));
+        record("fill_share", self.dram.fill_share());
+        if let Some(flash) = &self.flash {
+            record("flash_fill_share", flash.tier.fill_share());
+        }
         if let Some(write_back) = &self.write_back {
-            record("dirty_share", share(write_back.dirty.unwritten_pages()));
+            record("dirty_share", write_back.dirty.unwritten_pages() as f64 / self.dram.capacity_pages as f64);
         }
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
-        let counts = &self.counts;
-        findings.add("hits", counts.read_hits + counts.write_hits);
-        findings.add("misses", counts.read_misses + counts.write_misses);
-        findings.add("dram_read_hits", counts.read_hits);
-        findings.add("read_misses", counts.read_misses);
+        let (reads, writes) = (self.reads, self.writes);
+        findings.add("hits", reads.all + writes.all - reads.misses - writes.misses);
+        findings.add("misses", reads.misses + writes.misses);
+        findings.add("dram_read_hits", reads.all - reads.flash_hits - reads.misses);
+        findings.add("flash_read_hits", reads.flash_hits);
+        findings.add("read_misses", reads.misses);
+        findings.add("flash_admitted_bytes", self.flash.as_ref().map_or(0, |flash| flash.admitted_bytes));
         findings.add("write_stalls", self.write_back.as_ref().map_or(0, |write_back| write_back.stalls));
         findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, Time::s));
         let was_full =
             self.filled_at.is_some_and(|filled_at| findings.had_warm_up && filled_at <= findings.measured_from);
-        if !was_full && self.dram.capacity_pages > 0 {
+        if !was_full && !self.is_absent() {
             let advice = match self.filled_at {
                 Some(_) => "Set `workload.warmup` to more than its `filled_at_s`.",
                 None => "It never filled, so a larger one would do no better; a longer workload may change that.",
@@ -280,6 +373,7 @@ impl Layer for CacheLayer {
 
     fn audit(&self) -> Result<(), String> {
         self.dram.audit()?;
+        self.flash.as_ref().map_or(Ok(()), Flash::audit)?;
         self.write_back.as_ref().map_or(Ok(()), |write_back| write_back.dirty.audit())
     }
 }

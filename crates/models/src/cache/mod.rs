@@ -4,8 +4,10 @@ mod directory;
 mod dirty;
 mod eviction;
 mod fetches;
+mod flash;
 mod layer;
 mod lower;
+mod streams;
 mod tier;
 mod write_back;
 
@@ -15,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Demand, Interface, Share, Time,
-    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+    config::{Built, ConfigError, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require, require_within},
 };
 
 /// The policies number their entries in 32 bits.
@@ -26,11 +28,11 @@ pub(crate) fn register(registry: &mut Registry) {
     eviction::register(registry);
 }
 
-/// A page cache in memory, for files or blocks. A hit takes no time.
+/// A page cache for files or blocks, in memory and optionally on flash. A hit in memory takes no time.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Cache {
-    /// The memory that it has; 0 passes everything through. The default is an estimate.
+    /// The memory that it has; with 0 there is only flash, or no cache at all. The default is an estimate.
     size: Bytes,
     /// The unit that is cached, fetched and written back. The default is Linux's on x86.
     page: Bytes,
@@ -38,6 +40,14 @@ struct Cache {
     policy: PolicyChoice<dyn Eviction>,
     /// `through` writes below and keeps the page, `around` writes below and drops it, and `back` writes later.
     write: WritePolicy,
+    /// How far to read beyond a run of reads that follow one another.
+    read_ahead: Bytes,
+    /// The layers, top to bottom, of a flash tier that takes what memory evicts. It is as large as its device.
+    flash: OneOrMany,
+    /// `promote` moves a page that is read from flash into memory, so the tiers are one list. `keep` leaves it in flash.
+    flash_hit: FlashHit,
+    /// Which page to evict from flash.
+    flash_policy: PolicyChoice<dyn Eviction>,
     /// Write-back: the share of the cache that may be unwritten before writers stall (Linux's vm.dirty_ratio).
     dirty_limit: Share,
     /// Write-back: the share of dirty pages at which writing starts (Linux's vm.dirty_background_ratio).
@@ -58,6 +68,13 @@ enum WritePolicy {
     Around,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum FlashHit {
+    Promote,
+    Keep,
+}
+
 impl Default for Cache {
     fn default() -> Self {
         Self {
@@ -65,6 +82,10 @@ impl Default for Cache {
             page: Bytes::kib(4),
             policy: PolicyChoice::named("lru"),
             write: WritePolicy::Through,
+            read_ahead: Bytes(0),
+            flash: OneOrMany::default(),
+            flash_hit: FlashHit::Promote,
+            flash_policy: PolicyChoice::named("lru"),
             dirty_limit: Share::new(0.2),
             dirty_background: Share::new(0.1),
             dirty_expire: Time::from_s(30),
@@ -93,12 +114,17 @@ impl Model for Cache {
             format!("{} is less than one page of {}; add a unit, or write 0 for no cache", self.size, self.page);
         require(self.size.0 == 0 || self.size >= self.page, "size", message)?;
         require(self.pages() <= MAX_PAGES, "size", format!("is more than {MAX_PAGES} pages: use a larger `page`"))?;
+        require_within("read_ahead", self.read_ahead, Bytes(0)..=Bytes::gib(1))?;
         require(self.dirty_check > Time::ZERO, "dirty_check", "must be above zero")?;
         if self.dirty_background >= self.dirty_limit {
             // As Linux does.
             self.dirty_background = Share::new(self.dirty_limit.get() / 2.0);
         }
         Ok(())
+    }
+
+    fn side_stacks(&self) -> Vec<SideStack> {
+        Vec::from_iter((!self.flash.0.is_empty()).then(|| SideStack { key: "flash", layers: self.flash.0.clone() }))
     }
 
     fn priced_bytes(&self) -> Option<u64> {

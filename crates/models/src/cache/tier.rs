@@ -13,19 +13,30 @@ pub(super) struct Tier {
     victims: Vec<Pages>,
     pub held_pages: u64,
     pub capacity_pages: u64,
+    pub has_filled: bool,
 }
+
+/// Pages that have left a tier, and the number that their chunk had there.
+pub(super) type Gone = (Span, u32);
 
 /// Neighbouring pages that are all held, or all not.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
     pub span: Span,
     pub is_held: bool,
-    chunk: Option<u32>,
+    pub chunk: Option<u32>,
 }
 
 impl Tier {
     pub fn new(policy: Box<dyn Eviction>, capacity_pages: u64) -> Self {
-        Self { directory: Directory::default(), policy, victims: Vec::new(), held_pages: 0, capacity_pages }
+        Self {
+            directory: Directory::default(),
+            policy,
+            victims: Vec::new(),
+            held_pages: 0,
+            capacity_pages,
+            has_filled: capacity_pages == 0,
+        }
     }
 
     pub fn prefetch(&self, pages: &[u64; PREFETCH_PAGES]) {
@@ -42,40 +53,47 @@ impl Tier {
         Run { span: Span { mask, ..span }, is_held, chunk: found.map(|pages| pages.chunk) }
     }
 
-    /// Touches a held run, or inserts another and adds what that evicts to `evicted`.
+    /// Touches a held run, or inserts another and adds what that evicts to `evicted`. Returns the run's chunk.
     #[inline]
-    pub fn access(&mut self, run: Run, evicted: &mut Vec<Span>) {
+    pub fn access(&mut self, run: Run, evicted: &mut Vec<Gone>) -> u32 {
         if let (true, Some(chunk)) = (run.is_held, run.chunk) {
-            return self.policy.touch(Pages { chunk, mask: run.span.mask }, &mut self.directory);
+            self.policy.touch(Pages { chunk, mask: run.span.mask }, &mut self.directory);
+            return chunk;
         }
         let pages = self.directory.add(run.span, run.chunk);
         self.held_pages += pages.count();
+        self.has_filled |= self.held_pages >= self.capacity_pages;
         self.policy.insert(pages, &mut self.directory, &mut self.victims);
         for victim in self.victims.drain(..) {
             self.held_pages -= victim.count();
-            evicted.push(self.directory.remove(victim));
+            evicted.push((self.directory.remove(victim), victim.chunk));
         }
+        pages.chunk
     }
 
     /// Drops whichever pages of `span` are held, and returns them.
-    pub fn remove(&mut self, span: Span) -> Span {
-        let held = self.directory.find(span.key).map(|held| Pages { mask: held.mask & span.mask, ..held });
-        let Some(pages) = held.filter(|pages| pages.mask != 0) else { return Span { mask: 0, ..span } };
+    pub fn remove(&mut self, span: Span) -> Option<Gone> {
+        let held = self.directory.find(span.key)?;
+        let pages = Some(Pages { mask: held.mask & span.mask, ..held }).filter(|pages| pages.mask != 0)?;
         self.policy.remove(pages, &mut self.directory);
         self.held_pages -= pages.count();
-        self.directory.remove(pages)
+        Some((self.directory.remove(pages), pages.chunk))
     }
 
     /// Drops a range of pages, in no more time than a scan of the tier takes. Returns how many were held.
-    pub fn remove_range(&mut self, object: u64, pages: Range<u64>) -> u64 {
+    pub fn remove_range(&mut self, object: u64, pages: Range<u64>, mut on_gone: impl FnMut(Gone)) -> u64 {
         let held_before = self.held_pages;
         if (pages.end - pages.start) / CHUNK_PAGES <= self.directory.chunk_count() {
-            Span::cover(object, pages).for_each(|span| _ = self.remove(span));
+            Span::cover(object, pages).filter_map(|span| self.remove(span)).for_each(&mut on_gone);
         } else {
             let spans = self.spans().into_iter().filter(|span| span.key.object == object);
-            spans.for_each(|span| _ = self.remove(Span::within(span.key, &pages)));
+            spans.filter_map(|span| self.remove(Span::within(span.key, &pages))).for_each(&mut on_gone);
         }
         held_before - self.held_pages
+    }
+
+    pub fn fill_share(&self) -> f64 {
+        self.held_pages as f64 / self.capacity_pages.max(1) as f64
     }
 
     pub fn spans(&self) -> Vec<Span> {

@@ -53,7 +53,10 @@ impl Model for Ideal {
             space: capacity_bytes.filter(|_| site.interface() == Interface::File).map(FileSpace::new),
         };
         let lanes = servers.unwrap_or(self.bandwidth.is_some().into());
-        Ok(Built::new(device, Shape { capacity_bytes, lanes, queue_depth: if lanes > 0 { lanes } else { u64::MAX } }))
+        Ok(Built::new(
+            device,
+            Shape { capacity_bytes, lanes, queue_depth: if lanes > 0 { lanes } else { u64::MAX }, disks: 0 },
+        ))
     }
 }
 

@@ -21,3 +21,12 @@ pub(crate) fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
 pub(crate) fn length(range: &Range<u64>) -> u64 {
     range.end - range.start
 }
+
+/// Appends a range, as part of the last one if it continues that.
+#[inline]
+pub(crate) fn push_merged(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
+    match ranges.last_mut() {
+        Some(last) if last.end == range.start => last.end = range.end,
+        _ => ranges.push(range),
+    }
+}

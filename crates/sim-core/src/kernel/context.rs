@@ -155,6 +155,12 @@ impl Context<'_> {
         self.engine.ledger.is_measuring()
     }
 
+    /// Whether the ledger counts work of this chain now. A model's own counts should do the same.
+    #[inline]
+    pub fn counts(&self, chain: Chain) -> bool {
+        self.is_measuring() && !chain.is_warm_up()
+    }
+
     /// The table of files and directories.
     pub fn objects(&mut self) -> &mut Objects {
         &mut self.engine.objects
@@ -163,6 +169,22 @@ impl Context<'_> {
     /// Fails an instance and all below it: from now on its requests end in an I/O error.
     pub fn fail(&mut self, port: Port) {
         self.engine.fail(port.0);
+    }
+
+    /// Fails one branch of the first layer at or below `port` that has several. See [`Shape::disks`](crate::Shape::disks).
+    pub fn fail_disk(&mut self, port: Port, disk: u32) {
+        let wiring = &self.engine.wiring;
+        let children = |instance: u32| {
+            wiring[instance as usize].below.iter().copied().filter(|&below| !wiring[below as usize].is_side_stack)
+        };
+        let fork = std::iter::successors(Some(port.0), |&above| children(above).next())
+            .find(|&instance| children(instance).count() > 1);
+        self.engine.fail(fork.and_then(|fork| children(fork).nth(disk as usize)).unwrap_or(port.0));
+    }
+
+    /// Whether an instance has failed.
+    pub fn has_failed(&self, port: Port) -> bool {
+        self.engine.wiring[port.0 as usize].has_failed
     }
 
     /// Ends the run with an error that names this instance.

@@ -110,7 +110,8 @@ impl Model for Hdd {
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
-        let shape = Shape { capacity_bytes: Some(self.capacity.0), lanes: 1, queue_depth: self.queue_depth.into() };
+        let shape =
+            Shape { capacity_bytes: Some(self.capacity.0), lanes: 1, queue_depth: self.queue_depth.into(), disks: 0 };
         Ok(Built::new(drive::Drive::new(self, site), shape))
     }
 }

@@ -146,8 +146,12 @@ impl Model for Ssd {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
         let geometry = Geometry::new(self);
-        let shape =
-            Shape { capacity_bytes: Some(self.capacity.0), lanes: geometry.dies, queue_depth: 8 * geometry.planes };
+        let shape = Shape {
+            capacity_bytes: Some(self.capacity.0),
+            lanes: geometry.dies,
+            queue_depth: 8 * geometry.planes,
+            disks: 0,
+        };
         Ok(Built::new(controller::Controller::new(self, geometry, site)?, shape))
     }
 }

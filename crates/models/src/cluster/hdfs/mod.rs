@@ -1,0 +1,198 @@
+//! The Hadoop Distributed File System.
+
+mod block;
+mod datanodes;
+mod layer;
+mod namenode;
+mod network;
+mod placement;
+mod recovery;
+mod transfers;
+
+pub use placement::{Placement, Wanted};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Shape, Time,
+    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+};
+
+const DEFAULT_REPLICAS: u32 = 3;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add_model::<Hdfs>("hdfs");
+    placement::register(registry);
+}
+
+/// Files as replicated or erasure-coded blocks on a cluster's nodes. What stands below it runs once on each node.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Hdfs {
+    /// The DataNodes. Left out, as many as the workload has, and at least 3.
+    nodes: Option<u32>,
+    /// The copies of each block (dfs.replication). Left out it is 3, or as recorded in Hadoop's logs.
+    replicas: Option<u32>,
+    /// The racks, among which the nodes are dealt out in turn.
+    racks: u32,
+    /// The size of a block (dfs.blocksize).
+    block_size: Bytes,
+    /// Which nodes get a block.
+    placement: PolicyChoice<dyn Placement>,
+    /// Whether each block has a file of checksums beside it.
+    checksums: bool,
+    /// The rate of each node's network link, in each direction. The default is an estimate.
+    link_rate: Bandwidth,
+    /// The time for a message from one node to another. The default is an estimate.
+    link_latency: Time,
+    /// The rate of each rack's link to the others, in each direction. Unlimited if left out.
+    rack_link_rate: Option<Bandwidth>,
+    /// Whether each replica compacts its own copies. A region's files, or else a client's, are then kept on the same nodes.
+    local_compaction: bool,
+    /// The data cells of a Reed-Solomon stripe, such as 6. Left out, files are replicated. Logs always are.
+    ec_data: Option<u32>,
+    /// The parity cells of a stripe.
+    ec_parity: u32,
+    /// The size of a cell. The default is that of HDFS's built-in policies.
+    ec_cell: Bytes,
+    /// When a node or one of its disks fails, counted from the first request. Left out, nothing fails.
+    fail_at: Option<Time>,
+    /// The node that fails, or whose disk does, counted from 0.
+    fail_node: u32,
+    /// The disk that fails, counted from 0. Left out, the whole DataNode does.
+    fail_disk: Option<u32>,
+    /// The data on each node that the workload never touches, and that a failure must also recover.
+    idle_data: Bytes,
+    /// How long a silent node is waited for. The default follows from HDFS's heartbeat settings.
+    dead_after: Time,
+    /// How often the NameNode hands out recovery work (dfs.namenode.redundancy.interval.seconds).
+    recovery_interval: Time,
+    /// The blocks handed out each time, for each live node (dfs.namenode.replication.work.multiplier.per.iteration).
+    recovery_blocks: u32,
+    /// The blocks that one node copies at once (dfs.namenode.replication.max-streams).
+    recovery_streams: u32,
+    #[serde(skip)]
+    recorded: Recorded,
+}
+
+/// How much of the placement in a recorded trace still applies to the cluster.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Recorded {
+    #[default]
+    Nothing,
+    Nodes,
+    NodesAndCount,
+}
+
+impl Default for Hdfs {
+    fn default() -> Self {
+        Self {
+            nodes: None,
+            replicas: None,
+            racks: 1,
+            block_size: Bytes::mib(128),
+            placement: PolicyChoice::named("rack-aware"),
+            checksums: true,
+            link_rate: Bandwidth::mb_per_s(1250),
+            link_latency: Time::from_us(100),
+            rack_link_rate: None,
+            local_compaction: false,
+            ec_data: None,
+            ec_parity: 3,
+            ec_cell: Bytes::mib(1),
+            fail_at: None,
+            fail_node: 0,
+            fail_disk: None,
+            idle_data: Bytes(0),
+            dead_after: Time::from_s(630),
+            recovery_interval: Time::from_s(3),
+            recovery_blocks: 2,
+            recovery_streams: 2,
+            recorded: Recorded::default(),
+        }
+    }
+}
+
+impl Hdfs {
+    fn node_count(&self) -> u16 {
+        self.nodes.unwrap_or(1) as u16
+    }
+
+    fn check_erasure_coding(&self, nodes: u32) -> Result<(), ConfigError> {
+        let Some(data) = self.ec_data else { return Ok(()) };
+        require_within("ec_data", data, 1..=64)?;
+        require_within("ec_parity", self.ec_parity, 1..=64)?;
+        let cells = data + self.ec_parity;
+        require(
+            cells <= nodes,
+            "ec_data",
+            format!("a stripe of {cells} cells needs {cells} nodes, and there are {nodes}: raise `nodes`"),
+        )?;
+        require_within("ec_cell", self.ec_cell, Bytes(512)..=self.block_size)?;
+        require(
+            self.block_size.0.is_multiple_of(self.ec_cell.0),
+            "ec_cell",
+            format!("must divide `block_size` ({})", self.block_size),
+        )?;
+        require(
+            !self.local_compaction,
+            "local_compaction",
+            "needs whole copies of each file, which erasure coding does not keep",
+        )
+    }
+}
+
+impl Model for Hdfs {
+    const TAKES: &'static [Interface] = &[Interface::File];
+
+    fn gives(taken: Interface) -> Option<Interface> {
+        Some(taken)
+    }
+
+    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        let workload_nodes = demand.nodes.max(DEFAULT_REPLICAS);
+        let nodes = *self.nodes.get_or_insert(workload_nodes);
+        let is_same_cluster = (demand.nodes..=workload_nodes).contains(&nodes) && !self.local_compaction;
+        self.recorded = match self.replicas {
+            _ if !is_same_cluster => Recorded::Nothing,
+            Some(_) => Recorded::Nodes,
+            None => Recorded::NodesAndCount,
+        };
+        let replicas = *self.replicas.get_or_insert(DEFAULT_REPLICAS);
+        require_within("nodes", nodes, 1..=u16::MAX.into())?;
+        require_within("replicas", replicas, 1..=512)?;
+        require(
+            replicas <= nodes,
+            "replicas",
+            format!("{replicas} replicas do not fit on {nodes} nodes: raise `nodes` or lower `replicas`"),
+        )?;
+        require_within("racks", self.racks, 1..=nodes)?;
+        require_within("block_size", self.block_size, Bytes::kib(4)..=Bytes::gib(1024))?;
+        require_within("fail_node", self.fail_node, 0..=nodes - 1)?;
+        require(
+            self.fail_at.is_some() || self.fail_disk.is_none(),
+            "fail_disk",
+            "needs `fail_at`, the time at which it fails",
+        )?;
+        require(self.idle_data.0 / self.block_size.0 <= 10_000_000, "idle_data", "is more than ten million blocks")?;
+        require(self.recovery_interval > Time::ZERO, "recovery_interval", "must be above zero")?;
+        require_within("recovery_blocks", self.recovery_blocks, 1..=100_000)?;
+        require_within("recovery_streams", self.recovery_streams, 1..=100_000)?;
+        self.check_erasure_coding(nodes)
+    }
+
+    fn demand_below(&self, _: &Demand) -> Demand {
+        Demand::new(Interface::File)
+    }
+
+    fn fan_out(&self) -> u32 {
+        self.node_count().into()
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        let (node, nodes) = (site.children()[0].1, u64::from(self.node_count()));
+        require_within("fail_disk", self.fail_disk.unwrap_or(0), 0..=node.disks.max(1) - 1)?;
+        let shape =
+            Shape { capacity_bytes: None, lanes: nodes, queue_depth: node.queue_depth.saturating_mul(nodes), disks: 0 };
+        Ok(Built::new(layer::HdfsLayer::new(self, site)?, shape))
+    }
+}

@@ -1,0 +1,216 @@
+//! A failure at a set time, and the copying that makes up for it.
+
+use stacksim_core::{
+    Cause, Chain, Completion, Context, Findings, Flags, Op, Reply, Request, Status, Time, config::Site,
+};
+
+use super::{
+    Hdfs,
+    block::{Nodes, Unit},
+    namenode::NameNode,
+    transfers::{Job, Owner, Transfers},
+};
+
+/// The tags of this module's timers, which lie above those of the transfers.
+pub(super) const FAILS: u64 = 2 << 32;
+const NEXT_ROUND: u64 = FAILS + 1;
+
+pub(super) struct Recovery {
+    fail_at: Option<Time>,
+    fail_node: u16,
+    fail_disk: Option<u32>,
+    idle_bytes: u64,
+    dead_after: Time,
+    interval: Time,
+    blocks_per_node: usize,
+    max_streams: u32,
+    cause: Cause,
+    /// By node, the blocks that it is copying.
+    streams: Vec<u32>,
+    is_failure_set: bool,
+    is_round_set: bool,
+    failed_at: Option<Time>,
+    /// When the NameNode learns of the failure.
+    noticed_at: Time,
+    /// The blocks that the node has yet to check after one of its disks failed.
+    unchecked: u64,
+    last_recovered_at: Time,
+    recovered_bytes: u64,
+    /// Blocks for which no node was left.
+    stranded_blocks: u64,
+}
+
+impl Recovery {
+    pub fn new(config: &Hdfs, site: &mut Site<'_>) -> Self {
+        let disks = config.fail_disk.map_or(1, |_| site.children()[0].1.disks.max(1));
+        Self {
+            fail_at: config.fail_at,
+            fail_node: config.fail_node as u16,
+            // A node's only disk takes the node with it.
+            fail_disk: config.fail_disk.filter(|_| disks > 1),
+            idle_bytes: config.idle_data.0 / u64::from(disks),
+            dead_after: if config.fail_disk.is_some() { Time::ZERO } else { config.dead_after },
+            interval: config.recovery_interval,
+            blocks_per_node: config.recovery_blocks as usize,
+            max_streams: config.recovery_streams,
+            cause: site.cause("recovery"),
+            streams: vec![0; config.node_count().into()],
+            is_failure_set: false,
+            is_round_set: false,
+            failed_at: None,
+            noticed_at: Time::ZERO,
+            unchecked: 0,
+            last_recovered_at: Time::ZERO,
+            recovered_bytes: 0,
+            stranded_blocks: 0,
+        }
+    }
+
+    pub fn is_idle(&self, names: &NameNode) -> bool {
+        names.damaged.is_empty() && self.unchecked == 0
+    }
+
+    /// Sets the timers that are called for.
+    #[inline]
+    pub fn arm(&mut self, ctx: &mut Context<'_>, names: &NameNode) {
+        if let (Some(time), false) = (self.fail_at, std::mem::replace(&mut self.is_failure_set, true)) {
+            ctx.set_timer(time, FAILS);
+        }
+        if !names.damaged.is_empty() && !std::mem::replace(&mut self.is_round_set, true) {
+            ctx.set_timer((ctx.now() + self.interval).max(self.noticed_at), NEXT_ROUND);
+        }
+    }
+
+    /// A failure after the workload's end would only lengthen the settling.
+    pub fn cancel_failure(&mut self) {
+        self.fail_at = self.fail_at.filter(|_| self.failed_at.is_some()).or(self.fail_at.map(|_| Time::MAX));
+    }
+
+    pub fn on_timer(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers, tag: u64) {
+        if tag == NEXT_ROUND {
+            self.is_round_set = false;
+            self.hand_out_work(ctx, names, transfers);
+        } else if self.fail_at != Some(Time::MAX) {
+            self.fail(ctx, names);
+        }
+    }
+
+    fn fail(&mut self, ctx: &mut Context<'_>, names: &mut NameNode) {
+        let (node, port) = (self.fail_node, names.datanodes.ports[usize::from(self.fail_node)]);
+        (self.failed_at, self.noticed_at, self.last_recovered_at) =
+            (Some(ctx.now()), ctx.now() + self.dead_after, ctx.now());
+        names.add_unused_blocks(ctx);
+        let held = names.blocks.iter().filter(|(_, block)| block.live_nodes().any(|holder| holder == node));
+        let held: Vec<_> = held.map(|(index, _)| index).collect();
+        names.lose_idle_data(ctx, node, self.idle_bytes);
+        let Some(disk) = self.fail_disk else {
+            ctx.fail(port);
+            names.is_alive[usize::from(node)] = false;
+            return held.into_iter().for_each(|block| names.lose(ctx, block, node));
+        };
+        // Only the layers below know which files lay on that disk, so the DataNode looks at each.
+        let check = |names: &NameNode, block: usize| {
+            Request::new(Op::Stat, 0, 0, Chain::USER).on(names.blocks[block].data_file)
+        };
+        self.unchecked = held.len() as u64;
+        for block in held {
+            names.blocks[block].users += 1;
+            let mut check = check(names, block).with(Flags::BACKGROUND);
+            check.chain = ctx.because(check.chain, self.cause);
+            ctx.send(port, check, Reply::Tag(block as u64));
+        }
+        ctx.fail_disk(port, disk);
+    }
+
+    pub fn on_checked(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, check: Completion) {
+        self.unchecked -= 1;
+        if check.status == Status::IoError {
+            names.lose(ctx, check.tag as usize, self.fail_node);
+        }
+        names.release(ctx, check.tag as usize, check.request.chain);
+    }
+
+    fn hand_out_work(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers) {
+        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.cause);
+        let quota = self.blocks_per_node * names.is_alive.iter().filter(|&&is_alive| is_alive).count();
+        for _ in 0..quota.min(names.damaged.len()) {
+            let Some(index) = names.damaged.pop_front() else { break };
+            let block = &names.blocks[index];
+            let (holders, is_striped): (Nodes, _) = (block.live_nodes().collect(), block.striping.is_some());
+            let Some(unit) = block.first_lost_unit().filter(|_| !block.is_deleted && block.is_readable()) else {
+                names.blocks[index].is_recovering = false;
+                names.release(ctx, index, chain);
+                continue;
+            };
+            let Some(&target) =
+                names.add_nodes(holders.clone(), holders.len() + 1, holders[0], is_striped).get(holders.len())
+            else {
+                // It stays marked as recovering, so that it is not tried again.
+                self.stranded_blocks += 1;
+                names.release(ctx, index, chain);
+                continue;
+            };
+            // A copy is the source's work. A lost stripe is computed by the node that gets it.
+            let least_busy = holders.iter().copied().min_by_key(|&node| self.streams[usize::from(node)]);
+            let source = least_busy.filter(|_| !is_striped).unwrap_or(target);
+            if self.streams[usize::from(source)] >= self.max_streams {
+                names.damaged.push_back(index);
+                continue;
+            }
+            self.streams[usize::from(source)] += 1;
+            names.datanodes.tell(ctx, target, &names.blocks[index], Op::Create, chain, Reply::Ignore);
+            let mut copy =
+                Request::new(Op::Read, 0, names.blocks[index].unit_bytes(unit), chain).with(Flags::BACKGROUND);
+            copy.origin = target;
+            transfers.start(ctx, names, Owner::Recovery { block: index, unit, source }, copy);
+        }
+    }
+
+    pub fn on_copied(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, job: &Job) {
+        let Owner::Recovery { block: index, unit, source } = job.owner else { return };
+        let (block, target) = (&mut names.blocks[index], job.request.origin);
+        self.streams[usize::from(source)] -= 1;
+        if job.status == Status::Ok {
+            block.units[unit] = Unit { node: target, is_lost: false };
+            self.recovered_bytes += block.unit_bytes(unit);
+            self.last_recovered_at = ctx.now();
+            names.datanodes.tell(ctx, target, block, Op::Close, job.request.chain, Reply::Ignore);
+        }
+        block.is_recovering = false;
+        names.release(ctx, index, job.request.chain);
+    }
+
+    pub fn report(&self, findings: &mut Findings<'_>, names: &NameNode) {
+        let layer = findings.layer;
+        if self.fail_at.is_none() {
+            return;
+        }
+        let Some(failed_at) = self.failed_at else {
+            return findings.warn(format!(
+                "The workload ended before `fail_at` of {layer}, so nothing failed. Set an earlier time."
+            ));
+        };
+        findings.add("recovered_bytes", self.recovered_bytes);
+        findings.add("lost_blocks", names.lost_blocks);
+        findings.add("unrecovered_blocks", self.stranded_blocks);
+        findings.largest("recovery_s", (self.stranded_blocks == 0).then(|| (self.last_recovered_at - failed_at).s()));
+        if names.lost_blocks > 0 {
+            findings.warn(format!(
+                "The failure in {layer} destroyed {} blocks for good. Keep more replicas.",
+                names.lost_blocks
+            ));
+        }
+        if self.stranded_blocks > 0 {
+            findings.warn(format!(
+                "{layer} had no node left for a new copy of {} blocks. Raise `nodes`.",
+                self.stranded_blocks
+            ));
+        }
+        if self.idle_bytes == 0 {
+            findings.warn(format!(
+                "{layer} recovered only the files that the workload had used, so a real cluster takes longer. \
+                 Set `idle_data` to what else a node holds."
+            ));
+        }
+    }
+}
