@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod key_value;
+mod messages;
 mod pattern;
 mod synthetic;
 
@@ -35,5 +36,8 @@ const fn entry<G: Generator>(name: &'static str) -> GeneratorEntry {
     GeneratorEntry { name, describe: describe_keys::<G>, plan }
 }
 
-pub(crate) const GENERATORS: &[GeneratorEntry] =
-    &[entry::<synthetic::Synthetic>("synthetic"), entry::<key_value::KeyValue>("kv")];
+pub(crate) const GENERATORS: &[GeneratorEntry] = &[
+    entry::<synthetic::Synthetic>("synthetic"),
+    entry::<key_value::KeyValue>("kv"),
+    entry::<messages::Messages>("messages"),
+];
