@@ -17,7 +17,7 @@ use stacksim_core::{
 use super::Generator;
 use crate::source::{Source, Timing};
 
-/// A machine's files take about 10 MB of the simulator's memory.
+/// A machine's files take about 7 MB of the simulator's memory.
 const MAX_NODES: u16 = 256;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
