@@ -1,6 +1,7 @@
 //! The trace formats, and how a file's is found.
 
 mod blkparse;
+pub(crate) mod hadoop;
 mod msr;
 mod native;
 
@@ -63,9 +64,26 @@ pub(crate) struct Format {
     pub recognise: fn(&Head<'_>) -> Option<Result<Recognised, HeadError>>,
 }
 
+/// How a trace's files are to be read.
+#[derive(Clone, Copy)]
+pub(crate) enum Choice {
+    Detect,
+    LineByLine(&'static Format),
+    /// All together, because no one of Hadoop's logs tells a whole request.
+    HadoopLogs,
+}
+
+impl Choice {
+    pub fn named(name: &str) -> Option<Self> {
+        let format = FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name));
+        format.map(Self::LineByLine).or(name.eq_ignore_ascii_case(hadoop::NAME).then_some(Self::HadoopLogs))
+    }
+}
+
+/// The formats that are read line by line.
 pub(crate) const FORMATS: &[Format] = &[native::FORMAT, msr::FORMAT, blkparse::FORMAT];
 
 /// The names that `format` takes.
 pub fn format_names() -> Vec<&'static str> {
-    FORMATS.iter().map(|format| format.name).collect()
+    FORMATS.iter().map(|format| format.name).chain([hadoop::NAME]).collect()
 }

@@ -19,6 +19,7 @@ pub(crate) struct Lines {
     is_at_end: bool,
     /// Whether the last line ended in a carriage return, to which a line feed would belong.
     is_after_return: bool,
+    cuts_long_lines: bool,
     /// The number of the last line given, from 1.
     pub number: u64,
 }
@@ -43,8 +44,14 @@ impl Lines {
             end: 0,
             is_at_end: false,
             is_after_return: false,
+            cuts_long_lines: false,
             number: 0,
         })
+    }
+
+    /// Drops the middle of a line that is too long, in place of failing. Java programs log their whole class path.
+    pub fn cutting_long_lines(self) -> Self {
+        Self { cuts_long_lines: true, ..self }
     }
 
     /// The next line, without its end.
@@ -76,6 +83,9 @@ impl Lines {
 
     #[cold]
     fn refill(&mut self) -> io::Result<()> {
+        if self.cuts_long_lines {
+            self.end = self.end.min(self.start + MAX_LINE_BYTES);
+        }
         if self.end - self.start > MAX_LINE_BYTES {
             return Err(io::Error::other(format!(
                 "the line is longer than {MAX_LINE_BYTES} bytes, so this is no text trace"

@@ -6,7 +6,7 @@ use stacksim_core::Interface;
 
 use super::{Names, Record, TraceError};
 use crate::{
-    formats::{Events, FORMATS, Format, Head, Parser, Recognised},
+    formats::{Events, FORMATS, Format, Head, Parser, Recognised, hadoop},
     source::Timing,
     text::{Lines, is_blank, is_comment, quote},
 };
@@ -24,9 +24,7 @@ pub(super) struct TraceFile {
     pub timing: Timing,
     pub warnings: Vec<String>,
     pub non_io_lines: u64,
-    index: u32,
-    lines: Lines,
-    parser: Box<dyn Parser>,
+    input: Input,
     /// In order of time. Those before `next` have been given.
     records: Vec<Record>,
     next: usize,
@@ -34,7 +32,36 @@ pub(super) struct TraceFile {
     settled: usize,
 }
 
+enum Input {
+    Text(Text),
+    Prepared(hadoop::Requests),
+}
+
+struct Text {
+    /// Its place among the trace's files.
+    index: u32,
+    lines: Lines,
+    parser: Box<dyn Parser>,
+}
+
 impl TraceFile {
+    /// A cluster's logs, as if they were one sorted file.
+    pub fn of_hadoop_logs(paths: &[PathBuf], names: &mut Names) -> Result<Self, TraceError> {
+        let hadoop::Prepared { requests, warnings, non_io_lines } = hadoop::prepare(paths, names)?;
+        Ok(Self {
+            path: paths[0].clone(),
+            format: hadoop::NAME,
+            interface: Interface::File,
+            timing: Timing::Arrivals,
+            warnings,
+            non_io_lines,
+            input: Input::Prepared(requests),
+            records: Vec::new(),
+            next: 0,
+            settled: 0,
+        })
+    }
+
     pub fn open(path: &Path, index: u32, format: Option<&'static Format>, events: Events) -> Result<Self, TraceError> {
         let refuse = |line: Option<u64>, cause: String| TraceError::new(path, line, cause);
         let open = || Lines::open(path).map_err(|error| refuse(None, format!("cannot be read: {error}")));
@@ -73,9 +100,7 @@ impl TraceFile {
             timing,
             warnings,
             non_io_lines: first_line as u64,
-            index,
-            lines,
-            parser,
+            input: Input::Text(Text { index, lines, parser }),
             records: Vec::new(),
             next: 0,
             settled: 0,
@@ -112,20 +137,24 @@ impl TraceFile {
 
     #[inline]
     fn read_line(&mut self, names: &mut Names) -> Result<bool, TraceError> {
-        let (number, first_new) = (self.lines.number + 1, self.records.len());
+        let text = match &mut self.input {
+            Input::Text(text) => text,
+            Input::Prepared(requests) => return requests.add_next(&mut self.records),
+        };
+        let (number, first_new) = (text.lines.number + 1, self.records.len());
         let refuse = |cause: String| TraceError::new(&self.path, Some(number), cause);
-        let Some(line) = self.lines.next_line().map_err(|error| refuse(format!("cannot be read: {error}")))? else {
+        let Some(line) = text.lines.next_line().map_err(|error| refuse(format!("cannot be read: {error}")))? else {
             return Ok(false);
         };
         let refuse_line = |cause: String| refuse(with_line(&cause, line));
-        if !is_blank(line) && (!is_comment(line) || self.parser.is_request(line)) {
-            self.parser.parse(line, names, &mut self.records).map_err(refuse_line)?;
+        if !is_blank(line) && (!is_comment(line) || text.parser.is_request(line)) {
+            text.parser.parse(line, names, &mut self.records).map_err(refuse_line)?;
         }
         self.non_io_lines += u64::from(self.records.len() == first_new);
         for index in first_new..self.records.len() {
             let record = &mut self.records[index];
             record.check(self.interface).map_err(refuse_line)?;
-            (record.file, record.line) = (self.index, number);
+            (record.file, record.line) = (text.index, number);
             let time = record.time;
             if self.timing == Timing::Arrivals && index > 0 && self.records[index - 1].time > time {
                 let place = self.records[..index].partition_point(|earlier| earlier.time <= time);
@@ -142,7 +171,7 @@ impl TraceFile {
     }
 }
 
-fn with_line(cause: &str, line: &[u8]) -> String {
+pub(crate) fn with_line(cause: &str, line: &[u8]) -> String {
     format!("{cause}\n  in {}", quote(line))
 }
 
@@ -179,8 +208,9 @@ fn recognise(
         Some((name, Ok(recognised))) => Ok((name, recognised)),
         Some((_, Err((index, cause)))) => Err((Some(index as u64 + 1), cause)),
         None => {
-            let layouts: String =
-                formats.iter().map(|format| format!("\n  {}: {}", format.name, format.layout)).collect();
+            let layouts = formats.iter().map(|format| (format.name, format.layout));
+            let layouts = layouts.chain(named.is_none().then_some((hadoop::NAME, hadoop::LAYOUT)));
+            let layouts: String = layouts.map(|(name, layout)| format!("\n  {name}: {layout}")).collect();
             Err((
                 Some(first_line),
                 format!("this is not a trace in a known format\n  in {}\nThe formats are:{layouts}", quote(first_text)),

@@ -6,14 +6,14 @@ use stacksim_core::Time;
 
 use super::{Names, Record, TraceError, file::TraceFile};
 use crate::{
-    formats::{Events, Format},
+    formats::{Choice, Events, hadoop},
     source::Timing,
 };
 
 /// The files of a trace, and how to read them.
 pub(super) struct FileSet {
     pub paths: Vec<PathBuf>,
-    pub format: Option<&'static Format>,
+    pub format: Choice,
     pub events: Events,
 }
 
@@ -30,9 +30,21 @@ pub(super) struct Merged {
 
 impl Merged {
     pub fn open(set: &FileSet) -> Result<Self, TraceError> {
-        let files = (0..).zip(&set.paths).map(|(index, path)| TraceFile::open(path, index, set.format, set.events));
-        let (mut files, mut names, mut waiting) =
-            (files.collect::<Result<Vec<_>, _>>()?, Names::default(), BinaryHeap::new());
+        let (mut names, mut waiting) = (Names::default(), BinaryHeap::new());
+        let open_each = |format| -> Result<Vec<_>, _> {
+            (0..).zip(&set.paths).map(|(index, path)| TraceFile::open(path, index, format, set.events)).collect()
+        };
+        let mut files = match set.format {
+            Choice::LineByLine(format) => open_each(Some(format))?,
+            // A log is known only loosely, by a date and a level, so the stricter formats go first.
+            Choice::Detect => match open_each(None) {
+                Err(_) if set.paths.iter().any(|path| hadoop::is_log(path)) => {
+                    vec![TraceFile::of_hadoop_logs(&set.paths, &mut names)?]
+                }
+                files => files?,
+            },
+            Choice::HadoopLogs => vec![TraceFile::of_hadoop_logs(&set.paths, &mut names)?],
+        };
         let (first, kind) = (&set.paths[0], (files[0].interface, files[0].timing));
         for (index, file) in files.iter_mut().enumerate() {
             let path = file.path.clone();

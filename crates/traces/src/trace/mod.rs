@@ -6,13 +6,16 @@ mod namespace;
 mod record;
 mod replay;
 mod selection;
+mod sorter;
 mod source;
 mod spool;
 mod survey;
 
 use std::path::Path;
 
+pub(crate) use file::with_line;
 pub(crate) use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Names, Paths, Record};
+pub(crate) use sorter::{Sorted, Sorter};
 pub(crate) use source::{TraceKeys, TraceSource};
 use survey::Survey;
 pub use survey::TraceInfo;
@@ -26,8 +29,14 @@ pub struct TraceError(String);
 
 impl TraceError {
     #[cold]
-    fn new(path: &Path, line: Option<u64>, cause: String) -> Self {
+    pub(crate) fn new(path: &Path, line: Option<u64>, cause: String) -> Self {
         Self(format!("{}{}: {cause}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default()))
+    }
+
+    #[cold]
+    pub(crate) fn in_temporary_folder(error: std::io::Error) -> Self {
+        let cause = format!("cannot hold the decoded trace: {error}. Set TMPDIR to another folder");
+        Self::new(&std::env::temp_dir(), None, cause)
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) struct Record {
     pub flags: Flags,
     pub offset: u64,
     pub length: u64,
+    /// For a file, its placement group plus one, or 0.
     pub key: u64,
     pub argument: u64,
     /// Numbers from [`Names`].

@@ -27,7 +27,7 @@ impl Activity {
 
 pub(super) struct Replay<'a> {
     source: &'a TraceSource,
-    records: SpoolReader<'a>,
+    records: SpoolReader,
     namespace: Namespace,
     /// By activity.
     activities: Vec<Activity>,
@@ -40,7 +40,7 @@ impl<'a> Replay<'a> {
     pub fn new(source: &'a TraceSource) -> Self {
         Self {
             source,
-            records: source.survey.spool.reader(),
+            records: SpoolReader::default(),
             namespace: Namespace::new(source.survey.prior_files.clone()),
             activities: Vec::new(),
             left: source.requests().unwrap_or(0),
@@ -56,7 +56,7 @@ impl<'a> Replay<'a> {
         let span = survey.span.1 - survey.span.0;
         self.loop_start += span + Time::from_ns(span.ns() / (survey.info.requests - 1).max(1));
         self.left_in_loop = survey.info.requests;
-        self.records = survey.spool.reader();
+        self.records = SpoolReader::default();
     }
 }
 
@@ -75,7 +75,7 @@ impl Workload for Replay<'_> {
         (self.left, self.left_in_loop) = (self.left - 1, self.left_in_loop - 1);
         let record = self
             .records
-            .next_record()
+            .next_record(&survey.spool)
             .map_err(|error| format!("the trace's temporary copy cannot be read: {error}"))?;
 
         let Activity { chain, class } = self.activities[record.activity as usize];
@@ -91,6 +91,9 @@ impl Workload for Replay<'_> {
             }
             (Interface::File, Some(paths)) => {
                 self.namespace.resolve(objects, &survey.volume_names[record.volume as usize], paths, &mut request);
+                if let Some(group) = record.key.checked_sub(1) {
+                    objects.get_mut(request.object()).into_iter().for_each(|file| file.group = Some(group as u32));
+                }
                 if class == Class::Rewrite {
                     request = request.with(Flags::REWRITE);
                 }

@@ -13,7 +13,7 @@ use stacksim_core::{
 use super::{MAX_ADDRESS, TraceInfo, file::file_name, merge::FileSet, replay::Replay, survey::Survey};
 use crate::{
     WorkloadError,
-    formats::{Events, FORMATS, format_names},
+    formats::{Choice, Events, format_names},
     source::{Capacity, Source, Timing},
 };
 
@@ -94,10 +94,9 @@ impl TraceKeys {
             }
         }
         let format = self.format.as_ref().map(|name| {
-            let known = FORMATS.iter().find(|format| format.name.eq_ignore_ascii_case(name));
-            known.ok_or_else(|| ConfigError::new("format", unknown_name("format", name, format_names())))
+            Choice::named(name).ok_or_else(|| ConfigError::new("format", unknown_name("format", name, format_names())))
         });
-        Ok(FileSet { paths, format: format.transpose()?, events: self.events })
+        Ok(FileSet { paths, format: format.transpose()?.unwrap_or(Choice::Detect), events: self.events })
     }
 }
 

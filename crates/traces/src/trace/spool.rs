@@ -116,30 +116,36 @@ impl Spool {
         Ok(())
     }
 
-    pub fn reader(&self) -> SpoolReader<'_> {
-        SpoolReader { spool: self, block: Vec::new(), position: 0, next_block: 0, record: Record::default() }
+    /// A reader of the records that are pushed from now on.
+    pub fn start_run(&mut self) -> io::Result<SpoolReader> {
+        if !self.last_block.is_empty() {
+            self.write_block()?;
+        }
+        self.previous = Record::default();
+        Ok(SpoolReader { next_block: self.block_ends.len(), ..SpoolReader::default() })
     }
 }
 
-pub(super) struct SpoolReader<'a> {
-    spool: &'a Spool,
+/// A place in a spool; by default its start.
+#[derive(Default)]
+pub(super) struct SpoolReader {
     block: Vec<u8>,
     position: usize,
     next_block: usize,
     record: Record,
 }
 
-impl SpoolReader<'_> {
+impl SpoolReader {
     /// The next record. The caller knows how many there are.
     #[inline]
-    pub fn next_record(&mut self) -> io::Result<&Record> {
+    pub fn next_record(&mut self, spool: &Spool) -> io::Result<&Record> {
         if self.position + PADDING.len() >= self.block.len() {
-            self.read_block()?;
+            self.read_block(spool)?;
             self.block.extend(PADDING);
         }
         let (record, bytes) = (&mut self.record, &self.block[self.position..]);
         let (kind, marks, rest) = (bytes[0], bytes[1], &mut &bytes[2..]);
-        (record.op, record.flags) = self.spool.kinds[kind as usize];
+        (record.op, record.flags) = spool.kinds[kind as usize];
         record.time = Time::from_ns(record.time.ns().wrapping_add(take(rest)));
         record.offset = take(rest) << if marks & IS_ALIGNED != 0 { SECTOR_SHIFT } else { 0 };
         if marks & HAS_LENGTH != 0 {
@@ -158,11 +164,11 @@ impl SpoolReader<'_> {
     }
 
     #[cold]
-    fn read_block(&mut self) -> io::Result<()> {
-        let (ends, index) = (&self.spool.block_ends, self.next_block);
+    fn read_block(&mut self, spool: &Spool) -> io::Result<()> {
+        let (ends, index) = (&spool.block_ends, self.next_block);
         (self.position, self.next_block) = (0, index + 1);
-        let (Some(file), Some(&end)) = (&self.spool.file, ends.get(index)) else {
-            self.block.clone_from(&self.spool.last_block);
+        let (Some(file), Some(&end)) = (&spool.file, ends.get(index)) else {
+            self.block.clone_from(&spool.last_block);
             return Ok(());
         };
         let start = index.checked_sub(1).map_or(0, |before| ends[before]);
@@ -191,9 +197,9 @@ mod tests {
             }).collect();
             let mut spool = Spool::default();
             records.iter().for_each(|record| spool.push(record).unwrap());
-            let mut reader = spool.reader();
+            let mut reader = SpoolReader::default();
             for record in &records {
-                prop_assert_eq!(reader.next_record().unwrap(), record);
+                prop_assert_eq!(reader.next_record(&spool).unwrap(), record);
             }
         }
     }

@@ -101,14 +101,7 @@ impl Survey {
                 namespace.resolve(&mut objects, &names.volumes.names()[record.volume as usize], paths, &mut request);
                 request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
             }
-            let no_room = |error| {
-                TraceError::new(
-                    &std::env::temp_dir(),
-                    None,
-                    format!("cannot hold the decoded trace: {error}. Set TMPDIR to another folder"),
-                )
-            };
-            if is_for_replay { spool.push(record).map_err(no_room) } else { Ok(()) }
+            if is_for_replay { spool.push(record).map_err(TraceError::in_temporary_folder) } else { Ok(()) }
         })?;
 
         let (files, names, span) = (&merged.files, &merged.names, span.unwrap_or_default());
