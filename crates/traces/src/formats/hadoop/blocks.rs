@@ -49,6 +49,12 @@ pub(super) fn time_at(start: Time, end: Time, position: u64, bytes: u64) -> Time
     start + Time::from_ns(ns as u64)
 }
 
+/// For the short lists that every block or file has, where room to grow would double the memory.
+pub(super) fn push_tightly<T>(list: &mut Vec<T>, item: T) {
+    list.reserve_exact(1);
+    list.push(item);
+}
+
 impl Block {
     pub fn written_bytes(&self) -> Option<u64> {
         self.writes.last().map(|write| write.offset + write.bytes)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use stacksim_core::Time;
 
-use super::{hbase_paths::last_part, warnings::Gaps};
+use super::{blocks::push_tightly, hbase_paths::last_part, warnings::Gaps};
 
 /// Steps are at least this far apart, so that they keep their order and a file's I/O fits between them.
 const TICK: Time = Time::from_ns(2);
@@ -62,11 +62,16 @@ pub(super) fn follow(mut changes: Vec<(Time, Change)>, gaps: &mut Gaps) -> Vec<F
     // Within one tick of the logs' clock, a file is created before it gets a block.
     changes.sort_by_key(|(time, change)| (*time, matches!(change, Change::Allocate(..) | Change::Complete(_))));
     let mut tree = Tree::default();
-    for at_once in changes.chunk_by(|a, b| a.0 == b.0) {
-        tree.now = tree.now.max(at_once[0].0);
-        // Logs may overlap, and the NameNode's own log often repeats the audit log.
-        let mut seen = FxHashSet::default();
-        at_once.iter().filter(|(_, change)| seen.insert(change)).for_each(|(_, change)| tree.apply(change.clone()));
+    // Logs may overlap, and the NameNode's own log often repeats the audit log.
+    let (mut seen_at, mut seen) = (Time::ZERO, FxHashSet::default());
+    for (time, change) in changes {
+        if std::mem::replace(&mut seen_at, time) != time {
+            seen.clear();
+        }
+        if seen.insert(change.clone()) {
+            tree.now = tree.now.max(time);
+            tree.apply(change);
+        }
     }
     gaps.unknown_appends = tree.unknown_appends;
     tree.files
@@ -137,7 +142,7 @@ impl Tree {
             let path: Box<str> = format!("{to}{}", &path[from.len()..]).into();
             if let Some(index) = index {
                 let time = self.tick();
-                self.files[index].moves.push((time, path.clone()));
+                push_tightly(&mut self.files[index].moves, (time, path.clone()));
             }
             self.entries.insert(path, index);
         }

@@ -7,7 +7,7 @@ use stacksim_core::Time;
 
 use super::{
     audit,
-    blocks::{Block, Replica},
+    blocks::{Block, Replica, push_tightly},
     client_trace::{self, Entry, Transfer},
     files::Change,
     line, name_node,
@@ -139,16 +139,10 @@ impl Logs {
         self.span = Some(self.span.map_or((start, end), |span| (span.0.min(start), span.1.max(end))));
         if transfer.is_write {
             let address = self.nodes.addresses.number(transfer.address);
-            block.replicas.push(Replica {
-                generation,
-                start,
-                end,
-                bytes,
-                server,
-                address,
-                host,
-                sender_host: peer_host,
-            });
+            push_tightly(
+                &mut block.replicas,
+                Replica { generation, start, end, bytes, server, address, host, sender_host: peer_host },
+            );
             return Ok(None);
         }
         self.gaps.has_reads = true;

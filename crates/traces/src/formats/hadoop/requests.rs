@@ -5,7 +5,7 @@ use std::path::Path;
 use stacksim_core::{Chain, Flags, Op, Request, Time};
 
 use super::{
-    blocks::{Block, Replica, Write, time_at},
+    blocks::{Block, Replica, Write, push_tightly, time_at},
     files::{self, File},
     hbase_paths::{self, Kind, last_part},
     line::minus,
@@ -148,7 +148,7 @@ impl Builder {
         let (mut size_bytes, mut last_end) = (0, None);
         let ids = std::mem::take(&mut self.files[index].blocks);
         for id in &ids {
-            let Some(mut block) = self.logs.blocks.remove(id) else { continue };
+            let Some(mut block) = self.logs.blocks.get_mut(id).map(std::mem::take) else { continue };
             for (mut write, pipeline) in block.take_writes() {
                 self.note_gaps(&block, &write, &pipeline, activity);
                 let file = &self.files[index];
@@ -166,7 +166,7 @@ impl Builder {
                 let whole = Record { op: Op::Write, argument, flags, offset, length, time, ..template.clone() };
                 pieces(&whole, write.end, WRITE_PIECE_BYTES).try_for_each(|piece| self.sorter.push(piece))?;
                 last_end = Some(write.end);
-                block.writes.push(write);
+                push_tightly(&mut block.writes, write);
             }
             // A block that the logs do not show being written can only be part of what the file held before them.
             if !block.writes.is_empty() || last_end.is_none() {
