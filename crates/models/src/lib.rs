@@ -3,7 +3,7 @@
 mod array;
 pub mod cache;
 pub mod cluster;
-mod database;
+pub mod database;
 pub mod device;
 mod filesystem;
 mod presets;

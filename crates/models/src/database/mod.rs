@@ -1,5 +1,14 @@
 //! The layers that take keys and values.
 
+mod hbase;
+mod lsm;
+mod replicate;
+
+pub use lsm::{CompactionChoice, CompactionLimits};
 use stacksim_core::config::Registry;
 
-pub(crate) fn register(_registry: &mut Registry) {}
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_model::<hbase::HBase>("hbase");
+    registry.add_model::<replicate::Replicate>("replicate");
+    lsm::register(registry);
+}

@@ -2,10 +2,12 @@
 
 mod barriers;
 mod link;
+mod transfer;
 mod unit;
 
 pub(crate) use barriers::{Barriers, Epoch};
 pub(crate) use link::Link;
+pub(crate) use transfer::Transfer;
 pub(crate) use unit::Unit;
 
 use std::ops::Range;

@@ -1,0 +1,130 @@
+//! Flushes: why a memstore is written out, when, and what that frees.
+
+use stacksim_core::{Class, Completion, Context, Flags, Status};
+
+use super::{
+    layer::{Cluster, Topic},
+    region::{Snapshot, Split},
+};
+use crate::database::lsm::Job;
+
+pub(super) struct Flush {
+    region: usize,
+    job: Job,
+}
+
+impl Cluster {
+    /// Returns whether that is a new flush. [`Cluster::start_flushes`] must follow.
+    pub fn queue_flush(&mut self, index: usize) -> bool {
+        let region = &mut self.regions[index];
+        let is_new = !region.is_flush_queued && region.memstore.heap_bytes > 0;
+        if is_new {
+            region.is_flush_queued = true;
+            self.servers[region.server].flush_queue.push(index);
+        }
+        is_new
+    }
+
+    /// Deletes the logs that no region needs. If too many are left, flushes the regions that need the oldest.
+    pub fn limit_logs(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let server = &mut self.servers[index];
+        let oldest = server.regions.iter().filter_map(|&region| self.regions[region].oldest_log()).min();
+        server.log.keep_from(ctx, oldest);
+        if oldest.is_some_and(|oldest| Some(server.log.current_number() - oldest) > self.config.max_logs) {
+            for region in server.regions.clone() {
+                if self.regions[region].memstore.oldest_edit.map(|edit| edit.1) == oldest {
+                    self.counts.flushes_for_logs += u64::from(self.queue_flush(region));
+                }
+            }
+        }
+    }
+
+    pub fn start_flushes(&mut self, ctx: &mut Context<'_>, server: usize) {
+        while self.servers[server].running_flushes < self.config.flush_threads
+            && let Some(region) = self.next_queued(ctx, server).or_else(|| self.next_for_memory(server))
+        {
+            self.start_flush(ctx, region);
+        }
+    }
+
+    fn has_too_many_files(&self, region: usize) -> bool {
+        self.regions[region].files.len() > self.config.blocking_store_files as usize
+    }
+
+    fn next_queued(&mut self, ctx: &mut Context<'_>, server: usize) -> Option<usize> {
+        for place in 0..self.servers[server].flush_queue.len() {
+            let index = self.servers[server].flush_queue[place];
+            let (has_too_many_files, region) = (self.has_too_many_files(index), &mut self.regions[index]);
+            if region.snapshot.is_some() {
+                continue;
+            } else if !has_too_many_files || region.split == Split::Closing {
+                return Some(index);
+            }
+            let deadline = *region.flush_deadline.get_or_insert_with(|| {
+                let deadline = ctx.now() + self.config.blocking_wait;
+                ctx.set_timer(deadline, Topic::FlushDeadline.tag(server));
+                self.counts.delayed_flushes += 1;
+                deadline
+            });
+            if deadline <= ctx.now() {
+                return Some(index);
+            }
+        }
+        None
+    }
+
+    /// The largest memstore, if the server is short of memory. One with too many files must be twice as large.
+    fn next_for_memory(&mut self, server: usize) -> Option<usize> {
+        let server = &self.servers[server];
+        if server.heap_bytes < self.config.global_memstore_lower_limit.of(self.config.global_memstore_bytes()) {
+            return None;
+        }
+        let bytes = |region: usize| self.regions[region].memstore.heap_bytes;
+        let flushable = server
+            .regions
+            .iter()
+            .copied()
+            .filter(|&region| self.regions[region].snapshot.is_none() && bytes(region) > 0);
+        let largest = flushable.max_by_key(|&region| bytes(region) << u32::from(!self.has_too_many_files(region)))?;
+        self.counts.flushes_for_memory += 1;
+        Some(largest)
+    }
+
+    fn start_flush(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let region = &mut self.regions[index];
+        let (memstore, server) = (std::mem::take(&mut region.memstore), region.server);
+        (region.is_flush_queued, region.flush_deadline) = (false, None);
+        let object = region.add_object(ctx, Class::Data, None);
+        let file = self.store_file(ctx.now(), object, memstore.cells.into_run(), false);
+        let tag = Topic::Flush.tag(self.flushes.vacant_key());
+        let channel = self.own_channel(ctx, server, self.causes.flush, Flags::BACKGROUND, tag);
+        let job = Job::start(ctx, channel, self.streaming(), [], (object, file.bytes()));
+        self.flushes.insert(Flush { region: index, job });
+        let oldest_log = memstore.oldest_edit.expect("an empty memstore is not flushed").1;
+        self.regions[index].snapshot = Some(Snapshot { file, heap_bytes: memstore.heap_bytes, oldest_log });
+        self.servers[server].flush_queue.retain(|&queued| queued != index);
+        self.servers[server].running_flushes += 1;
+        self.counts.flushes += 1;
+    }
+
+    pub fn continue_flush(&mut self, ctx: &mut Context<'_>, flush: usize, completion: &Completion) {
+        let Some(status) = self.flushes[flush].job.on_completion(ctx, completion) else { return };
+        let index = self.flushes.remove(flush).region;
+        let region = &mut self.regions[index];
+        let (snapshot, server) = (region.snapshot.take().expect("a flush has its snapshot"), region.server);
+        self.servers[server].heap_bytes -= snapshot.heap_bytes;
+        self.servers[server].running_flushes -= 1;
+        if status == Status::Ok {
+            region.files.push(snapshot.file);
+            self.counts.peak_store_files = self.counts.peak_store_files.max(region.files.len());
+            self.queue_compaction(index);
+        } else {
+            self.counts.failed_flushes += 1;
+            let channel = self.namespace_channel(ctx, server);
+            self.live_files.release(ctx, snapshot.file.object, channel);
+        }
+        self.limit_logs(ctx, server);
+        self.consider_split(ctx, index);
+        self.resume(ctx, server);
+    }
+}

@@ -1,0 +1,146 @@
+//! The sizes of things in HBase's memory and files. The overheads were measured on HBase 2.6.1.
+
+use std::{f64::consts::LN_2, ops::Range};
+
+use stacksim_core::{ObjectId, Preload};
+
+use super::HBase;
+use crate::database::lsm::{Block, Totals};
+
+/// The lengths, timestamp and type around a cell's row, column and value.
+const KEY_VALUE_OVERHEAD_BYTES: u64 = 20;
+pub(super) const WAL_CELL_OVERHEAD_BYTES: u64 = 4;
+pub(super) const WAL_ENTRY_OVERHEAD_BYTES: u64 = 51;
+const HEAP_CELL_OVERHEAD_BYTES: u64 = 72;
+pub(super) const EMPTY_MEMSTORE_BYTES: u64 = 240;
+const BLOCK_HEADER_BYTES: u64 = 33;
+const CHECKSUM_BYTES: u64 = 4;
+const CHECKSUMMED_BYTES: u64 = 16 << 10;
+const INDEX_ENTRY_BYTES: u64 = 29;
+/// The trailer, file information and empty indexes.
+const FILE_OVERHEAD_BYTES: u64 = 5000;
+/// The size of a block of a Bloom filter, and of an index.
+const CHUNK_BYTES: u64 = 128 << 10;
+/// How often the last block of a filter may be halved.
+const MAX_BLOOM_FOLDS: u32 = 7;
+/// A major compaction zeroes the sequence ids of old cells.
+const OLD_SEQUENCE_ID: u64 = 0;
+
+pub(super) fn key_value_bytes(config: &HBase, row_and_value_bytes: u64) -> u64 {
+    KEY_VALUE_OVERHEAD_BYTES + config.column_size.0 + row_and_value_bytes
+}
+
+pub(super) fn heap_bytes(key_value_bytes: u64) -> u64 {
+    key_value_bytes.next_multiple_of(8) + HEAP_CELL_OVERHEAD_BYTES
+}
+
+/// Hadoop's variable-length integer: one byte up to 127, else a length and the significant bytes.
+pub(super) fn sequence_id_bytes(id: u64) -> u64 {
+    if id <= 127 { 1 } else { 2 + u64::from(id.ilog2() / 8) }
+}
+
+pub(super) fn preloaded_bytes(config: &HBase, preload: &Preload) -> u64 {
+    key_value_bytes(config, preload.key_bytes + preload.value_bytes) + sequence_id_bytes(OLD_SEQUENCE_ID)
+}
+
+fn framed_bytes(content_bytes: u64) -> u64 {
+    let bytes = BLOCK_HEADER_BYTES + content_bytes;
+    bytes + CHECKSUM_BYTES * bytes.div_ceil(CHECKSUMMED_BYTES)
+}
+
+/// Blocks of one kind, side by side. All but the last are full.
+#[derive(Debug, Clone, Copy, Default)]
+struct Section {
+    offset: u64,
+    items: u64,
+    items_per_block: u64,
+    full_block_bytes: u64,
+    last_block_bytes: u64,
+}
+
+impl Section {
+    fn new(offset: u64, items: u64, items_per_block: u64, block_bytes: impl Fn(u64) -> u64) -> Self {
+        let last_block_bytes = items.checked_sub(1).map_or(0, |last| block_bytes(last % items_per_block + 1));
+        Self { offset, items, items_per_block, full_block_bytes: block_bytes(items_per_block), last_block_bytes }
+    }
+
+    fn blocks(&self) -> u64 {
+        self.items.div_ceil(self.items_per_block)
+    }
+
+    fn end(&self) -> u64 {
+        self.offset + self.blocks().saturating_sub(1) * self.full_block_bytes + self.last_block_bytes
+    }
+
+    /// The block of the item that has `share` of them before it.
+    fn number_at(&self, share: f64) -> u64 {
+        ((share * self.items as f64).round() as u64).min(self.items.saturating_sub(1)) / self.items_per_block
+    }
+
+    fn block(&self, file: ObjectId, number: u64) -> Block {
+        let bytes = if number + 1 == self.blocks() { self.last_block_bytes } else { self.full_block_bytes };
+        Block { file, offset: self.offset + number * self.full_block_bytes, stored_bytes: bytes, cached_bytes: bytes }
+    }
+}
+
+/// Where the blocks of an HFile are. A place in it is given as the share of its cells that come before.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Layout {
+    data: Section,
+    index: Section,
+    bloom: Section,
+    bloom_hashes: f64,
+    compression_ratio: f64,
+}
+
+impl Layout {
+    pub fn new(config: &HBase, contents: Totals) -> Self {
+        let cell_bytes = contents.bytes.max(1) as f64 / contents.cells.max(1) as f64;
+        // A block ends with the cell that fills it.
+        let cells_per_block = (config.block_size.0 as f64 / cell_bytes).ceil() as u64;
+        let data = Section::new(0, contents.cells, cells_per_block, |cells| {
+            framed_bytes((cells as f64 * cell_bytes / config.compression_ratio).round() as u64)
+        });
+        let index = Section::new(data.end(), data.blocks(), CHUNK_BYTES / INDEX_ENTRY_BYTES, |entries| {
+            entries * INDEX_ENTRY_BYTES
+        });
+        let bits_per_key = -config.bloom_error_rate.get().ln() / (LN_2 * LN_2);
+        let keys_per_chunk = ((8 * CHUNK_BYTES) as f64 / bits_per_key) as u64;
+        let filtered_keys = if config.bloom_filter { contents.cells } else { 0 };
+        let bloom = Section::new(index.end(), filtered_keys, keys_per_chunk, |keys| {
+            framed_bytes(CHUNK_BYTES >> (keys_per_chunk / keys).ilog2().min(MAX_BLOOM_FOLDS))
+        });
+        let bloom_hashes = (bits_per_key * LN_2).ceil();
+        Self { data, index, bloom, bloom_hashes, compression_ratio: config.compression_ratio }
+    }
+
+    pub fn preloaded(config: &HBase, preload: &Preload, rows: u64) -> Self {
+        Self::new(config, Totals { cells: rows, bytes: rows * preloaded_bytes(config, preload) })
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.bloom.end() + FILE_OVERHEAD_BYTES
+    }
+
+    /// The part of the filter that covers a place, and how often it lets an absent key through.
+    pub fn bloom_block(&self, file: ObjectId, place: f64) -> Option<(Block, f64)> {
+        let bloom = Some(self.bloom).filter(|bloom| bloom.items > 0)?;
+        let number = bloom.number_at(place);
+        let (block, keys) =
+            (bloom.block(file, number), bloom.items_per_block.min(bloom.items - number * bloom.items_per_block));
+        let set_share = 1.0 - (-self.bloom_hashes * keys as f64 / (8 * block.stored_bytes) as f64).exp();
+        Some((block, set_share.powf(self.bloom_hashes)))
+    }
+
+    /// The blocks that a reader needs for the cells from one place to another, both included.
+    pub fn blocks(&self, file: ObjectId, places: Range<f64>) -> impl Iterator<Item = Block> {
+        let first = self.data.number_at(places.start);
+        // An index of one block is its own root, which stays in memory while the file is open.
+        let leaf = (self.index.blocks() > 1).then(|| self.index.block(file, first / self.index.items_per_block));
+        let data = (first..self.data.blocks().min(self.data.number_at(places.end) + 1)).map(move |number| {
+            let block = self.data.block(file, number);
+            Block { cached_bytes: (block.stored_bytes as f64 * self.compression_ratio) as u64, ..block }
+        });
+        leaf.into_iter().chain(data)
+    }
+}

@@ -1,0 +1,263 @@
+//! The region servers as one layer: their state, and which part of it each input goes to.
+
+use std::collections::VecDeque;
+
+use rand::RngExt;
+use slab::Slab;
+use stacksim_core::{
+    Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Port, Request, RequestId, Time,
+    config::{ConfigError, Site},
+    random::Stream,
+};
+
+use super::{
+    HBase,
+    compactions::Compaction,
+    flushes::Flush,
+    format::Layout,
+    reads::Reads,
+    region::{Region, StoreFile},
+    stats::Counts,
+    upkeep::Upkeep,
+    writes::Mutation,
+};
+use crate::database::{
+    CompactionChoice,
+    lsm::{BlockCache, Channel, LiveFiles, Run, Streaming, WriteAheadLog},
+};
+
+pub(super) struct Cluster {
+    pub config: HBase,
+    pub port: Port,
+    pub causes: Causes,
+    pub policy: Box<dyn CompactionChoice>,
+    random: Stream,
+    /// Empty until the first request, as objects cannot be added before the run.
+    pub servers: Vec<Server>,
+    pub regions: Vec<Region>,
+    /// Each region's first key and index, in order of key.
+    pub routes: Vec<(u64, usize)>,
+    pub regions_made: u32,
+    pub table_directory: ObjectId,
+    pub live_files: LiveFiles,
+    /// The puts and deletes of a client call that has not all arrived.
+    pub call: Vec<Mutation>,
+    pub flushes: Slab<Flush>,
+    pub compactions: Slab<Compaction>,
+    pub reads: Reads,
+    pub upkeep: Upkeep,
+    pub counts: Counts,
+    settle: Option<RequestId>,
+}
+
+pub(super) struct Causes {
+    pub wal: Cause,
+    pub flush: Cause,
+    pub compaction: Cause,
+    pub get: Cause,
+}
+
+pub(super) struct Server {
+    pub regions: Vec<usize>,
+    pub log: WriteAheadLog,
+    pub block_cache: BlockCache,
+    /// Memstores and their snapshots.
+    pub heap_bytes: u64,
+    /// Each call's part for one region, in order of arrival.
+    pub stalled: VecDeque<Vec<Mutation>>,
+    pub stalled_since: Time,
+    pub flush_queue: Vec<usize>,
+    pub running_flushes: u32,
+    pub compaction_queue: Vec<usize>,
+    pub busy_small_threads: u32,
+    pub busy_large_threads: u32,
+}
+
+/// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Topic {
+    Log,
+    Flush,
+    Compaction,
+    Block,
+    Namespace,
+    FlushDeadline,
+    Upkeep,
+}
+
+impl Topic {
+    const ALL: [Self; 7] =
+        [Self::Log, Self::Flush, Self::Compaction, Self::Block, Self::Namespace, Self::FlushDeadline, Self::Upkeep];
+
+    pub fn tag(self, index: usize) -> u64 {
+        (index as u64) << 8 | self as u64
+    }
+
+    fn of(tag: u64) -> (Self, usize) {
+        (Self::ALL[usize::from(tag as u8)], (tag >> 8) as usize)
+    }
+}
+
+impl Cluster {
+    pub fn new(config: &HBase, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+        let [wal, flush, compaction, get] = ["wal", "flush", "compaction", "get"].map(|name| site.cause(name));
+        Ok(Self {
+            config: config.clone(),
+            port: site.children()[0].0,
+            causes: Causes { wal, flush, compaction, get },
+            policy: site.policy("compaction_policy", &config.compaction_policy, config.compaction_limits())?,
+            random: site.random_stream(),
+            servers: Vec::new(),
+            regions: Vec::new(),
+            routes: Vec::new(),
+            regions_made: 0,
+            table_directory: ObjectId::ROOT,
+            live_files: LiveFiles::default(),
+            call: Vec::new(),
+            flushes: Slab::new(),
+            compactions: Slab::new(),
+            reads: Reads::default(),
+            upkeep: Upkeep::default(),
+            counts: Counts::default(),
+            settle: None,
+        })
+    }
+
+    /// For work that a server starts by itself, now.
+    pub fn own_channel(&self, ctx: &mut Context<'_>, server: usize, cause: Cause, flags: Flags, tag: u64) -> Channel {
+        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), cause);
+        Channel { port: self.port, origin: server as u16, chain, flags, tag }
+    }
+
+    /// For making directories and deleting files.
+    pub fn namespace_channel(&self, ctx: &mut Context<'_>, server: usize) -> Channel {
+        self.own_channel(ctx, server, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0))
+    }
+
+    pub fn streaming(&self) -> Streaming {
+        Streaming { piece_bytes: self.config.stream_request_size.0, window: self.config.stream_window }
+    }
+
+    /// A file that is being made now.
+    pub fn store_file(&mut self, now: Time, object: ObjectId, run: Run, is_fully_compacted: bool) -> StoreFile {
+        self.live_files.retain(object);
+        let (period, jitter) = (self.config.major_compaction_period, self.config.major_compaction_jitter.get());
+        let age = Time::from_s_f64(period.s() * (1.0 + jitter * self.random.random_range(-1.0..1.0)));
+        let major_due = if period == Time::ZERO { Time::MAX } else { now + age };
+        let layout = Layout::new(&self.config, run.totals());
+        StoreFile { object, layout, run, reference: None, major_due, is_fully_compacted, is_compacting: false }
+    }
+
+    /// Starts whatever has become possible on a server.
+    pub fn resume(&mut self, ctx: &mut Context<'_>, server: usize) {
+        self.start_flushes(ctx, server);
+        self.start_compactions(ctx, server);
+        self.retry_stalled(ctx, server);
+    }
+
+    pub fn is_settling(&self) -> bool {
+        self.settle.is_some()
+    }
+
+    fn end_settling_if_idle(&mut self, ctx: &mut Context<'_>) {
+        if let Some(id) = self.settle
+            && self.flushes.is_empty()
+            && self.compactions.is_empty()
+            && self.servers.iter().all(|server| server.flush_queue.is_empty())
+        {
+            self.settle = None;
+            self.upkeep.stop();
+            ctx.complete(id);
+        }
+    }
+}
+
+impl Layer for Cluster {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if self.servers.is_empty() {
+            self.open_table(ctx);
+        }
+        self.arm_upkeep(ctx);
+        match request.op {
+            Op::Put | Op::Delete => self.mutate(ctx, id, &request),
+            Op::Get => self.get(ctx, id, &request),
+            Op::Scan => self.scan(ctx, id, &request),
+            _ => ctx.complete(id),
+        }
+        if !request.flags.contains(Flags::BATCH_CONTINUES) {
+            self.end_call(ctx);
+        }
+    }
+
+    fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
+        match Topic::of(completion.tag) {
+            (Topic::Log, server) => self.servers[server].log.on_completion(ctx, &completion),
+            (Topic::Flush, flush) => self.continue_flush(ctx, flush, &completion),
+            (Topic::Compaction, compaction) => self.continue_compaction(ctx, compaction, &completion),
+            (Topic::Block, read) => self.receive_block(ctx, read, completion.status),
+            _ if completion.request.op == Op::Delete => ctx.objects().remove(completion.request.object()),
+            _ => {}
+        }
+        self.end_settling_if_idle(ctx);
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        match Topic::of(tag) {
+            (Topic::Compaction, compaction) => self.wake_compaction(ctx, compaction),
+            (Topic::FlushDeadline, server) => self.start_flushes(ctx, server),
+            _ => self.do_upkeep(ctx),
+        }
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        if control == Control::Settle {
+            self.settle = Some(id);
+            return self.end_settling_if_idle(ctx);
+        }
+        if control == Control::DropCaches {
+            self.servers.iter_mut().for_each(|server| server.block_cache.evict_files(|_| true));
+        }
+        ctx.complete(id);
+    }
+
+    fn begin_measuring(&mut self) {
+        self.counts = Counts::default();
+    }
+
+    fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        self.record_gauges(record);
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        self.report_stats(findings);
+        self.report_warnings(findings);
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        for (index, server) in self.servers.iter().enumerate() {
+            let regions = || server.regions.iter().map(|&region| &self.regions[region]);
+            if regions().any(|region| region.server != index)
+                || regions().map(Region::heap_bytes).sum::<u64>() != server.heap_bytes
+            {
+                return Err(format!("server {index} has lost count of its regions or their memstores"));
+            }
+        }
+        let mut next_key = Some(0);
+        for &(start, region) in &self.routes {
+            let Region { keys, files, .. } = &self.regions[region];
+            let is_inside =
+                |file: &StoreFile| keys.contains(file.run.keys().start()) && keys.contains(file.run.keys().end());
+            if next_key != Some(start) || start != *keys.start() || !files.iter().all(is_inside) {
+                return Err("the regions and their files do not divide the keys".into());
+            }
+            files.iter().try_for_each(|file| file.run.audit())?;
+            next_key = keys.end().checked_add(1);
+        }
+        let stored = self
+            .regions
+            .iter()
+            .flat_map(|region| region.files.iter().chain(region.snapshot.iter().map(|snapshot| &snapshot.file)));
+        let files = stored.chain(self.compactions.iter().map(|(_, compaction)| &compaction.output));
+        self.live_files.audit(files.map(|file| file.object).chain(self.reads.files_in_use()))
+    }
+}

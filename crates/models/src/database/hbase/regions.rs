@@ -1,0 +1,147 @@
+//! How the table is divided: its first regions, finding a key's region, and splits.
+
+use std::{collections::VecDeque, ops::RangeInclusive};
+
+use stacksim_core::{Class, Context, Flags, Object, ObjectId, Op, Time};
+
+use super::{
+    SplitPolicy, WalSync, WalWriter,
+    format::{self, Layout},
+    layer::{Cluster, Server, Topic},
+    region::{Region, Split, StoreFile},
+};
+use crate::database::lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog};
+
+/// HBase's shares of the block cache for blocks used once, and for those used again.
+const BLOCK_CACHE_SHARES: [f64; 2] = [0.25, 0.5];
+
+fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> ObjectId {
+    ctx.objects().add(Object::directory(parent, name).pre_existing(0))
+}
+
+impl Cluster {
+    /// Sets up what exists before the run.
+    pub fn open_table(&mut self, ctx: &mut Context<'_>) {
+        let root = existing_directory(ctx, ObjectId::ROOT, "hbase");
+        let logs = existing_directory(ctx, root, "WALs");
+        self.table_directory = existing_directory(ctx, root, "data");
+        self.servers = (0..self.config.servers as usize).map(|index| self.new_server(ctx, index, logs)).collect();
+        let count = self.config.initial_regions();
+        let boundary = |index: u64| (u128::from(index) << 64) / u128::from(count);
+        for index in 0..count {
+            let keys = boundary(index) as u64..=(boundary(index + 1) - 1) as u64;
+            let directory = existing_directory(ctx, self.table_directory, &format!("region.{index}"));
+            let mut region = Region::new(index as u32, directory, keys, index as usize % self.servers.len());
+            self.preload(ctx, &mut region);
+            self.add_region(region);
+        }
+        self.regions_made = count as u32;
+    }
+
+    fn new_server(&self, ctx: &mut Context<'_>, index: usize, logs: ObjectId) -> Server {
+        let config = &self.config;
+        let settings = LogSettings {
+            directory: existing_directory(ctx, logs, &format!("server.{index}")),
+            roll_bytes: config.wal_roll_size.0,
+            syncs_in_flight: config.wal_syncers as usize,
+            is_durable: config.wal_sync == WalSync::Hsync,
+        };
+        let flags = if config.wal_writer == WalWriter::FanOut { Flags::FAN_OUT } else { Flags::NONE };
+        let channel = self.own_channel(ctx, index, self.causes.wal, flags, Topic::Log.tag(index));
+        Server {
+            regions: Vec::new(),
+            log: WriteAheadLog::new(settings, channel),
+            block_cache: BlockCache::new(config.block_cache_share.of(config.heap_size.0), BLOCK_CACHE_SHARES),
+            heap_bytes: 0,
+            stalled: VecDeque::new(),
+            stalled_since: Time::ZERO,
+            flush_queue: Vec::new(),
+            running_flushes: 0,
+            compaction_queue: Vec::new(),
+            busy_small_threads: 0,
+            busy_large_threads: 0,
+        }
+    }
+
+    fn preload(&mut self, ctx: &mut Context<'_>, region: &mut Region) {
+        let Some(preload) = self.config.preload else { return };
+        let all_rows = Preloaded::new(preload.rows, format::preloaded_bytes(&self.config, &preload));
+        let Some(run) = all_rows.within(&region.keys).map(Run::preloaded) else { return };
+        let object = region.add_object(ctx, Class::Data, Some(Layout::new(&self.config, run.totals()).file_bytes()));
+        region.files.push(self.store_file(ctx.now(), object, run, true));
+    }
+
+    fn add_region(&mut self, region: Region) -> usize {
+        let (index, start) = (self.regions.len(), *region.keys.start());
+        self.routes.insert(self.routes.partition_point(|route| route.0 < start), (start, index));
+        self.servers[region.server].regions.push(index);
+        self.regions.push(region);
+        index
+    }
+
+    #[inline]
+    pub fn region_of(&self, key: u64) -> usize {
+        self.routes[self.routes.partition_point(|route| route.0 <= key) - 1].1
+    }
+
+    /// Takes a region as far towards a split as it can go. Called whenever a flush or compaction of it has ended.
+    pub fn consider_split(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let region = &self.regions[index];
+        let limit_bytes = match self.config.split_policy {
+            SplitPolicy::Disabled => return,
+            SplitPolicy::Stepping if self.servers[region.server].regions.len() == 1 => {
+                2 * self.config.memstore_flush_size.0
+            }
+            _ => self.config.region_max_size.0,
+        };
+        let is_due = !region.has_references() && (region.split == Split::Closing || region.store_bytes() > limit_bytes);
+        let largest = region.files.iter().max_by_key(|file| file.bytes()).filter(|_| is_due);
+        let middle_key = largest.and_then(|file| file.run.middle_key());
+        let region = &mut self.regions[index];
+        match middle_key {
+            None => region.split = Split::NotDue,
+            Some(_) if region.files.iter().any(|file| file.is_compacting) => region.split = Split::Due,
+            Some(_) if region.heap_bytes() > 0 => {
+                region.split = Split::Closing;
+                self.queue_flush(index);
+            }
+            Some(key) => self.split(ctx, index, key),
+        }
+    }
+
+    /// The lower daughter takes the parent's place. The upper one goes to the server with the fewest regions.
+    fn split(&mut self, ctx: &mut Context<'_>, index: usize, key: u64) {
+        let (keys, home) = (self.regions[index].keys.clone(), self.regions[index].server);
+        let emptiest =
+            (0..self.servers.len()).min_by_key(|&server| (self.servers[server].regions.len(), server != home));
+        let away = emptiest.unwrap_or(home);
+        let lower = self.daughter(ctx, index, *keys.start()..=key - 1, home);
+        let upper = self.daughter(ctx, index, key..=*keys.end(), away);
+        let channel = self.namespace_channel(ctx, home);
+        for file in std::mem::replace(&mut self.regions[index], lower).files {
+            self.live_files.release(ctx, file.object, channel);
+        }
+        self.servers[home].compaction_queue.retain(|&queued| queued != index);
+        let upper = self.add_region(upper);
+        self.counts.splits += 1;
+        self.queue_compaction(index);
+        self.queue_compaction(upper);
+        self.start_compactions(ctx, away);
+    }
+
+    fn daughter(&mut self, ctx: &mut Context<'_>, parent: usize, keys: RangeInclusive<u64>, server: usize) -> Region {
+        let id = self.regions_made;
+        self.regions_made += 1;
+        let directory = ctx.objects().add(Object::directory(self.table_directory, format!("region.{id}")));
+        self.namespace_channel(ctx, server).command(ctx, Op::Mkdir, directory);
+        let mut daughter = Region::new(id, directory, keys.clone(), server);
+        daughter.sequence_id = self.regions[parent].sequence_id;
+        for file in &self.regions[parent].files {
+            let Some(run) = file.run.within(&keys) else { continue };
+            let end = keys.end().checked_add(1).map_or(1.0, |after| file.place_of(after));
+            self.live_files.retain(file.object);
+            daughter.files.push(StoreFile { run, reference: Some(file.place_of(*keys.start())..end), ..*file });
+        }
+        daughter
+    }
+}

@@ -1,0 +1,108 @@
+//! What the layer reports.
+
+use stacksim_core::{Findings, Time};
+
+use super::{layer::Cluster, region::Region};
+
+/// In a smaller sample, a file's size has a standard error of over 3%.
+const TRUSTED_SAMPLE_KEYS: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Counts {
+    pub flushes: u64,
+    pub flushes_for_memory: u64,
+    pub flushes_for_logs: u64,
+    pub flushes_for_age: u64,
+    pub delayed_flushes: u64,
+    pub failed_flushes: u64,
+    pub compactions: u64,
+    pub major_compactions: u64,
+    pub failed_compactions: u64,
+    pub splits: u64,
+    pub stalled_writes: u64,
+    pub stall: Time,
+    pub block_cache_hits: u64,
+    pub block_cache_misses: u64,
+    pub bloom_false_positives: u64,
+    pub peak_store_files: usize,
+}
+
+impl Cluster {
+    fn levels(&self) -> [(&'static str, u64); 6] {
+        [
+            ("regions", self.regions.len() as u64),
+            ("store_files", self.regions.iter().map(|region| region.files.len() as u64).sum()),
+            ("store_bytes", self.regions.iter().map(Region::store_bytes).sum()),
+            ("memstore_bytes", self.servers.iter().map(|server| server.heap_bytes).sum()),
+            ("wal_files", self.servers.iter().map(|server| server.log.file_count() as u64).sum()),
+            ("block_cache_bytes", self.servers.iter().map(|server| server.block_cache.held_bytes()).sum()),
+        ]
+    }
+
+    pub fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        self.levels().into_iter().for_each(|(name, level)| record(name, level as f64));
+        record("running_compactions", self.compactions.len() as f64);
+        record("stalled_servers", self.servers.iter().filter(|server| !server.stalled.is_empty()).count() as f64);
+    }
+
+    pub fn report_stats(&self, findings: &mut Findings<'_>) {
+        let counts = &self.counts;
+        let counted = [
+            ("flushes", counts.flushes),
+            ("flushes_for_memory", counts.flushes_for_memory),
+            ("flushes_for_logs", counts.flushes_for_logs),
+            ("flushes_for_age", counts.flushes_for_age),
+            ("delayed_flushes", counts.delayed_flushes),
+            ("compactions", counts.compactions),
+            ("major_compactions", counts.major_compactions),
+            ("splits", counts.splits),
+            ("stalled_writes", counts.stalled_writes),
+            ("block_cache_hits", counts.block_cache_hits),
+            ("block_cache_misses", counts.block_cache_misses),
+            ("bloom_false_positives", counts.bloom_false_positives),
+            ("tracked_keys", self.sample_sizes().sum::<usize>() as u64),
+        ];
+        counted.into_iter().chain(self.levels()).for_each(|(name, count)| findings.add(name, count));
+        findings.largest("stall_s", counts.stall.s());
+        let files = self.regions.iter().map(|region| region.files.len()).fold(counts.peak_store_files, usize::max);
+        findings.largest("peak_store_files", files as f64);
+    }
+
+    pub fn report_warnings(&self, findings: &mut Findings<'_>) {
+        let (layer, config, counts) = (findings.layer, &self.config, &self.counts);
+        let has_writes = findings.incoming.writes > 0;
+        if has_writes && counts.compactions == 0 {
+            let missing = if counts.flushes == 0 { "flush or compaction" } else { "compaction" };
+            findings.warn(format!(
+                "{layer} ran no {missing}, so it wrote less for each put than it would in steady use: run more puts"
+            ));
+        }
+        let skips_majors = counts.major_compactions == 0 && config.major_compaction_period > findings.elapsed;
+        if has_writes && config.preload.is_some() && skips_majors {
+            findings.warn(format!(
+                "{layer} would rewrite its preloaded rows every {}, which this run is too short to show: run longer, \
+                 or set major_compaction_period = \"0 s\" if major compactions are off",
+                config.major_compaction_period
+            ));
+        }
+        if self.regions.len() < self.servers.len() {
+            findings
+                .warn(format!("{layer} has fewer regions than servers, so some servers did nothing: raise `regions`"));
+        }
+        if counts.failed_flushes + counts.failed_compactions > 0 {
+            findings.warn(format!(
+                "{} flushes and {} compactions of {layer} failed. The cells of a failed flush are lost, as replaying \
+                 the log is not modelled, so later figures are too low",
+                counts.failed_flushes, counts.failed_compactions
+            ));
+        }
+        let largest_sample = self.sample_sizes().max().unwrap_or(0);
+        let mut files = self.regions.iter().flat_map(|region| &region.files);
+        if files.any(|file| file.run.sampling_interval() > 1) && largest_sample < TRUSTED_SAMPLE_KEYS {
+            findings.warn(format!(
+                "{layer} followed fewer than {TRUSTED_SAMPLE_KEYS} keys of each file, so the sizes of files with \
+                 overwrites may be several percent off: raise `tracked_keys`"
+            ));
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Puts and deletes: from a client call to the log and the memstores, unless they must stall.
+
+use stacksim_core::{Chain, Context, Op, Request, RequestId};
+
+use super::{format, layer::Cluster, region::Split};
+use crate::database::lsm::{Cell, Kind};
+
+/// HBase holds a cell's length in a Java `int`.
+const MAX_CELL_BYTES: u64 = i32::MAX as u64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Mutation {
+    id: RequestId,
+    key: u64,
+    key_value_bytes: u64,
+    kind: Kind,
+    chain: Chain,
+    region: usize,
+}
+
+impl Cluster {
+    #[inline]
+    pub fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+        let (kind, bytes) =
+            if request.op == Op::Put { (Kind::Value, request.length) } else { (Kind::Tombstone, request.argument) };
+        if bytes > MAX_CELL_BYTES {
+            return ctx.abort(format!("a row of {bytes} bytes is more than the 2 GiB that an HBase cell can hold"));
+        }
+        let key_value_bytes = format::key_value_bytes(&self.config, bytes);
+        self.call.push(Mutation { id, key: request.target, key_value_bytes, kind, chain: request.chain, region: 0 });
+    }
+
+    pub fn end_call(&mut self, ctx: &mut Context<'_>) {
+        let mut call = std::mem::take(&mut self.call);
+        self.counts.stalled_writes += self.admit(ctx, &mut call);
+        call.clear();
+        self.call = call;
+    }
+
+    pub fn retry_stalled(&mut self, ctx: &mut Context<'_>, server: usize) {
+        let stalled = std::mem::take(&mut self.servers[server].stalled);
+        if !stalled.is_empty() {
+            self.counts.stall += ctx.now() - self.servers[server].stalled_since;
+        }
+        for mut mutations in stalled {
+            self.admit(ctx, &mut mutations);
+        }
+    }
+
+    /// Applies each region's part of a call. Returns how many mutations have to wait.
+    fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
+        mutations.iter_mut().for_each(|mutation| mutation.region = self.region_of(mutation.key));
+        mutations.sort_by_key(|mutation| mutation.region);
+        let mut stalled = 0;
+        for part in mutations.chunk_by(|a, b| a.region == b.region) {
+            let (config, region) = (&self.config, &self.regions[part[0].region]);
+            let server = &mut self.servers[region.server];
+            if region.heap_bytes() > config.memstore_flush_size.0 * u64::from(config.memstore_block_multiplier)
+                || server.heap_bytes >= config.global_memstore_bytes()
+                || region.split == Split::Closing
+            {
+                if server.stalled.is_empty() {
+                    server.stalled_since = ctx.now();
+                }
+                server.stalled.push_back(part.to_vec());
+                stalled += part.len() as u64;
+            } else {
+                self.apply(ctx, part);
+            }
+        }
+        stalled
+    }
+
+    /// One log entry, with one sequence id.
+    fn apply(&mut self, ctx: &mut Context<'_>, mutations: &[Mutation]) {
+        let Mutation { region: index, chain, .. } = mutations[mutations.len() - 1];
+        let region = &mut self.regions[index];
+        let (server_index, server) = (region.server, &mut self.servers[region.server]);
+        let log_number = server.log.current_number();
+        region.sequence_id += 1;
+        region.memstore.oldest_edit.get_or_insert((ctx.now(), log_number));
+        let (mut entry_bytes, mut heap_bytes) = (format::WAL_ENTRY_OVERHEAD_BYTES, 0);
+        for &Mutation { key, key_value_bytes, kind, .. } in mutations {
+            let bytes = (key_value_bytes + format::sequence_id_bytes(region.sequence_id)) as u32;
+            region.memstore.cells.insert(Cell { key, bytes, kind });
+            entry_bytes += key_value_bytes + format::WAL_CELL_OVERHEAD_BYTES;
+            heap_bytes += format::heap_bytes(key_value_bytes);
+        }
+        region.memstore.heap_bytes += heap_bytes;
+        server.heap_bytes += heap_bytes;
+        let chain = ctx.because(chain, self.causes.wal);
+        server.log.append(ctx, chain, entry_bytes, mutations.iter().map(|mutation| mutation.id));
+
+        let has_rolled = server.log.current_number() != log_number;
+        if region.memstore.heap_bytes + format::EMPTY_MEMSTORE_BYTES > self.config.memstore_flush_size.0 {
+            self.queue_flush(index);
+        }
+        if has_rolled {
+            self.limit_logs(ctx, server_index);
+        }
+        self.start_flushes(ctx, server_index);
+        self.limit_tracked_keys(mutations.len() as u64);
+    }
+}

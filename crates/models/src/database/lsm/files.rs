@@ -1,0 +1,62 @@
+//! Sending file requests, and deleting a file once nothing needs it.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Port, Reply, Request};
+
+use crate::shared::length;
+
+/// Where one activity's requests go, and how they are marked.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Channel {
+    pub port: Port,
+    pub origin: u16,
+    pub chain: Chain,
+    /// For reads and writes.
+    pub flags: Flags,
+    pub tag: u64,
+}
+
+impl Channel {
+    #[inline]
+    pub fn transfer(&self, ctx: &mut Context<'_>, op: Op, file: ObjectId, bytes: Range<u64>) {
+        let mut request = Request::new(op, bytes.start, length(&bytes), self.chain).on(file).with(self.flags);
+        request.origin = self.origin;
+        ctx.send(self.port, request, Reply::Tag(self.tag));
+    }
+
+    /// Sends a request that moves no data.
+    pub fn command(&self, ctx: &mut Context<'_>, op: Op, object: ObjectId) {
+        Self { flags: Flags::NONE, ..*self }.transfer(ctx, op, object, 0..0);
+    }
+}
+
+/// How many stores and reads use each sorted file.
+#[derive(Default)]
+pub(crate) struct LiveFiles {
+    users: FxHashMap<ObjectId, u32>,
+}
+
+impl LiveFiles {
+    pub fn retain(&mut self, file: ObjectId) {
+        *self.users.entry(file).or_default() += 1;
+    }
+
+    /// Deletes the file if this was its last user.
+    pub fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId, channel: Channel) {
+        let users = self.users.get_mut(&file).expect("a file is released as often as it is retained");
+        *users -= 1;
+        if *users == 0 {
+            self.users.remove(&file);
+            channel.command(ctx, Op::Delete, file);
+        }
+    }
+
+    /// Checks the counts against every use that there is.
+    pub fn audit(&self, uses: impl Iterator<Item = ObjectId>) -> Result<(), String> {
+        let mut counted = Self::default();
+        uses.for_each(|file| counted.retain(file));
+        if counted.users == self.users { Ok(()) } else { Err("a file's users are miscounted".into()) }
+    }
+}

@@ -1,0 +1,137 @@
+//! The I/O of a flush or a compaction: creates a file, reads the inputs side by side while writing it, and closes it.
+
+use std::ops::Range;
+
+use stacksim_core::{Completion, Context, ObjectId, Op, Status};
+
+use super::Channel;
+use crate::shared::Transfer;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Streaming {
+    pub piece_bytes: u64,
+    /// The most reads in flight, and the most writes.
+    pub window: u32,
+}
+
+pub(crate) struct Job {
+    channel: Channel,
+    streaming: Streaming,
+    inputs: Vec<(ObjectId, Transfer)>,
+    output: ObjectId,
+    writes: Transfer,
+    reads_in_flight: u32,
+    writes_in_flight: u32,
+    is_open: bool,
+    status: Status,
+    /// A throttle sets this, and raises it step by step.
+    pub allowed_bytes: u64,
+}
+
+impl Job {
+    pub fn start(
+        ctx: &mut Context<'_>,
+        channel: Channel,
+        streaming: Streaming,
+        inputs: impl IntoIterator<Item = (ObjectId, Range<u64>)>,
+        (output, output_bytes): (ObjectId, u64),
+    ) -> Self {
+        channel.command(ctx, Op::Create, output);
+        let transfer = |bytes| Transfer::new(bytes, streaming.piece_bytes, streaming.window);
+        Self {
+            channel,
+            streaming,
+            inputs: inputs.into_iter().map(|(file, bytes)| (file, transfer(bytes))).collect(),
+            output,
+            writes: transfer(0..output_bytes),
+            reads_in_flight: 0,
+            writes_in_flight: 0,
+            is_open: false,
+            status: Status::Ok,
+            allowed_bytes: u64::MAX,
+        }
+    }
+
+    pub fn channel(&self) -> Channel {
+        self.channel
+    }
+
+    /// Returns how the job ended, if it has.
+    pub fn on_completion(&mut self, ctx: &mut Context<'_>, completion: &Completion) -> Option<Status> {
+        let Completion { request, status, .. } = *completion;
+        self.status = self.status.max(status);
+        match request.op {
+            Op::Create => self.is_open = true,
+            Op::Read => {
+                let input = self.inputs.iter_mut().find(|input| input.0 == request.object());
+                input.expect("only inputs are read").1.end_piece(request.length, status);
+                self.reads_in_flight -= 1;
+            }
+            Op::Write => {
+                self.writes.end_piece(request.length, status);
+                self.writes_in_flight -= 1;
+            }
+            _ => return Some(self.status),
+        }
+        self.advance(ctx);
+        None
+    }
+
+    /// Whether it has more to write, and has sent all that `allowed_bytes` lets it.
+    pub fn is_held_back(&self) -> bool {
+        self.status == Status::Ok && self.writes.has_unsent() && self.writes.sent_bytes() >= self.allowed_bytes
+    }
+
+    pub fn sent_bytes(&self) -> u64 {
+        self.writes.sent_bytes()
+    }
+
+    pub fn advance(&mut self, ctx: &mut Context<'_>) {
+        if !self.is_open {
+            return;
+        }
+        if self.status == Status::Ok {
+            self.read(ctx);
+            self.write(ctx);
+        }
+        let is_over = self.status != Status::Ok || self.writes.outcome().is_some();
+        if is_over && self.reads_in_flight + self.writes_in_flight == 0 {
+            self.is_open = false;
+            self.channel.command(ctx, Op::Close, self.output);
+        }
+    }
+
+    /// The output that this much of the inputs makes.
+    fn output_from(&self, input_bytes: fn(&Transfer) -> u64) -> u64 {
+        let sum =
+            |bytes: fn(&Transfer) -> u64| self.inputs.iter().map(|input| u128::from(bytes(&input.1))).sum::<u128>();
+        let total_bytes = self.writes.total_bytes();
+        let made = (u128::from(total_bytes) * sum(input_bytes)).checked_div(sum(Transfer::total_bytes));
+        made.map_or(total_bytes, |bytes| bytes as u64)
+    }
+
+    /// A merge goes through all its inputs at the same pace, and only a little ahead of its output.
+    fn read(&mut self, ctx: &mut Context<'_>) {
+        let lead_bytes = 2 * u64::from(self.streaming.window) * self.streaming.piece_bytes;
+        while self.reads_in_flight < self.streaming.window
+            && self.output_from(Transfer::sent_bytes) < self.writes.done_bytes() + lead_bytes
+        {
+            let progress = |reads: &Transfer| reads.sent_bytes() as f64 / reads.total_bytes() as f64;
+            let unread = self.inputs.iter_mut().filter(|input| input.1.has_unsent());
+            let Some((file, reads)) = unread.min_by(|a, b| progress(&a.1).total_cmp(&progress(&b.1))) else { return };
+            let Some(piece) = reads.next_piece() else { return };
+            self.channel.transfer(ctx, Op::Read, *file, piece);
+            self.reads_in_flight += 1;
+        }
+    }
+
+    fn write(&mut self, ctx: &mut Context<'_>) {
+        let ready_bytes = self.output_from(Transfer::done_bytes);
+        while !self.is_held_back()
+            && let Some(piece) = self.writes.next_piece_within(ready_bytes)
+        {
+            self.channel.transfer(ctx, Op::Write, self.output, piece);
+            self.writes_in_flight += 1;
+        }
+    }
+}

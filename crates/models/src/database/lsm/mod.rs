@@ -1,0 +1,22 @@
+//! The parts of a log-structured merge tree. They know no database's file format or settings.
+
+mod block_cache;
+mod cells;
+mod choice;
+mod files;
+mod job;
+mod log;
+mod memtable;
+mod preloaded;
+mod run;
+
+pub(super) use block_cache::{Block, BlockCache};
+pub(super) use cells::{Cell, Kind, Totals, chance};
+pub(super) use choice::register;
+pub use choice::{CompactionChoice, CompactionLimits};
+pub(super) use files::{Channel, LiveFiles};
+pub(super) use job::{Job, Streaming};
+pub(super) use log::{LogSettings, WriteAheadLog};
+pub(super) use memtable::Memtable;
+pub(super) use preloaded::Preloaded;
+pub(super) use run::{Run, end_of_scan};

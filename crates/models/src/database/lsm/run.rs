@@ -1,0 +1,209 @@
+//! The contents of one sorted file: its totals, and all or a sample of its keys.
+
+use std::{cmp::Reverse, ops::RangeInclusive};
+
+use super::{
+    Cell, Kind, Preloaded, Totals,
+    cells::{Odds, is_sampled},
+};
+
+pub(crate) struct Run {
+    /// In order of key. A cell takes the place of the preloaded row with its key.
+    sample: Vec<Cell>,
+    halvings: u32,
+    /// All the cells that the sample stands for.
+    written: Totals,
+    preloaded: Option<Preloaded>,
+    /// The preloaded rows that no cell has replaced.
+    untouched: Totals,
+    keys: RangeInclusive<u64>,
+    odds: Odds,
+}
+
+impl Run {
+    pub(super) fn new(sample: Vec<Cell>, halvings: u32, written: Totals, keys: RangeInclusive<u64>) -> Self {
+        Self { sample, halvings, written, preloaded: None, untouched: Totals::default(), keys, odds: Odds::default() }
+    }
+
+    pub fn preloaded(rows: Preloaded) -> Self {
+        Self::new(Vec::new(), 0, Totals::default(), rows.keys()).over(Some(rows))
+    }
+
+    fn over(mut self, preloaded: Option<Preloaded>) -> Self {
+        let Some(rows) = preloaded else { return self };
+        let gaps = self.sample.iter().filter(|cell| cell.kind == Kind::Gap).count() as u64;
+        let replacing = Totals::sum(self.sample.iter().filter(|cell| rows.holds(cell.key)));
+        let replaced = self.written.in_proportion(replacing, Totals::sum(&self.sample)).cells;
+        let cells = rows.rows().saturating_sub(replaced + (gaps << self.halvings));
+        self.untouched = Totals { cells, bytes: cells * rows.cell_bytes };
+        Self { preloaded: Some(rows), ..self }
+    }
+
+    /// The newest cell of each key in `runs`, which go from oldest to newest.
+    pub fn merge(runs: &[&Self], drops_tombstones: bool) -> Self {
+        let halvings = runs.iter().map(|run| run.halvings).max().unwrap_or(0);
+        let preloaded = runs.iter().find_map(|run| run.preloaded.clone());
+        let mut cursors: Vec<_> =
+            runs.iter().map(|run| run.sample.iter().filter(|cell| is_sampled(cell.key, halvings)).peekable()).collect();
+        let mut seen_and_kept = vec![(Totals::default(), Totals::default()); runs.len()];
+        let mut sample = Vec::new();
+        let mut previous_key = None;
+        loop {
+            let heads = cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((at.peek()?.key, Reverse(age))));
+            let Some((key, Reverse(age))) = heads.min() else { break };
+            let (cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
+            *seen = *seen + Totals::of(&cell);
+            if previous_key.replace(key) == Some(key) {
+                continue;
+            }
+            if cell.kind != Kind::Tombstone || !drops_tombstones {
+                *kept = *kept + Totals::of(&cell);
+                sample.push(cell);
+            } else if preloaded.as_ref().is_some_and(|rows| rows.holds(key)) {
+                sample.push(Cell { key, bytes: 0, kind: Kind::Gap });
+            }
+        }
+        sample.shrink_to_fit();
+        // Each input keeps the share that its sample keeps. Subtracting scaled-up losses would let errors pile up.
+        let survivors = runs.iter().zip(seen_and_kept).map(|(run, (seen, kept))| run.written.in_proportion(kept, seen));
+        let written = survivors.fold(Totals::default(), |sum, totals| sum + totals);
+        let first = runs.iter().map(|run| *run.keys.start()).min().unwrap_or(0);
+        let last = runs.iter().map(|run| *run.keys.end()).max().unwrap_or(0);
+        Self::new(sample, halvings, written, first..=last).over(preloaded)
+    }
+
+    /// The part of it among `keys`, unless it lies wholly outside them.
+    pub fn within(&self, keys: &RangeInclusive<u64>) -> Option<Self> {
+        let keys = *keys.start().max(self.keys.start())..=*keys.end().min(self.keys.end());
+        if keys.is_empty() {
+            return None;
+        }
+        let sample: Vec<_> = self.sample.iter().filter(|cell| keys.contains(&cell.key)).copied().collect();
+        let written = self.written.in_proportion(Totals::sum(&sample), Totals::sum(&self.sample));
+        let preloaded = self.preloaded.as_ref().and_then(|rows| rows.within(&keys));
+        Some(Self::new(sample, self.halvings, written, keys).over(preloaded))
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.written + self.untouched
+    }
+
+    /// No key of it lies outside these.
+    pub fn keys(&self) -> &RangeInclusive<u64> {
+        &self.keys
+    }
+
+    /// Whether it has a value or a tombstone for `key`. `salt` tells this run's guesses from another's.
+    pub fn holds(&mut self, key: u64, salt: u64) -> bool {
+        if !is_sampled(key, self.halvings) {
+            return self.preloaded.as_ref().is_some_and(|rows| rows.holds(key)) || self.odds.guess(key, salt);
+        }
+        let is_found = self.find(key).is_some_and(|cell| cell.kind != Kind::Gap);
+        if !self.preloaded.as_ref().is_some_and(|rows| rows.holds(key)) {
+            self.odds.note(is_found);
+        }
+        is_found
+    }
+
+    fn find(&self, key: u64) -> Option<Cell> {
+        let written = self.sample.binary_search_by_key(&key, |cell| cell.key).ok().map(|index| self.sample[index]);
+        written.or_else(|| {
+            let rows = self.preloaded.as_ref().filter(|rows| rows.holds(key))?;
+            Some(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value })
+        })
+    }
+
+    fn first_sampled_from(&self, key: u64, halvings: u32) -> Option<u64> {
+        let later = &self.sample[self.sample.partition_point(|cell| cell.key < key)..];
+        let written = later.iter().map(|cell| cell.key).find(|&key| is_sampled(key, halvings));
+        let preloaded =
+            self.preloaded.as_ref().and_then(|rows| rows.keys_from(key).find(|&key| is_sampled(key, halvings)));
+        written.into_iter().chain(preloaded).min()
+    }
+
+    /// The share of its cells that come before `key`.
+    pub fn share_below(&self, key: u64) -> f64 {
+        if key <= *self.keys.start() || key > *self.keys.end() {
+            return f64::from(key > *self.keys.end());
+        }
+        let index = self.sample.partition_point(|cell| cell.key < key);
+        let written_share = if self.halvings == 0 {
+            index as f64 / self.sample.len().max(1) as f64
+        } else {
+            // The keys between two sampled ones are taken to be evenly spread.
+            let before = index.checked_sub(1).map_or(*self.keys.start(), |index| self.sample[index].key);
+            let after = self.sample.get(index).map_or(*self.keys.end(), |cell| cell.key);
+            (index as f64 + (key - before) as f64 / (after - before) as f64) / (self.sample.len() + 1) as f64
+        };
+        let untouched_share =
+            self.preloaded.as_ref().map_or(0.0, |rows| rows.rows_below(key) as f64 / rows.rows() as f64);
+        let below = written_share * self.written.cells as f64 + untouched_share * self.untouched.cells as f64;
+        below / self.totals().cells.max(1) as f64
+    }
+
+    /// A key with half of the cells before it, if there are cells on both sides.
+    pub fn middle_key(&self) -> Option<u64> {
+        let (mut low, mut high) = self.keys.clone().into_inner();
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if self.share_below(middle) < 0.5 { (middle + 1, high) } else { (low, middle) };
+        }
+        let share = self.share_below(low);
+        (share > 0.0 && share < 1.0).then_some(low)
+    }
+
+    pub fn tracked_keys(&self) -> usize {
+        self.sample.len()
+    }
+
+    /// One key in this many is tracked.
+    pub fn sampling_interval(&self) -> u64 {
+        1 << self.halvings
+    }
+
+    /// Halves the sample until it has at most `limit` keys.
+    pub fn thin_to(&mut self, limit: usize) {
+        while self.sample.len() > limit {
+            self.halvings += 1;
+            self.sample.retain(|cell| is_sampled(cell.key, self.halvings));
+            self.sample.shrink_to_fit();
+        }
+    }
+
+    pub fn audit(&self) -> Result<(), String> {
+        let belongs = |cell: &Cell| self.keys.contains(&cell.key) && is_sampled(cell.key, self.halvings);
+        if !self.sample.is_sorted_by(|a, b| a.key < b.key) || !self.sample.iter().all(belongs) {
+            return Err("a run's keys are out of order, out of its range or out of its sample".into());
+        }
+        if self.halvings == 0 && self.written != Totals::sum(&self.sample) {
+            return Err("an exact run's totals are not those of its cells".into());
+        }
+        Ok(())
+    }
+}
+
+/// The last key of a scan of `runs`, oldest first, from `start`, or `None` if they end first.
+///
+/// `wanted_bytes` goes down by the live rows passed, each counted without its `overhead_bytes`.
+pub(crate) fn end_of_scan<'a>(
+    runs: impl DoubleEndedIterator<Item = &'a Run> + Clone,
+    start: u64,
+    wanted_bytes: &mut u64,
+    overhead_bytes: u64,
+) -> Option<u64> {
+    let halvings = runs.clone().map(|run| run.halvings).max()?;
+    let mut from = start;
+    loop {
+        let key = runs.clone().filter_map(|run| run.first_sampled_from(from, halvings)).min()?;
+        let live = runs.clone().rev().find_map(|run| run.find(key)).filter(|cell| cell.kind == Kind::Value);
+        let bytes = live.map_or(0, |cell| u64::from(cell.bytes).saturating_sub(overhead_bytes).max(1) << halvings);
+        if bytes > *wanted_bytes && halvings > 0 {
+            // The sampled row stands for those before it too, and only some of them are wanted.
+            return Some(from + (u128::from(key - from) * u128::from(*wanted_bytes) / u128::from(bytes)) as u64);
+        } else if bytes >= *wanted_bytes {
+            return Some(key);
+        }
+        *wanted_bytes -= bytes;
+        from = key.checked_add(1)?;
+    }
+}
