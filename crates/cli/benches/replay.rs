@@ -8,8 +8,19 @@ use stacksim::Scenario;
 const REQUESTS: u64 = 500_000;
 
 fn measure(criterion: &mut Criterion, name: &str, requests: u64, scenario: &str, folder: &Path) {
-    let (registry, scenario) =
-        (stacksim_models::registry(), Scenario::parse(scenario, &folder.join("scenario.toml")).unwrap());
+    measure_with(criterion, name, requests, (scenario, &[]), folder);
+}
+
+fn measure_with(
+    criterion: &mut Criterion,
+    name: &str,
+    requests: u64,
+    (text, settings): (&str, &[&str]),
+    folder: &Path,
+) {
+    let (registry, mut scenario) =
+        (stacksim_models::registry(), Scenario::parse(text, &folder.join("scenario.toml")).unwrap());
+    settings.iter().for_each(|setting| scenario.set(setting).unwrap());
     let mut group = criterion.benchmark_group("replay");
     group.sample_size(10).sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(requests));
     group.bench_function(name, |bencher| bencher.iter(|| stacksim::run(&registry, &scenario, &mut |_, _| {}).unwrap()));
@@ -38,6 +49,12 @@ fn main() {
         );
         measure(&mut criterion, name, REQUESTS, &scenario, folder.path());
     }
+
+    // An hour of nine machines is about nine million requests.
+    let messages = include_str!("../../../examples/facebook-messages.toml");
+    let hour = ["workload.nodes=9", "workload.duration=1h", "workload.warmup=0"];
+    measure_with(&mut criterion, "messages-hour", 9_350_000, (messages, &hour), folder.path());
+    measure(&mut criterion, "hbase", 1_250_000, include_str!("../../../examples/hbase.toml"), folder.path());
 
     let mut trace = String::from("time,op,offset,size\n");
     for index in 0..REQUESTS {

@@ -6,6 +6,7 @@
 mod commands;
 mod error;
 mod files;
+mod import;
 mod report;
 mod run;
 mod scenario;

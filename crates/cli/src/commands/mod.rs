@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod init;
 mod models;
 mod run;
 mod trace;
@@ -26,6 +27,7 @@ enum Command {
     /// Works with trace files.
     #[command(subcommand)]
     Trace(trace::Trace),
+    Init(init::Init),
     Models(models::Models),
 }
 
@@ -34,6 +36,7 @@ impl Cli {
         match self.command {
             Command::Run(command) => command.execute(registry),
             Command::Trace(command) => command.execute(),
+            Command::Init(command) => command.execute(registry),
             Command::Models(command) => command.execute(registry),
         }
     }

@@ -7,7 +7,7 @@ const WIDTH: usize = 110;
 const NO_VALUE: &str = "-";
 
 /// Text from a trace or scenario must not move the cursor or change colours.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 

@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use stacksim_core::config::{ConfigError, Keys, OneOrMany, parse_keys, require};
+use stacksim_core::{
+    StackPlan,
+    config::{ConfigError, Keys, OneOrMany, Registry, parse_keys, require},
+};
+use stacksim_traces::WorkloadPlan;
 
 use crate::{Error, files};
 
@@ -88,6 +92,13 @@ impl Scenario {
             Ok(keys)
         });
         checked.map_err(|error| self.refuse(&error))
+    }
+
+    /// What is wrong with its layers, if its workload is sound.
+    pub(crate) fn first_fault(&self, registry: &Registry) -> Option<ConfigError> {
+        let keys = self.keys().ok()?;
+        let workload = WorkloadPlan::new(&keys.workload, &|key| self.folder_of(&["workload", key])).ok()?;
+        StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand()).err()
     }
 
     /// The folder that the paths under a key are relative to.

@@ -2,5 +2,6 @@
 
 mod commands;
 mod docs;
+mod init;
 mod program;
 mod refusals;

@@ -360,14 +360,19 @@ impl Layer for CacheLayer {
         let was_full =
             self.filled_at.is_some_and(|filled_at| findings.had_warm_up && filled_at <= findings.measured_from);
         if !was_full && !self.is_absent() {
-            let advice = match self.filled_at {
-                Some(_) => "Set `workload.warmup` to more than its `filled_at_s`.",
-                None => "It never filled, so a larger one would do no better; a longer workload may change that.",
+            let consequence = match (self.filled_at, findings.had_warm_up) {
+                (Some(_), _) => {
+                    "so its hit rate includes a cold start. Set `workload.warmup` to more than its `filled_at_s`."
+                }
+                (None, true) => {
+                    "and it never did. Either the workload's data fits in it, or the run is too short to tell."
+                }
+                (None, false) => {
+                    "so its hit rate includes a cold start. It never filled, so a larger one would do no better; a \
+                     longer workload may change that."
+                }
             };
-            findings.warn(format!(
-                "{} had not filled when measuring began, so its hit rate includes a cold start. {advice}",
-                findings.layer
-            ));
+            findings.warn(format!("{} had not filled when measuring began, {consequence}", findings.layer));
         }
     }
 

@@ -110,6 +110,8 @@ impl Model for Cache {
 
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
         require_within("page", self.page, Bytes(1)..=Bytes::gib(1))?;
+        let message = format!("{} is not a whole number of sectors: 4 KB is 4000 bytes, and 4 KiB is 4096", self.page);
+        require(self.page.0.is_multiple_of(512) || self.page.0.is_power_of_two(), "page", message)?;
         let message =
             format!("{} is less than one page of {}; add a unit, or write 0 for no cache", self.size, self.page);
         require(self.size.0 == 0 || self.size >= self.page, "size", message)?;

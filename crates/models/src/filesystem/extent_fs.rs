@@ -106,6 +106,8 @@ struct File {
     shifts: RangeMap<u64, u64>,
     /// The blocks from here on are only reserved.
     used_blocks: u64,
+    /// The extent that was allocated last, and its shift. Most appends need nothing else.
+    newest: (Range<u64>, u64),
 }
 
 impl File {
@@ -121,6 +123,7 @@ impl File {
     fn give_back_from(&mut self, first: u64, space: &mut Space) {
         self.locate(first..u64::MAX).for_each(|blocks| space.give_back(blocks));
         self.shifts.remove(first..u64::MAX);
+        self.newest.0.end = self.newest.0.end.min(first);
     }
 }
 
@@ -164,7 +167,8 @@ impl ExtentLayer {
             let start =
                 after_previous.filter(|block| self.space.free.contains(block)).or(goal).unwrap_or(self.next_block);
             if let Some(taken) = self.space.take(start, length(&gap) + reserve) {
-                file.shifts.insert(gap.start..gap.start + length(&taken), taken.start.wrapping_sub(gap.start));
+                file.newest = (gap.start..gap.start + length(&taken), taken.start.wrapping_sub(gap.start));
+                file.shifts.insert(file.newest.0.clone(), file.newest.1);
                 self.space.least_free_blocks = self.space.least_free_blocks.min(self.space.free_blocks);
                 if !is_new_data {
                     goal = Some(taken.end);
@@ -186,14 +190,18 @@ impl ExtentLayer {
     fn transfer(&self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64, blocks: Range<u64>) {
         let Some(file) = self.files.get(&object) else { return };
         for blocks in file.locate(overlap(&blocks, &(0..file.used_blocks))) {
-            let part = Request::new(
-                request.op,
-                blocks.start * self.block.bytes(),
-                length(&blocks) * self.block.bytes(),
-                request.chain,
-            );
-            ctx.send(self.port, part.with(request.flags), Reply::PartOf(id));
+            self.send(ctx, id, &request, blocks);
         }
+    }
+
+    #[inline]
+    fn send(&self, ctx: &mut Context<'_>, id: RequestId, request: &Request, blocks: Range<u64>) {
+        let [offset, length] = [blocks.start, length(&blocks)].map(|blocks| blocks * self.block.bytes());
+        ctx.send(
+            self.port,
+            Request::new(request.op, offset, length, request.chain).with(request.flags),
+            Reply::PartOf(id),
+        );
     }
 
     fn remove(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64) {
@@ -223,6 +231,15 @@ impl Layer for ExtentLayer {
         let (object, blocks) = (request.target, self.block.touched(request.offset, request.length));
         match request.op {
             Op::Read | Op::Write if !blocks.is_empty() => {
+                if let Some(File { newest: (extent, shift), used_blocks, .. }) = self.files.get_mut(&object)
+                    && extent.start <= blocks.start
+                    && blocks.end <= if request.op == Op::Write { extent.end } else { extent.end.min(*used_blocks) }
+                {
+                    *used_blocks = blocks.end.max(*used_blocks);
+                    let blocks = blocks.start.wrapping_add(*shift)..blocks.end.wrapping_add(*shift);
+                    self.send(ctx, id, &request, blocks);
+                    return ctx.complete(id);
+                }
                 self.open(ctx, object);
                 if request.op == Op::Write {
                     self.allocate(ctx, object, blocks.clone(), None);

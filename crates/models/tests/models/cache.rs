@@ -143,3 +143,20 @@ fn only_a_cache_that_filled_during_the_warm_up_goes_without_a_warning() {
     assert!(over_slow_device(json!({})).after(50).of(reads()).warnings[0].contains("had not filled"));
     assert!(over_slow_device(json!({})).after(100).of(reads()).warnings.is_empty());
 }
+
+#[test]
+fn an_overload_that_the_cache_hides_is_reported() {
+    let tables = json!({ "cache": { "write": "back" }, "ideal": { "latency": "10 ms", "parallelism": 1 } });
+    let writes = |gap_ms: u64| {
+        (0..1000).map(|index| at_ms(index * gap_ms, request(Op::Write, 2 * index * PAGE, PAGE))).collect()
+    };
+    let is_reported =
+        |gap_ms| Run::timed(tables.clone()).of(writes(gap_ms)).warnings[0].contains("ideal had 10 s of work");
+    assert_eq!([is_reported(5), is_reported(20)], [true, false]);
+}
+
+#[test]
+fn a_page_of_decimal_kilobytes_is_refused() {
+    let error = over_slow_device(json!({ "page": "4 KB" })).try_of(&mut Vec::new().into_iter()).unwrap_err();
+    assert!(error.contains("4 KiB is 4096"));
+}

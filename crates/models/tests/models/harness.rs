@@ -25,14 +25,14 @@ pub fn sequential(op: Op, count: u64, length: u64, start: u64) -> Vec<Arrival> {
 /// A run of the layers in `tables`, in their order there, but for those that a `flash` or `journal` key names.
 pub struct Run {
     pub tables: Value,
-    pub interface: Interface,
+    pub demand: Demand,
     pub pace: Pace,
     pub warm_up: u64,
 }
 
 impl Run {
     pub fn closed(depth: u32, tables: Value) -> Self {
-        Self { tables, interface: Interface::Block, pace: Pace::Closed { depth }, warm_up: 0 }
+        Self { tables, demand: Demand::new(Interface::Block), pace: Pace::Closed { depth }, warm_up: 0 }
     }
 
     pub fn timed(tables: Value) -> Self {
@@ -41,6 +41,10 @@ impl Run {
 
     pub fn after(self, warm_up: u64) -> Self {
         Self { warm_up, ..self }
+    }
+
+    pub fn taking(self, interface: Interface) -> Self {
+        Self { demand: Demand::new(interface), ..self }
     }
 
     pub fn of(&self, arrivals: Vec<Arrival>) -> Outcome {
@@ -52,8 +56,7 @@ impl Run {
         let is_beside =
             |name: &&String| tables.values().any(|table| table["flash"] == **name || table["journal"] == **name);
         let stack: Vec<_> = tables.keys().filter(|name| !is_beside(name)).cloned().collect();
-        let plan = StackPlan::new(&registry, &stack, tables, &Demand::new(self.interface))
-            .map_err(|error| error.to_string())?;
+        let plan = StackPlan::new(&registry, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
         let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();
         simulation
             .run(workload, self.pace, WarmUp::Requests(self.warm_up), &mut |_| {})

@@ -1,8 +1,14 @@
 //! Each model against formulae and hand-worked cases, and all of them under the kernel's invariants.
 
 mod cache;
+mod files;
+mod flash_tier;
 mod harness;
+mod hbase;
 mod hdd;
+mod hdfs;
 mod ideal;
+mod overload;
+mod random_clusters;
 mod random_stacks;
 mod ssd;

@@ -16,7 +16,7 @@ fn word(words: &'static [&'static str]) -> impl Strategy<Value = &'static str> {
 }
 
 pub fn cache() -> impl Strategy<Value = Value> {
-    (prop_oneof![0..4u64, 0..300u64], select(&[512u64, 4096, 5000][..]), word(&["through", "around", "back", "back"]), 0..=10u8, 0..50u8)
+    (prop_oneof![0..4u64, 0..300u64], select(&[512u64, 4096, 4608][..]), word(&["through", "around", "back", "back"]), 0..=10u8, 0..50u8)
         .prop_map(|(pages, page, write, limit, expire_ms)| {
             json!({
                 "model": "cache", "size": pages * page, "page": page, "write": write, "dirty_limit": f64::from(limit) / 10.0,

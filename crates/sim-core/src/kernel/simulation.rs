@@ -134,8 +134,15 @@ impl<'p> Simulation<'p> {
         }
         self.engine.ledger.end_workload(self.engine.now);
         self.settle(&mut source)?;
-        let facts =
-            RunFacts { plan: self.plan, paths: &self.paths, pace, max_lag: source.max_lag(), end: self.engine.now };
+        let facts = RunFacts {
+            plan: self.plan,
+            paths: &self.paths,
+            pace,
+            max_lag: source.max_lag(),
+            is_closed_loop: source.is_closed_loop(),
+            reached_limit: source.reached_limit(),
+            end: self.engine.now,
+        };
         Ok(self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers))
     }
 

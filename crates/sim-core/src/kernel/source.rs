@@ -21,6 +21,8 @@ pub(super) struct Source {
     slide: Time,
     warm_up_slide: Time,
     backlog: Backlog,
+    has_paused: bool,
+    most_outstanding: u64,
 }
 
 impl Source {
@@ -41,6 +43,8 @@ impl Source {
             slide: Time::ZERO,
             warm_up_slide: Time::ZERO,
             backlog: Backlog::new(device_queue_places),
+            has_paused: false,
+            most_outstanding: 0,
         }
     }
 
@@ -104,6 +108,7 @@ impl Source {
     pub fn issue(&mut self, arrival: &Arrival, now: Time) -> Time {
         self.issued += 1;
         self.outstanding += 1;
+        self.most_outstanding = self.most_outstanding.max(self.outstanding);
         self.idle_clients -= u64::from(!self.is_inside_call);
         self.is_inside_call = arrival.request.flags.contains(Flags::BATCH_CONTINUES);
         match self.pace {
@@ -128,7 +133,10 @@ impl Source {
             return None;
         }
         match self.pace {
-            Pace::Think { .. } if kept > Time::ZERO => return Some(now + kept),
+            Pace::Think { .. } if kept > Time::ZERO => {
+                self.has_paused = true;
+                return Some(now + kept);
+            }
             Pace::Timed => self.backlog.finish(now),
             _ => {}
         }
@@ -139,6 +147,14 @@ impl Source {
     #[inline]
     pub fn client_ready(&mut self) {
         self.idle_clients += 1;
+    }
+
+    pub fn is_closed_loop(&self) -> bool {
+        matches!(self.pace, Pace::Closed { .. } | Pace::Think { .. }) && !self.has_paused
+    }
+
+    pub fn reached_limit(&self) -> Option<u64> {
+        (self.most_outstanding >= MAX_OUTSTANDING).then_some(MAX_OUTSTANDING)
     }
 
     pub fn max_lag(&self) -> Time {

@@ -2,6 +2,7 @@
 
 mod attribution;
 mod latency;
+mod overload;
 mod summary;
 mod timeline;
 
@@ -32,6 +33,7 @@ struct InstanceBook {
     latency_sum_ns: u128,
     max_latency: Time,
     busy_ns: u128,
+    settling_busy_ns: u128,
 }
 
 #[derive(Default)]
@@ -123,8 +125,10 @@ impl Ledger {
 
     #[inline]
     pub fn count_busy(&mut self, instance: u32, span: Time) {
-        if self.is_measuring() && self.workload_end == Time::MAX {
-            self.instances[instance as usize].busy_ns += u128::from(span.ns());
+        if self.is_measuring() {
+            let book = &mut self.instances[instance as usize];
+            let total = if self.workload_end == Time::MAX { &mut book.busy_ns } else { &mut book.settling_busy_ns };
+            *total += u128::from(span.ns());
         }
     }
 

@@ -4,15 +4,11 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{InstanceBook, Ledger, attribution::MeanTimes, total};
+use super::{InstanceBook, Ledger, attribution::MeanTimes, overload::lag_warning, total};
 use crate::{
     Chain, Chains, Findings, Incoming, InstanceOutcome, Layer, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace,
     StackPlan, Time, TimeByLayer, Traffic, WorkloadOutcome,
 };
-
-/// A replay has fallen behind once its lag is this long, or this share of its schedule.
-const NOTABLE_LAG: Time = Time::from_s(1);
-const NOTABLE_LAG_SHARE: f64 = 0.1;
 
 /// What the ledger does not know by itself.
 pub(crate) struct RunFacts<'a> {
@@ -20,6 +16,10 @@ pub(crate) struct RunFacts<'a> {
     pub paths: &'a [String],
     pub pace: Pace,
     pub max_lag: Time,
+    /// Whether nothing but the stack ever held a request back.
+    pub is_closed_loop: bool,
+    /// The limit on outstanding requests, if the replay ran into it.
+    pub reached_limit: Option<u64>,
     pub end: Time,
 }
 
@@ -35,7 +35,7 @@ impl Ledger {
                 layer: &plans[book.layer].name,
                 measured_from: self.measured_from,
                 elapsed: self.elapsed(),
-                is_closed_loop: matches!(facts.pace, Pace::Closed { .. }),
+                is_closed_loop: facts.is_closed_loop,
                 had_warm_up: self.had_warm_up,
                 incoming: book.incoming,
                 outgoing: book.outgoing,
@@ -54,9 +54,11 @@ impl Ledger {
             all: by_layer(self.attribution.slowest(1.0)),
             slowest: by_layer(self.attribution.slowest(0.01)),
         };
-        let has_fallen_behind = self.is_notable(facts.max_lag);
+        let has_fallen_behind = self.has_fallen_behind(facts);
         if has_fallen_behind {
             warnings.shift_insert(0, lag_warning(&plans[bottleneck].name, facts));
+        } else if let Some(warning) = self.deferred_work_warning(facts) {
+            warnings.shift_insert(0, warning);
         }
         warnings.extend(self.failure_warning());
 
@@ -88,12 +90,8 @@ impl Ledger {
         }
     }
 
-    fn elapsed(&self) -> Time {
+    pub(super) fn elapsed(&self) -> Time {
         self.workload_end - self.measured_from
-    }
-
-    fn is_notable(&self, lag: Time) -> bool {
-        lag > NOTABLE_LAG || lag.s() > NOTABLE_LAG_SHARE * (self.last_issue - self.measured_from).s()
     }
 
     fn utilisation(&self, book: &InstanceBook) -> Option<f64> {
@@ -170,21 +168,6 @@ impl Ledger {
             self.workload.failed.iter().map(|(status, count)| format!("{count} because {}", status.explanation()));
         let kinds = kinds.collect::<Vec<_>>().join(", ");
         (!kinds.is_empty()).then(|| format!("Some requests failed, and still count in every figure: {kinds}."))
-    }
-}
-
-fn lag_warning(layer: &str, facts: &RunFacts<'_>) -> String {
-    let lag = facts.max_lag;
-    if facts.pace == Pace::Timed {
-        format!(
-            "{layer} could not keep up: the replay fell up to {lag} behind, and latency includes that backlog. \
-             Use faster hardware, or `replay = \"paced\"` if the application would have waited."
-        )
-    } else {
-        format!(
-            "The paced replay ran {lag} longer than its schedule, mostly waiting for {layer}. \
-             Latency leaves that delay out; raise `depth` if the application keeps more requests outstanding."
-        )
     }
 }
 

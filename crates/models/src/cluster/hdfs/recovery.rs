@@ -28,6 +28,7 @@ pub(super) struct Recovery {
     /// By node, the blocks that it is copying.
     streams: Vec<u32>,
     is_failure_set: bool,
+    is_failure_cancelled: bool,
     is_round_set: bool,
     failed_at: Option<Time>,
     /// When the NameNode learns of the failure.
@@ -56,6 +57,7 @@ impl Recovery {
             cause: site.cause("recovery"),
             streams: vec![0; config.node_count().into()],
             is_failure_set: false,
+            is_failure_cancelled: false,
             is_round_set: false,
             failed_at: None,
             noticed_at: Time::ZERO,
@@ -83,14 +85,14 @@ impl Recovery {
 
     /// A failure after the workload's end would only lengthen the settling.
     pub fn cancel_failure(&mut self) {
-        self.fail_at = self.fail_at.filter(|_| self.failed_at.is_some()).or(self.fail_at.map(|_| Time::MAX));
+        self.is_failure_cancelled = true;
     }
 
     pub fn on_timer(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers, tag: u64) {
         if tag == NEXT_ROUND {
             self.is_round_set = false;
             self.hand_out_work(ctx, names, transfers);
-        } else if self.fail_at != Some(Time::MAX) {
+        } else if !self.is_failure_cancelled {
             self.fail(ctx, names);
         }
     }

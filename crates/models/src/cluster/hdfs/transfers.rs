@@ -117,7 +117,7 @@ impl Transfers {
         let bytes = names.blocks[block].unfinished_parity().unwrap_or_default();
         let piece = self.add_piece(names, job, block, bytes.clone(), Op::Write);
         self.write_parity(ctx, names, piece, bytes);
-        self.end_leg(ctx, names, piece);
+        self.end_setup(ctx, names, piece);
     }
 
     fn cut_pieces(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, job: usize) {
@@ -147,7 +147,7 @@ impl Transfers {
             } else {
                 self.read(ctx, names, piece)
             }
-            self.end_leg(ctx, names, piece);
+            self.end_setup(ctx, names, piece);
         }
         self.jobs[job].pieces -= 1;
         if self.jobs[job].pieces == 0 {
@@ -160,6 +160,18 @@ impl Transfers {
         names.blocks[block].users += 1;
         self.jobs[job].pieces += 1;
         self.pieces.insert(Piece { job, block, bytes, op, legs: 1, has_failed_leg: false, answered_at: Time::ZERO })
+    }
+
+    /// A piece that got no legs ends by a timer, since its caller is still at work on its job.
+    fn end_setup(&mut self, ctx: &mut Context<'_>, names: &NameNode, index: usize) {
+        let piece = &mut self.pieces[index];
+        piece.legs -= 1;
+        if piece.legs == 0 {
+            if !names.blocks[piece.block].is_readable() {
+                self.jobs[piece.job].status = Status::IoError;
+            }
+            ctx.set_timer(ctx.now(), PIECE_ARRIVES + index as u64);
+        }
     }
 
     fn write(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, piece: usize) {
@@ -358,11 +370,9 @@ impl Transfers {
         if !names.blocks[piece.block].is_readable() {
             job.status = Status::IoError;
         }
-        // Only what comes next needs an event. A piece without legs gets one too, since its caller is still at work.
+        // Only what comes next needs an event.
         let has_more = job.request.length > 0 || matches!(job.owner, Owner::Recovery { .. });
-        let waits = has_more && piece.answered_at > ctx.now()
-            || piece.answered_at < ctx.now()
-            || piece.answered_at == Time::ZERO;
+        let waits = has_more && piece.answered_at > ctx.now();
         if waits {
             ctx.set_timer(piece.answered_at, PIECE_ARRIVES + index as u64);
         }

@@ -1,0 +1,59 @@
+//! `stacksim init`.
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use stacksim_core::config::Registry;
+
+use super::print_warnings;
+use crate::{Error, Scenario, files, import};
+
+macro_rules! templates {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../templates/", $name, ".toml")))),*]
+    };
+}
+
+/// The first is the default.
+const TEMPLATES: &[(&str, &str)] = templates!["hbase", "cache", "ssd"];
+
+/// Writes a commented scenario that runs as it is.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  stacksim init ssd\n  stacksim init --from hbase-site.xml hdfs-site.xml")]
+pub(super) struct Init {
+    /// What to simulate.
+    #[arg(default_value = TEMPLATES[0].0, value_parser = PossibleValuesParser::new(TEMPLATES.iter().map(|entry| entry.0)))]
+    template: String,
+    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml.
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    from: Vec<PathBuf>,
+    /// The file to write.
+    #[arg(long, value_name = "FILE", default_value = "scenario.toml")]
+    out: PathBuf,
+    /// Replaces that file if it exists.
+    #[arg(long)]
+    force: bool,
+}
+
+impl Init {
+    pub fn execute(self, registry: &Registry) -> Result<(), Error> {
+        let out = self.out.display();
+        if self.out.exists() && !self.force {
+            return Err(Error::Input(format!(
+                "{out} exists. Choose another file with --out, or replace it with --force"
+            )));
+        }
+        let template = TEMPLATES.iter().find(|entry| entry.0 == self.template).unwrap_or(&TEMPLATES[0]).1;
+        let mut draft = import::Draft::new(template);
+        import::hadoop::carry_over(&self.from, &mut draft)?;
+        draft.drop_refused(|text| Scenario::parse(text, &self.out).ok()?.first_fault(registry));
+        files::write_whole(&self.out, draft.text().as_bytes())?;
+        print_warnings(&draft.omissions().map(|omission| format!("not carried over: {omission}")).collect::<Vec<_>>());
+        let carried = if self.from.is_empty() {
+            String::new()
+        } else {
+            format!(" with {} of your settings", draft.carried_count())
+        };
+        files::print(&format!("Wrote {out}{carried}. Describe your workload in it, then: stacksim run {out}\n"))
+    }
+}

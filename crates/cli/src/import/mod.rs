@@ -1,0 +1,101 @@
+//! Makes a scenario from a template and a real system's configuration files.
+
+pub(crate) mod hadoop;
+mod site_file;
+
+use stacksim_core::config::ConfigError;
+
+use crate::report::text::printable;
+
+/// A setting of the real system, as a key of a layer.
+pub(crate) struct Carried {
+    pub layer: &'static str,
+    pub key: &'static str,
+    pub value: toml::Value,
+    /// The setting as its file has it, and where.
+    pub origin: String,
+}
+
+/// A template, the settings to lay over it, and those that have no place in it.
+pub(crate) struct Draft {
+    template: &'static str,
+    carried: Vec<Carried>,
+    omissions: Vec<String>,
+}
+
+impl Draft {
+    pub fn new(template: &'static str) -> Self {
+        Self { template, carried: Vec::new(), omissions: Vec::new() }
+    }
+
+    /// Replaces an earlier value of the same key.
+    pub fn carry(&mut self, setting: Carried) {
+        if !self.template.lines().any(|line| table_of(line) == Some(setting.layer)) {
+            return self.omit(&setting.origin, &format!("this template has no {} layer", setting.layer));
+        }
+        if let Some(index) = self.position(setting.layer, setting.key) {
+            let earlier = self.carried.remove(index);
+            self.omit(&earlier.origin, &format!("{} takes its place", setting.origin));
+        }
+        self.carried.push(setting);
+    }
+
+    pub fn omit(&mut self, origin: &str, reason: &str) {
+        self.omissions.push(printable(&format!("{origin}: {reason}")));
+    }
+
+    fn position(&self, layer: &str, key: &str) -> Option<usize> {
+        self.carried.iter().position(|setting| (setting.layer, setting.key) == (layer, key))
+    }
+
+    /// Leaves out each setting that `first_fault` finds in the text, so that the scenario runs.
+    pub fn drop_refused(&mut self, first_fault: impl Fn(&str) -> Option<ConfigError>) {
+        while let Some(fault) = first_fault(&self.text()) {
+            let [_, layer, key, ..] = &fault.path[..] else { return };
+            // A key at its default can be at odds with one that was carried over.
+            let of_layer = || self.carried.iter().rposition(|setting| setting.layer == layer);
+            let named =
+                || self.carried.iter().position(|setting| fault.message.contains(&format!("`{}`", setting.key)));
+            let Some(index) = self.position(layer, key).or_else(named).or_else(of_layer) else { return };
+            let refused = self.carried.remove(index);
+            self.omit(&refused.origin, &format!("`{key}`: {}", fault.message));
+        }
+    }
+
+    pub fn carried_count(&self) -> usize {
+        self.carried.len()
+    }
+
+    pub fn omissions(&self) -> impl Iterator<Item = &String> {
+        self.omissions.iter()
+    }
+
+    pub fn text(&self) -> String {
+        let (mut lines, mut table) = (Vec::new(), None);
+        for line in self.template.lines() {
+            if line.starts_with('[') {
+                table = table_of(line);
+                lines.push(line.to_owned());
+                let own = self.carried.iter().filter(|setting| Some(setting.layer) == table);
+                lines.extend(
+                    own.map(|setting| format!("{} = {}  # {}", setting.key, setting.value, printable(&setting.origin))),
+                );
+            } else if table
+                .zip(line.split_once(" = "))
+                .and_then(|(table, (key, _))| self.position(table, key))
+                .is_none()
+            {
+                lines.push(line.to_owned());
+            }
+        }
+        if !self.omissions.is_empty() {
+            lines.extend(["", "# Not carried over:"].map(String::from));
+            lines.extend(self.omissions.iter().map(|omission| format!("#   {omission}")));
+        }
+        lines.join("\n") + "\n"
+    }
+}
+
+fn table_of(line: &str) -> Option<&str> {
+    Some(line.strip_prefix("[layers.")?.split_once(']')?.0)
+}

@@ -1,0 +1,60 @@
+use crate::program::*;
+
+fn site(properties: &[(&str, &str)]) -> String {
+    let lines = properties
+        .iter()
+        .map(|(name, value)| format!("<property><name>{name}</name><value> {value} </value></property>\n"));
+    format!("\n<?xml version=\"1.0\"?>\n<configuration>\n{}</configuration>\n", lines.collect::<String>())
+}
+
+#[test]
+fn every_template_runs_and_none_replaces_a_scenario_unasked() {
+    let folder = Folder::with_scenario("mine");
+    assert_has(&folder.stacksim(2, &["init"]).1, &["scenario.toml exists", "--force"]);
+    assert_eq!(folder.read("scenario.toml"), "mine");
+    for template in ["hbase", "cache", "ssd"] {
+        folder.stacksim(0, &["init", template, "--force"]);
+        let result =
+            folder.json(&["run", "scenario.toml", "--set", "workload.requests=500", "--set", "workload.warmup=0"]);
+        assert_eq!(result["workload"]["requests"], 500);
+    }
+}
+
+#[test]
+fn a_clusters_settings_are_carried_over_and_the_rest_are_listed() {
+    let folder = Folder::with_scenario("");
+    let hbase = [
+        ("hbase.hstore.compaction.min", "5"),
+        ("hbase.hstore.compactionThreshold", "4"),
+        ("hbase.hregion.memstore.flush.size", "67108865"),
+        ("hbase.hregion.majorcompaction", "0"),
+        ("hbase.wal.provider", "multiwal"),
+        ("hbase.hstore.flusher.count", "0"),
+        ("ssl.server.keystore.password", "secret"),
+    ];
+    folder.write("hbase-site.xml", format!("\u{feff}{}", site(&hbase).replace('\n', "\r\n")));
+    folder.write(
+        "hdfs-site.xml",
+        site(&[("dfs.replication", "5"), ("dfs.blocksize", "256m"), ("dfs.datanode.data.dir", "/a,\n/b,")]),
+    );
+    let listed = folder.stacksim(0, &["init", "--force", "--from", "hbase-site.xml", "hdfs-site.xml"]).1;
+    assert_has(&listed, &["compactionThreshold (hbase-site.xml:5)", "multiwal", "flusher.count", "keystore.password"]);
+    assert!(!(listed + &folder.read("scenario.toml")).contains("secret"));
+
+    let layers = &folder.json(&["run", "scenario.toml", "--set", "workload.requests=100"])["scenario"]["layers"];
+    let keys = [
+        ("hbase", "compaction_min"),
+        ("hbase", "memstore_flush_size"),
+        ("hbase", "wal_roll_size"),
+        ("hdfs", "replicas"),
+        ("volumes", "count"),
+    ];
+    assert_eq!(keys.map(|(layer, key)| layers[layer][key].as_u64().unwrap()), [5, 67_108_865, 256 << 20, 5, 2]);
+}
+
+#[test]
+fn a_broken_configuration_file_is_refused_at_its_line() {
+    let folder = Folder::with_scenario("");
+    folder.write("hbase-site.xml", site(&[("a", "1")]).replace("</value>", ""));
+    assert_has(&folder.stacksim(2, &["init", "--force", "--from", "hbase-site.xml"]).1, &["hbase-site.xml:4"]);
+}

@@ -1,0 +1,143 @@
+//! Random stacks that take files or keys, with tiny sizes and failures.
+
+use proptest::{prelude::*, sample::select};
+use serde_json::{Value, json};
+use stacksim_core::*;
+
+use crate::{files::*, harness::*, hbase::keyed, random_stacks::*};
+
+type Layers = Vec<(&'static str, Value)>;
+
+fn hdfs() -> impl Strategy<Value = Value> {
+    let failure = prop::option::of((0..300u64, prop::option::of(0..1u8), 0..3u64));
+    (4..7u8, 1..4u8, 1..3u8, 0..4u8, any::<bool>(), failure).prop_map(
+        |(nodes, replicas, racks, mode, checksums, failure)| {
+            let mut keys = json!({
+                "nodes": nodes, "replicas": replicas, "racks": racks, "checksums": checksums, "block_size": 64 * KIB,
+                "local_compaction": mode == 0, "ec_data": (mode == 1).then_some(2), "ec_parity": 1, "ec_cell": 8 * KIB,
+            });
+            if let Some((ms, disk, idle_blocks)) = failure {
+                let timing =
+                    json!({ "dead_after": "20 ms", "recovery_interval": "5 ms", "idle_data": idle_blocks * 64 * KIB });
+                keys = with(with(keys, timing), json!({ "fail_at": format!("{ms} ms"), "fail_disk": disk }));
+            }
+            keys
+        },
+    )
+}
+
+fn file_layers() -> impl Strategy<Value = Layers> {
+    let volumes = (2..4u8, any::<bool>())
+        .prop_map(|(count, is_combined)| json!({ "count": count, "combined_logging": is_combined }));
+    let flash = prop::option::of((1..40u64, any::<bool>(), 0..5u64));
+    let maybe = prop::option::of;
+    (maybe(hdfs().boxed()), maybe(cache().boxed()), flash, maybe(volumes.boxed()), file_system()).prop_map(|(hdfs, mut cache, flash, volumes, bottom)| {
+        let mut beside = None;
+        if let (Some(keys), Some((pages, keeps, ahead_pages))) = (&mut cache, flash) {
+            let tier = json!({ "flash": "fast", "flash_hit": if keeps { "keep" } else { "promote" }, "read_ahead": ahead_pages * 4096 });
+            *keys = with(keys.take(), tier);
+            beside = Some(json!({ "model": "ideal", "capacity": pages * 4608, "latency": "1 ms" }));
+        }
+        let optional = [("hdfs", hdfs), ("cache", cache), ("fast", beside), ("volumes", volumes)];
+        optional.into_iter().filter_map(|(name, keys)| Some((name, keys?))).chain(bottom).collect()
+    })
+}
+
+fn file_system() -> impl Strategy<Value = Layers> {
+    let extent_fs = (any::<bool>(), device(64 * MIB)).prop_map(|(discard, device)| {
+        vec![("extent-fs", json!({ "discard": discard, "max_reservation": 64 * KIB })), ("device", device)]
+    });
+    prop_oneof![1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs]
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    use Op::*;
+    let others = [
+        Create,
+        Fsync,
+        Close,
+        Delete,
+        Rename,
+        Clone,
+        Stat,
+        Control(stacksim_core::Control::Sync),
+        Control(stacksim_core::Control::DropCaches),
+    ];
+    let op = prop_oneof![4 => Just(Write), 3 => Just(Read), 4 => select(others.to_vec())];
+    let path = || select(&["a", "b", "log1", "log2", "old1", "dir/old2", "dir/c"][..]);
+    let flags = select(vec![Flags::NONE, Flags::NONE, Flags::REWRITE, Flags::FAN_OUT, Flags::FUA]);
+    let one = (op, [path(), path()], 0..200_000u64, prop_oneof![0..5000u64, 0..150_000u64], flags, 0..8u16, 0..10u64);
+    prop::collection::vec(one, 1..80).prop_map(|steps| {
+        let mut ms = 0;
+        let step = |(op, [path, other], offset, length, flags, node, gap_ms): (_, [&str; 2], _, _, _, _, u64)| {
+            ms += gap_ms;
+            let step =
+                if matches!(op, Read | Write) { step(op, path, offset, length).with(flags) } else { on(op, path) };
+            Step { other: Some(other.into()), ..step.at_ms(ms).on_node(node) }
+        };
+        steps.into_iter().map(step).collect()
+    })
+}
+
+fn hbase() -> impl Strategy<Value = Value> {
+    ([1..4u64, 1..4, 1..5, 2..4, 1..6], any::<[bool; 3]>()).prop_map(|([servers, regions, flush_kib, min, blocking], flags)| {
+        json!({
+            "servers": servers, "regions": regions, "memstore_flush_size": flush_kib * 4 * KIB, "heap_size": 64 * KIB,
+            "compaction_min": min, "blocking_store_files": blocking, "blocking_wait": "50 ms", "region_max_size": 32 * KIB,
+            "wal_roll_size": 8 * KIB, "max_logs": 2, "block_size": 2 * KIB, "stream_request_size": 4 * KIB,
+            "wal_sync": if flags[0] { "hsync" } else { "hflush" }, "get_scope": if flags[1] { "row" } else { "column" },
+            "split_policy": if flags[2] { "stepping" } else { "constant" },
+        })
+    })
+}
+
+fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
+    let op = prop_oneof![6 => Just(Op::Put), 2 => Just(Op::Get), 1 => Just(Op::Delete), 1 => Just(Op::Scan)];
+    prop::collection::vec((op, 0..60u64, 0..3000u64, 0..5u64), 1..200).prop_map(|requests| {
+        let mut ms = 0;
+        let arrival = |(op, row, value_bytes, gap_ms): (_, _, _, u64)| {
+            ms += gap_ms;
+            at_ms(ms, keyed(op, spread_key(row, 60), 8, value_bytes))
+        };
+        requests.into_iter().map(arrival).collect()
+    })
+}
+
+fn check(layers: &Layers, requests: usize, run: impl Fn(Run) -> Outcome, pace: Pace) {
+    let tables = Value::Object(layers.iter().map(|(name, keys)| (name.to_string(), keys.clone())).collect());
+    let [outcome, again] = [(); 2].map(|()| run(Run { pace, ..Run::timed(tables.clone()) }));
+    assert_eq!(outcome.workload.requests, requests as u64);
+    assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").is_some());
+    assert_books_balance(
+        &outcome,
+        &layers.iter().map(|layer| layer.0).filter(|&name| name != "fast").collect::<Vec<_>>(),
+    );
+    assert_eq!(json!(outcome), json!(again));
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+    #[test]
+    fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace()) {
+        check(&layers, steps.len(), |run| run.of_files(steps.clone()), pace);
+    }
+
+    #[test]
+    fn random_databases_keep_the_kernels_invariants(
+        copies in prop::option::weighted(0.2, 1..3u8),
+        hbase in hbase(),
+        below in file_layers(),
+        requests in keyed_requests(),
+        is_preloaded in any::<bool>(),
+        pace in pace(),
+    ) {
+        let above = copies.map(|copies| ("replicate", json!({ "copies": copies })));
+        let layers = above.into_iter().chain([("hbase", hbase)]).chain(below).collect();
+        let run = |run: Run| {
+            let mut run = run.taking(Interface::KeyValue);
+            run.demand.preload = is_preloaded.then_some(Preload { rows: 60, key_bytes: 8, value_bytes: 1000 });
+            run.of(requests.clone())
+        };
+        check(&layers, requests.len(), run, pace);
+    }
+}
