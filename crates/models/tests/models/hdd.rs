@@ -86,3 +86,29 @@ fn a_stream_does_not_starve_a_distant_request() {
     assert!(longest_ms("1 h") > 20_000.0);
     assert!((200.0..240.0).contains(&longest_ms("200 ms")));
 }
+
+#[test]
+fn a_queued_stream_runs_at_the_pace_of_the_controller_or_the_platter() {
+    for depth in [2, 3, 8, 32, 100] {
+        for (length, expected_mb_per_s) in [(4 * KIB, 40.96), (16 * KIB, 100.0), (MIB, 100.0)] {
+            let outcome = Run::closed(depth, disk(json!({}))).of(sequential(Op::Read, 20_000, length, 0));
+            assert_near(mb_per_s(&outcome), expected_mb_per_s, 0.02);
+        }
+    }
+}
+
+#[test]
+fn queued_reads_of_the_same_data_share_one_media_read() {
+    let reads = vec![request(Op::Read, CAPACITY / 2, 4 * KIB); 32];
+    let outcome = Run::closed(32, disk(json!({ "read_ahead": false }))).of(reads);
+    assert_eq!((outcome.layers["hdd"].outgoing.traffic.reads, stat(&outcome, "hdd", "buffer_read_hits")), (1, 31.0));
+}
+
+#[test]
+fn a_slow_bus_sets_the_pace() {
+    for (op, write_back) in [(Op::Read, true), (Op::Write, true), (Op::Write, false)] {
+        let run = Run::closed(8, disk(json!({ "bus_rate": "50 MB/s", "write_back": write_back })));
+        let rate = mb_per_s(&run.of(uniform(op, 500, 16 * MIB, CAPACITY)));
+        assert!((49.0..=50.0).contains(&rate), "{rate}");
+    }
+}

@@ -27,8 +27,16 @@ struct Command {
 }
 
 enum Job {
-    Command { command: Command, transfer: Time },
-    Destage { bytes: u64, epoch: Epoch },
+    Command {
+        command: Command,
+        transfer: Time,
+    },
+    Destage {
+        bytes: u64,
+        epoch: Epoch,
+    },
+    /// The head reads on while the next read is decoded, and may pass over its data meanwhile.
+    ReadAhead,
 }
 
 #[derive(Clone, Copy)]
@@ -97,8 +105,24 @@ impl Drive {
         if self.job.is_none()
             && let Some(choice) = self.choose(ctx.now())
         {
-            self.start(ctx, choice);
+            match self.next_look_at_cache(choice, ctx.now()) {
+                Some(time) => {
+                    self.job = Some(Job::ReadAhead);
+                    ctx.set_timer(time, 0);
+                }
+                None => self.start(ctx, choice),
+            }
         }
+    }
+
+    /// When to choose again, if `choice` is a read that the read-ahead may serve by the time that it is decoded.
+    fn next_look_at_cache(&self, choice: Choice, now: Time) -> Option<Time> {
+        let Choice::Command(index) = choice else { return None };
+        let Command { request, ready, .. } = self.commands[index];
+        if request.op != Op::Read || ready <= now || !self.cache.grows_before(ready) {
+            return None;
+        }
+        self.commands.iter().map(|command| command.ready).filter(|&ready| ready > now).min()
     }
 
     fn accept(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
@@ -125,16 +149,38 @@ impl Drive {
     }
 
     fn accept_read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request, decoded: Time) {
-        self.catch_up_read_ahead(ctx, decoded);
-        let wanted = request.offset..request.end();
-        let first_missing = if self.buffer.holds(&wanted) { wanted.end } else { self.cache.first_missing(&wanted) };
-        if first_missing == wanted.end {
-            self.buffer_read_hits += 1;
-            self.cache.make_room_after(&self.mechanics, &wanted, decoded);
-            return ctx.complete_at(id, self.bus.carry(decoded, request.length));
+        // Only with nothing else to do is the head sure to read on until this command is decoded.
+        let is_idle = self.job.is_none() && self.commands.is_empty();
+        self.catch_up_read_ahead(ctx, if is_idle { decoded } else { ctx.now() });
+        let (bytes, place) = (request.offset..request.end(), self.mechanics.place(request.offset));
+        let mut read = Command { id, request, bytes, place, ready: decoded };
+        if !self.serve_from_buffer(ctx, &mut read) {
+            self.commands.push(read);
         }
-        let place = self.mechanics.place(first_missing);
-        self.commands.push(Command { id, request, bytes: first_missing..wanted.end, place, ready: decoded });
+    }
+
+    /// The arm's last job may have brought in what queued reads wait for.
+    fn serve_queued_reads(&mut self, ctx: &mut Context<'_>) {
+        let mut commands = std::mem::take(&mut self.commands);
+        commands.retain_mut(|command| command.request.op != Op::Read || !self.serve_from_buffer(ctx, command));
+        self.commands = commands;
+    }
+
+    /// Takes from the front of a read what the buffer holds. If that is all of it, completes it and returns true.
+    fn serve_from_buffer(&mut self, ctx: &mut Context<'_>, read: &mut Command) -> bool {
+        let first_missing =
+            if self.buffer.holds(&read.bytes) { read.bytes.end } else { self.cache.first_missing(&read.bytes) };
+        if first_missing == read.bytes.end {
+            let (request, start) = (read.request, read.ready.max(ctx.now()));
+            self.buffer_read_hits += u64::from(ctx.counts(request.chain));
+            self.cache.make_room_after(&self.mechanics, &(request.offset..request.end()), start);
+            ctx.complete_at(read.id, self.bus.carry(start, request.length));
+            return true;
+        }
+        if first_missing > read.bytes.start {
+            (read.bytes.start, read.place) = (first_missing, self.mechanics.place(first_missing));
+        }
+        false
     }
 
     /// How much of a command's time on the bus passes during its `transfer` to or from the platter.
@@ -236,8 +282,9 @@ impl Drive {
         if request.op == Op::Write {
             return ctx.complete(id);
         }
-        let rest = self.bus.time_for(request.length) - self.overlap(request.length, transfer);
-        ctx.complete_at(id, self.bus.occupy(ctx.now(), rest));
+        // The data began to cross the bus while the platter was still being read, if the bus was free by then.
+        let earliest = ctx.now() - self.overlap(request.length, transfer);
+        ctx.complete_at(id, self.bus.carry(earliest, request.length));
         if self.reads_ahead {
             self.cache.start_read_ahead(&(request.offset..request.end()), ctx.now(), request.chain);
         }
@@ -254,8 +301,10 @@ impl Layer for Drive {
         match self.job.take() {
             Some(Job::Command { command, transfer }) => self.end_command(ctx, command, transfer),
             Some(Job::Destage { bytes, epoch }) => self.buffer.retire(bytes, epoch),
+            Some(Job::ReadAhead) => self.catch_up_read_ahead(ctx, ctx.now()),
             None => {}
         }
+        self.serve_queued_reads(ctx);
         self.advance(ctx);
     }
 

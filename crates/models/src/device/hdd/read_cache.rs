@@ -16,6 +16,12 @@ struct ReadAhead {
     chain: Chain,
 }
 
+impl ReadAhead {
+    fn reads_before(&self, time: Time) -> bool {
+        self.offset < self.limit && self.time < time
+    }
+}
+
 pub(super) struct ReadCache {
     /// Least recently used first.
     segments: Vec<Range<u64>>,
@@ -65,13 +71,18 @@ impl ReadCache {
         self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, chain });
     }
 
+    /// Whether the head, left alone, will have read more by `time`.
+    pub fn grows_before(&self, time: Time) -> bool {
+        self.read_ahead.as_ref().is_some_and(|ahead| ahead.reads_before(time))
+    }
+
     pub fn stop_read_ahead(&mut self) {
         self.read_ahead = None;
     }
 
     /// Takes in what the head has read ahead by `time`. Returns where the head then is, and the bytes with their chain.
     pub fn catch_up(&mut self, mechanics: &Mechanics, time: Time) -> Option<(Place, u64, Chain)> {
-        let ahead = self.read_ahead.as_mut().filter(|ahead| ahead.offset < ahead.limit && ahead.time < time)?;
+        let ahead = self.read_ahead.as_mut().filter(|ahead| ahead.reads_before(time))?;
         let from = mechanics.place(ahead.offset);
         let bytes = ahead.offset..mechanics.offset_after(from, time - ahead.time).clamp(ahead.offset, ahead.limit);
         let (head, chain) = (mechanics.place(bytes.end), ahead.chain);
