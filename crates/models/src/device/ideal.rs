@@ -78,12 +78,26 @@ impl Layer for IdealDevice {
         let end = self.link.as_mut().map_or(start + self.latency, |link| link.carry(start + self.latency, moved_bytes));
         if let Some(mut free_at) = self.servers_free_at.peek_mut() {
             free_at.0 = end;
-            ctx.record_busy(end - start);
+            record_busy_from(ctx, start, end - start);
         } else if let Some(link) = &self.link {
-            ctx.record_busy(link.time_for(moved_bytes));
+            let transfer = link.time_for(moved_bytes);
+            record_busy_from(ctx, end - transfer, transfer);
         }
         ctx.record_media(request.op, &[(request.chain, moved_bytes)]);
         ctx.complete_at(id, end);
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, busy_ns: u64) {
+        ctx.record_busy(Time::from_ns(busy_ns));
+    }
+}
+
+/// Work counts when it starts, since a backlog may be served on the other side of the warm-up's or the workload's end.
+fn record_busy_from(ctx: &mut Context<'_>, start: Time, span: Time) {
+    if start > ctx.now() && span > Time::ZERO {
+        ctx.set_timer(start, span.ns());
+    } else {
+        ctx.record_busy(span);
     }
 }
 

@@ -24,3 +24,14 @@ fn requests_share_the_bandwidth_but_not_the_latency() {
     let run = Run::closed(10, json!({ "ideal": { "latency": "5 ms", "bandwidth": "1 MB/s" } }));
     assert_eq!(run.of(sequential(Op::Write, 10, 1000, 0)).elapsed_s, 0.015);
 }
+
+#[test]
+fn a_backlog_from_the_warm_up_counts_as_utilisation_while_it_is_served() {
+    for keys in [json!({ "latency": "1 ms", "parallelism": 1 }), json!({ "bandwidth": "1 MB/s" })] {
+        // Busy from 0 to 1001 ms and for the last of 2500, and measured from 500.
+        let mut reads = sequential(Op::Read, 1000, 1000, 0);
+        reads.extend([500, 2499].map(|ms| at_ms(ms, request(Op::Read, 0, 1000))));
+        let outcome = Run::timed(json!({ "ideal": keys })).after(1000).of(reads);
+        assert_near(outcome.layers["ideal"].utilisation.unwrap(), 502.0 / 2000.0, 0.003);
+    }
+}
