@@ -156,3 +156,78 @@ fn the_default_geometry_fits_any_capacity() {
         assert_eq!(outcome.write_amplification, Some(1.0));
     }
 }
+
+fn warns(outcome: &Outcome, words: &str) -> bool {
+    outcome.warnings.iter().any(|warning| warning.contains(words))
+}
+
+#[test]
+fn wear_levelling_moves_a_block_of_cold_data_once_for_each_spread_of_erases() {
+    let run = |spread| {
+        let tables = json!({ "ssd": { "capacity": "256 MiB", "write_buffer": 0, "wear_spread": spread } });
+        Run::closed(1, tables).after(300_000).of(uniform(Op::Write, 3_000_000, PAGE, 12 * MIB))
+    };
+    let (plain, levelled) = (run(0), run(32));
+    let moved_blocks = written(&levelled, "ssd", "wear-leveling") as f64 / (64 * PAGE) as f64;
+    assert_near(moved_blocks, stat(&levelled, "ssd", "erases") / 33.0, 0.15);
+    assert_near(levelled.write_amplification.unwrap(), plain.write_amplification.unwrap() * 33.0 / 32.0, 0.05);
+    assert!(stat(&levelled, "ssd", "max_block_erases") <= 2.0 * 33.0 + 4.0);
+}
+
+#[test]
+fn wear_levelling_reaches_cold_blocks_on_both_sides_of_a_wide_hot_span() {
+    let writes = vec![sequential(Op::Write, 256, 128 * KIB, 16 * MIB); 80].concat();
+    let outcome = Run::closed(1, drive(json!({ "pages_per_block": 4, "wear_spread": 2 }))).of(writes);
+    assert!(stat(&outcome, "ssd", "max_block_erases") < stat(&outcome, "ssd", "erases") / 5120.0 + 4.0);
+}
+
+#[test]
+fn collection_that_begins_well_after_measuring_is_warned_of() {
+    let is_warned = |precondition, writes, warm_up| {
+        let run = Run::closed(1, json!({ "ssd": { "capacity": "512 MiB", "precondition": precondition } }));
+        warns(&run.after(warm_up).of(uniform(Op::Write, writes, PAGE, 512 * MIB)), "had not begun garbage collection")
+    };
+    assert!(is_warned("full", 10_500, 0) && is_warned("full", 20_000, 5000));
+    assert!(!is_warned("full", 20_000, 12_000) && !is_warned("steady", 10, 0));
+}
+
+#[test]
+fn a_run_that_takes_no_time_has_no_rates_and_says_so() {
+    let tables = drive(json!({ "write_buffer": "1 MiB", "overhead": "0 s", "bus_rate": "100000 GB/s" }));
+    let outcome = Run::closed(1, tables).of(vec![request(Op::Write, 0, PAGE)]);
+    assert_eq!((outcome.elapsed_s, outcome.flash_lifetime_years), (0.0, None));
+    assert_eq!(outcome.layers["ssd"].stats["drive_writes_per_day"].value(), None);
+    assert!(warns(&outcome, "no time passed"));
+}
+
+#[test]
+fn a_geometry_that_shrank_to_fit_is_warned_of() {
+    let run = |keys| Run::closed(1, json!({ "ssd": keys })).of(vec![request(Op::Read, 0, PAGE)]);
+    assert!(warns(&run(json!({ "capacity": "60 GB" })), "was given `pages_per_block = 64`, which"));
+    assert!(run(json!({ "capacity": "60 GB", "pages_per_block": 64 })).warnings.is_empty());
+    assert!(run(json!({ "capacity": "2 TB" })).warnings.is_empty());
+}
+
+#[test]
+fn a_discard_of_any_share_of_a_steady_drive_frees_exactly_its_pages() {
+    // The run's audit checks every block's count against the map.
+    for mib in [1, 20, 50, 63] {
+        let writes = uniform(Op::Write, 500, PAGE, 64 * MIB);
+        let requests = [writes.clone(), vec![request(Op::Discard, MIB / 2, mib * MIB)], writes].concat();
+        Run::closed(1, drive(json!({ "precondition": "steady", "planes": 2 }))).of(requests);
+    }
+    let requests = [vec![request(Op::Discard, 0, 64 * MIB)], uniform(Op::Write, 10_000, PAGE, 64 * MIB)].concat();
+    assert_eq!(amplification(json!({ "precondition": "steady" }), requests, 0), 1.0);
+}
+
+#[test]
+fn a_steady_drive_of_more_blocks_than_memory_holds_runs_but_refuses_to_discard_them_all() {
+    let capacity = 500_000_000_000_000;
+    let keys =
+        json!({ "capacity": capacity, "precondition": "steady", "gc": "fifo", "channels": 16, "pages_per_block": 4 });
+    let run = Run::closed(1, drive(keys));
+    let outcome = run.of(uniform(Op::Write, 20_000, PAGE, capacity));
+    assert_near(outcome.write_amplification.unwrap(), fifo_theory(1.0 / 0.8), 0.02);
+    let error = run.try_of(&mut vec![request(Op::Discard, 0, capacity)].into_iter()).unwrap_err();
+    assert!(error.contains("too much memory"), "{error}");
+}

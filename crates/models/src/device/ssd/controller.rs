@@ -58,6 +58,7 @@ pub(super) struct Controller {
     has_buffer: bool,
     is_buffer_safe: bool,
     endurance: Endurance,
+    shrunk_keys: Vec<String>,
 }
 
 impl Controller {
@@ -83,6 +84,7 @@ impl Controller {
             has_buffer: buffer_pages > 0,
             is_buffer_safe: config.power_loss_protection,
             endurance: Endurance::new(config, &geometry),
+            shrunk_keys: config.shrunk_keys.clone(),
         })
     }
 
@@ -168,7 +170,9 @@ impl Controller {
                 Op::Discard => {
                     let pages = Unit::new(self.page_bytes).covered(request.offset, request.length);
                     self.buffer.discard(&pages);
-                    self.dies.ftl.discard(pages);
+                    if let Err(reason) = self.dies.ftl.discard(pages) {
+                        return ctx.abort(reason);
+                    }
                     ctx.complete_at(id, ctx.now() + self.overhead);
                 }
                 _ => ctx.complete_at(id, ctx.now() + self.overhead),
@@ -252,7 +256,15 @@ impl Layer for Controller {
 
     fn report(&self, findings: &mut Findings<'_>) {
         let planes = &self.dies.ftl.planes;
-        self.endurance.report(findings, planes.iter().any(|plane| plane.has_collected));
+        self.endurance.report(findings, planes.iter().any(|plane| plane.has_collected), self.dies.host_pages);
+        if !self.shrunk_keys.is_empty() {
+            findings.warn(format!(
+                "{} is too small for the default geometry and was given {}, which changes its speed and write \
+                 amplification. To compare capacities, set `pages_per_block`, `channels`, `dies_per_channel` and `planes`.",
+                findings.layer,
+                self.shrunk_keys.join(", ")
+            ));
+        }
         findings.add("erases", self.dies.erases);
         findings.largest("max_block_erases", planes.iter().map(|plane| f64::from(plane.most_erases)).reduce(f64::max));
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stacksim_core::{Cause, Chain, Context, Op, Time, config::Site};
 
-use super::{Ssd, buffer::WriteBuffer, ftl::Ftl, geometry::Geometry, plane::Content};
+use super::{Ssd, buffer::WriteBuffer, ftl::Ftl, geometry::Geometry, plane::Content, wear::HostPages};
 use crate::shared::Link;
 
 /// Reads go before programs and erases, but only this many in a row. An estimate.
@@ -46,6 +46,7 @@ pub(super) struct Dies {
     /// Entries of the buffer that are ready to program. Whichever die is free takes them.
     pub to_program: VecDeque<usize>,
     pub erases: u64,
+    pub host_pages: HostPages,
     geometry: Geometry,
     dies: Vec<Die>,
     planes: Vec<PlaneQueue>,
@@ -70,6 +71,7 @@ impl Dies {
             ftl,
             to_program: VecDeque::new(),
             erases: 0,
+            host_pages: HostPages::default(),
             geometry,
             dies: (0..geometry.dies).map(|_| Die::default()).collect(),
             planes: (0..geometry.planes).map(|_| PlaneQueue::default()).collect(),
@@ -240,6 +242,10 @@ impl Dies {
             return;
         }
         self.is_warm_up = page.chain.is_warm_up();
+        if ctx.counts(page.chain) {
+            self.host_pages.all += 1;
+            self.host_pages.before_collection += u64::from(self.ftl.planes[plane].has_initial_spare());
+        }
         self.ftl.write(plane, page.page, page.chain);
         if page.written == u64::MAX {
             return ctx.record_media(Op::Write, &[(page.chain, page_bytes)]);

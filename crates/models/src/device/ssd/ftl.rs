@@ -16,6 +16,10 @@ use super::{
     page_map::PageMap,
     plane::{Content, Plane, Stream, Victim},
 };
+use crate::shared::length;
+
+/// Each block that a discard changes takes memory: this many take several gigabytes.
+const MAX_DISCARDED_BLOCKS: u64 = 50_000_000;
 
 pub(super) struct Ftl {
     pub planes: Vec<Plane>,
@@ -93,11 +97,11 @@ impl Ftl {
     /// Moves the page that [`Ftl::next_to_move`] gave, unless the host has overwritten it since.
     #[inline]
     pub fn move_page(&mut self, plane: usize, content: Content) -> bool {
-        let Some(Victim { block, next_page, .. }) = self.planes[plane].victim else { return false };
+        let Some(Victim { block, next_page, is_for_wear, .. }) = self.planes[plane].victim else { return false };
         let is_valid = self.lies_at(content, Location { plane, block, page: next_page });
         if is_valid {
             self.planes[plane].pass_victim_page();
-            self.program(plane, Stream::Moved, content);
+            self.program(plane, if is_for_wear { Stream::Cold } else { Stream::Moved }, content);
         }
         is_valid
     }
@@ -115,9 +119,16 @@ impl Ftl {
             .map_or_else(|| !self.discarded.contains(&content.page()), |number| number == self.geometry.number(at))
     }
 
-    pub fn discard(&mut self, pages: Range<u64>) {
+    pub fn discard(&mut self, pages: Range<u64>) -> Result<(), String> {
         if pages.is_empty() {
-            return;
+            return Ok(());
+        }
+        let blocks = self.layout.blocks_under(length(&pages));
+        if blocks > MAX_DISCARDED_BLOCKS {
+            return Err(format!(
+                "a discard reaches {blocks} blocks, and more than {MAX_DISCARDED_BLOCKS} take too much memory. \
+                 Set `precondition = \"none\"` for a drive that starts empty, or raise `pages_per_block`"
+            ));
         }
         // Pages with an entry are dealt with singly. The gaps between them still lie where they began.
         for page in self.map.pages_in(pages.clone()) {
@@ -127,11 +138,11 @@ impl Ftl {
             self.map.set(page, None);
             self.discarded.insert(page..page + 1);
         }
-        for gap in self.discarded.gaps(&pages) {
-            self.layout
-                .for_each_block(gap, |plane, block, count| self.planes[plane].add_valid_pages(block, -(count as i32)));
-        }
+        let gaps: Vec<_> = self.discarded.gaps(&pages).collect();
+        self.layout
+            .for_each_block(&gaps, |plane, block, count| self.planes[plane].add_valid_pages(block, -(count as i32)));
         self.discarded.insert(pages);
+        Ok(())
     }
 
     /// Checks each changed block's count of valid pages against the map.

@@ -10,7 +10,7 @@ use super::Ssd;
 /// With fewer blocks than this in a plane, the few that collection keeps free would distort write amplification.
 const MIN_DEFAULT_BLOCKS: u64 = 1024;
 
-/// One block is open for the host's pages, and one for moved pages.
+/// One block is open for the host's pages, and one for collected pages. Wear levelling's comes out of the reserve.
 pub(super) const OPEN_BLOCKS: u64 = 2;
 
 /// Planes are numbered die by die, and dies across the channels.
@@ -30,9 +30,11 @@ pub(super) struct Geometry {
 
 /// Chooses the keys that were left out, halving them in turn until each plane has enough blocks.
 pub(super) fn fill_in(config: &mut Ssd) {
+    const NAMES: [&str; 4] = ["pages_per_block", "dies_per_channel", "channels", "planes"];
+    const DEFAULTS: [u32; 4] = [1024, 4, 8, 4];
     let logical_pages = config.capacity.0 / config.page.0;
     let keys = [&mut config.pages_per_block, &mut config.dies_per_channel, &mut config.channels, &mut config.planes];
-    let mut values: Vec<u32> = keys.iter().zip([1024, 4, 8, 4]).map(|(key, default)| key.unwrap_or(default)).collect();
+    let mut values: Vec<u32> = keys.iter().zip(DEFAULTS).map(|(key, default)| key.unwrap_or(default)).collect();
     for (index, least) in [(0, 64), (1, 1), (2, 1), (3, 1), (0, 8)] {
         let is_too_coarse = |values: &[u32]| {
             values.iter().map(|&value| u64::from(value)).product::<u64>() * MIN_DEFAULT_BLOCKS > logical_pages
@@ -41,6 +43,10 @@ pub(super) fn fill_in(config: &mut Ssd) {
             values[index] /= 2;
         }
     }
+    config.shrunk_keys = (0..keys.len())
+        .filter(|&index| keys[index].is_none() && values[index] < DEFAULTS[index])
+        .map(|index| format!("`{} = {}`", NAMES[index], values[index]))
+        .collect();
     keys.into_iter().zip(values).for_each(|(key, value)| *key = Some(value));
 }
 

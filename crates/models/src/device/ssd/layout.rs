@@ -9,40 +9,16 @@ use stacksim_core::random::Permutation;
 use super::{
     Precondition,
     geometry::{Geometry, Location},
+    steady::SteadyState,
 };
+use crate::shared::length;
 
 pub(super) struct InitialLayout {
     geometry: Geometry,
     /// The blocks of each plane that hold data.
     pub blocks: u32,
-    steady: Option<SteadyState>,
-}
-
-struct SteadyState {
-    shuffle: Permutation,
-    /// For each block, and for the end, how many valid pages its plane has before it.
-    pages_before: Vec<u64>,
-}
-
-impl SteadyState {
-    /// Under uniform random writes a block loses valid pages at a constant rate, so they fall off exponentially with
-    /// its age. The rate is the one at which the blocks hold exactly the plane's share.
-    fn new(geometry: &Geometry, blocks: u64, shuffle_key: u64) -> Self {
-        let share = geometry.even_share_pages();
-        let in_newest =
-            |count: u64, rate: f64| geometry.pages_per_block as f64 * -(-rate * count as f64).exp_m1() / rate;
-        let (mut low, mut high) = (0.0, 1.0);
-        for _ in 0..100 {
-            let rate = (low + high) / 2.0;
-            *(if in_newest(blocks, rate) >= share as f64 { &mut low } else { &mut high }) = rate;
-        }
-        Self {
-            shuffle: Permutation::new(geometry.logical_pages, shuffle_key),
-            pages_before: (0..=blocks)
-                .map(|block| share.saturating_sub(in_newest(blocks - block, low) as u64))
-                .collect(),
-        }
-    }
+    /// With the shuffle of the logical pages that random writing has left.
+    steady: Option<(SteadyState, Permutation)>,
 }
 
 impl InitialLayout {
@@ -52,16 +28,18 @@ impl InitialLayout {
             Precondition::Full => geometry.even_share_pages().div_ceil(geometry.pages_per_block),
             Precondition::Steady => geometry.blocks_per_plane - geometry.kept_free_blocks,
         };
-        let steady = (precondition == Precondition::Steady).then(|| SteadyState::new(&geometry, blocks, shuffle_key));
+        let steady = (precondition == Precondition::Steady).then(|| {
+            (SteadyState::new(&geometry, blocks as u32), Permutation::new(geometry.logical_pages, shuffle_key))
+        });
         Self { geometry, blocks: blocks as u32, steady }
     }
 
     #[inline]
     pub fn locate(&self, page: u64) -> Location {
-        let dealt = self.steady.as_ref().map_or(page, |steady| steady.shuffle.forward(page));
+        let dealt = self.steady.as_ref().map_or(page, |(_, shuffle)| shuffle.forward(page));
         let (plane, rank) = ((dealt % self.geometry.planes) as usize, dealt / self.geometry.planes);
         let block = match &self.steady {
-            Some(steady) => steady.pages_before.partition_point(|&before| before <= rank) as u32 - 1,
+            Some((steady, _)) => steady.block_of(rank),
             None => (rank / self.geometry.pages_per_block) as u32,
         };
         Location { plane, block, page: (rank - self.pages_before(block)) as u32 }
@@ -72,7 +50,7 @@ impl InitialLayout {
     pub fn page_at(&self, at: Location) -> Option<u64> {
         let dealt = (self.pages_before(at.block) + u64::from(at.page)) * self.geometry.planes + at.plane as u64;
         (at.page < self.valid_pages(at.plane, at.block))
-            .then(|| self.steady.as_ref().map_or(dealt, |steady| steady.shuffle.backward(dealt)))
+            .then(|| self.steady.as_ref().map_or(dealt, |(_, shuffle)| shuffle.backward(dealt)))
     }
 
     #[inline]
@@ -88,11 +66,50 @@ impl InitialLayout {
         if self.blocks == 0 { 0 } else { self.dealt_to(plane, self.geometry.logical_pages) }
     }
 
-    /// Calls `visit` with a plane, a block, and how many of `pages` lay there. A block may come more than once.
-    pub fn for_each_block(&self, pages: Range<u64>, mut visit: impl FnMut(usize, u32, u32)) {
-        if self.steady.is_some() || pages.end - pages.start <= self.geometry.planes {
-            return pages.map(|page| self.locate(page)).for_each(|at| visit(at.plane, at.block, 1));
+    /// About how many blocks a range of this many pages lay in.
+    pub fn blocks_under(&self, pages: u64) -> u64 {
+        let scattered_over = if self.steady.is_some() { pages } else { pages / self.geometry.pages_per_block };
+        scattered_over.min(self.total_blocks())
+    }
+
+    /// Calls `visit` with a plane, a block, and how many pages of `ranges`, which ascend, lay there. A block may come
+    /// more than once.
+    pub fn for_each_block(&self, ranges: &[Range<u64>], mut visit: impl FnMut(usize, u32, u32)) {
+        let pages: u64 = ranges.iter().map(length).sum();
+        if self.steady.is_some() && pages >= self.total_blocks() {
+            return self.for_each_block_by_tally(ranges, pages, visit);
         }
+        for range in ranges.iter().cloned() {
+            if self.steady.is_some() || length(&range) <= self.geometry.planes {
+                range.map(|page| self.locate(page)).for_each(|at| visit(at.plane, at.block, 1));
+            } else {
+                self.for_each_block_in_order(range, &mut visit);
+            }
+        }
+    }
+
+    /// Shuffled pages can only be found one by one, so this looks for those in `ranges` or the rest, whichever are fewer.
+    fn for_each_block_by_tally(&self, ranges: &[Range<u64>], pages: u64, mut visit: impl FnMut(usize, u32, u32)) {
+        let mut tally = vec![vec![0; self.blocks as usize]; self.geometry.planes as usize];
+        let count = |range: Range<u64>| {
+            range.map(|page| self.locate(page)).for_each(|at| tally[at.plane][at.block as usize] += 1);
+        };
+        let counts_the_rest = pages > self.geometry.logical_pages / 2;
+        if counts_the_rest {
+            let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+            let ends = ranges.iter().map(|range| range.start).chain([self.geometry.logical_pages]);
+            starts.zip(ends).map(|(start, end)| start..end).for_each(count);
+        } else {
+            ranges.iter().cloned().for_each(count);
+        }
+        for (plane, counts) in tally.into_iter().enumerate() {
+            for (block, counted) in (0..).zip(counts) {
+                visit(plane, block, if counts_the_rest { self.valid_pages(plane, block) - counted } else { counted });
+            }
+        }
+    }
+
+    fn for_each_block_in_order(&self, pages: Range<u64>, visit: &mut impl FnMut(usize, u32, u32)) {
         for plane in 0..self.geometry.planes as usize {
             let (mut rank, end) = (self.dealt_to(plane, pages.start), self.dealt_to(plane, pages.end));
             while rank < end {
@@ -104,6 +121,10 @@ impl InitialLayout {
         }
     }
 
+    fn total_blocks(&self) -> u64 {
+        u64::from(self.blocks) * self.geometry.planes
+    }
+
     /// How many of the first `pages` go to `plane`.
     #[inline]
     fn dealt_to(&self, plane: usize, pages: u64) -> u64 {
@@ -113,7 +134,7 @@ impl InitialLayout {
     #[inline]
     fn pages_before(&self, block: u32) -> u64 {
         match &self.steady {
-            Some(steady) => steady.pages_before[block as usize],
+            Some((steady, _)) => steady.pages_before(block),
             None => u64::from(block) * self.geometry.pages_per_block,
         }
     }

@@ -6,8 +6,10 @@ mod die;
 mod ftl;
 mod geometry;
 mod layout;
+mod leveling;
 mod page_map;
 mod plane;
+mod steady;
 mod victim;
 mod wear;
 
@@ -66,7 +68,7 @@ struct Ssd {
     gc: PolicyChoice<dyn VictimChoice>,
     /// The free blocks that each plane keeps, besides those being filled. There is no collecting beyond that.
     gc_reserve: u32,
-    /// How far a block's erase count may fall behind its plane's highest before its data is moved; 0 never moves it.
+    /// How many erases a block of cold data may fall behind a free block before the data moves there; 0 never moves it.
     wear_spread: u32,
     /// The erases that a block lasts.
     pe_cycles: u32,
@@ -74,6 +76,9 @@ struct Ssd {
     rated_endurance: Option<Bytes>,
     /// What it holds at the start: `none`; `full`, written once in order; or `steady`, as after long random writing.
     precondition: Precondition,
+    /// The geometry keys that were left out and came out below their defaults, each with its value.
+    #[serde(skip)]
+    shrunk_keys: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -109,6 +114,7 @@ impl Default for Ssd {
             pe_cycles: 3000,
             rated_endurance: None,
             precondition: Precondition::Full,
+            shrunk_keys: Vec::new(),
         }
     }
 }

@@ -3,7 +3,10 @@
 //! Collection runs only while the plane is short of free pages, and a victim counts as free in step with its emptying.
 //! So every host page pays for its own share of moves, and no collecting is done ahead of need.
 
-use std::{collections::BTreeSet, rc::Rc};
+use std::{
+    collections::{BTreeSet, hash_map::Entry},
+    rc::Rc,
+};
 
 use rustc_hash::FxHashMap;
 use stacksim_core::Chain;
@@ -12,7 +15,12 @@ use super::{
     Candidate, VictimChoice,
     geometry::{Geometry, Location},
     layout::InitialLayout,
+    leveling::WearLeveler,
 };
+
+/// How many of a plane's oldest initial blocks are candidates though the run has not touched them. Younger ones are
+/// no emptier, but for one page of rounding, so they can wait their turn and take no memory.
+const OFFERED_INITIAL_BLOCKS: u32 = 1024;
 
 /// A logical page and the chain that wrote it, in one word.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +51,14 @@ struct Block {
 }
 
 impl Block {
+    fn initial(layout: &InitialLayout, plane: usize, block: u32) -> Self {
+        Self {
+            valid_pages: layout.valid_pages(plane, block),
+            filled_at: (block < layout.blocks).then_some(block.into()),
+            ..Self::default()
+        }
+    }
+
     fn candidate(&self, block: u32) -> Option<Candidate> {
         self.filled_at.map(|filled_at| Candidate { valid_pages: self.valid_pages, filled_at, block })
     }
@@ -58,11 +74,14 @@ pub(super) struct Victim {
     valid_pages: u32,
 }
 
-/// Host pages and moved pages fill separate blocks, which keeps data that has lasted apart from new data.
+/// Each stream fills blocks of its own, which keeps data that has lasted apart from new data.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stream {
     Host,
+    /// Moved by garbage collection.
     Moved,
+    /// Moved by wear levelling.
+    Cold,
 }
 
 pub(super) struct Plane {
@@ -75,7 +94,7 @@ pub(super) struct Plane {
     first_unused: u32,
     /// By erase count.
     erased: BTreeSet<(u32, u32)>,
-    open: [Option<u32>; 2],
+    open: [Option<u32>; 3],
     free_pages: u64,
     valid_pages: u64,
     max_valid_pages: u64,
@@ -83,11 +102,11 @@ pub(super) struct Plane {
     policy: Box<dyn VictimChoice>,
     /// The policy hears of blocks from the first collection on, so that an idle drive needs no memory for them.
     pub has_collected: bool,
+    /// From then on, it knows every full block that is below this one or in `blocks`.
+    first_unoffered: u32,
     pub victim: Option<Victim>,
-    wear_spread: u32,
+    leveler: WearLeveler,
     pub most_erases: u32,
-    /// No full block has fewer erases than this.
-    least_erases: u32,
     was_last_for_wear: bool,
 }
 
@@ -105,7 +124,7 @@ impl Plane {
             blocks: FxHashMap::default(),
             first_unused: layout.blocks,
             erased: BTreeSet::new(),
-            open: [None; 2],
+            open: [None; 3],
             free_pages: (geometry.blocks_per_plane - u64::from(layout.blocks)) * geometry.pages_per_block,
             valid_pages: layout.plane_pages(index),
             max_valid_pages: geometry.max_valid_pages(),
@@ -114,9 +133,9 @@ impl Plane {
             policy,
             has_collected: false,
             victim: None,
-            wear_spread,
+            first_unoffered: 0,
+            leveler: WearLeveler::new(wear_spread, geometry.blocks_per_plane),
             most_erases: 0,
-            least_erases: 0,
             was_last_for_wear: false,
         }
     }
@@ -141,6 +160,12 @@ impl Plane {
         self.valid_pages < self.max_valid_pages && !self.needs_collection()
     }
 
+    /// Whether the next host page goes into spare that was free from the start, and so forces no collection.
+    #[inline]
+    pub fn has_initial_spare(&self) -> bool {
+        !self.has_collected && self.free_pages > self.geometry.kept_free_blocks * self.geometry.pages_per_block
+    }
+
     #[inline]
     pub fn has_empty_victim(&self) -> bool {
         self.victim.is_some_and(|victim| victim.valid_pages == 0)
@@ -153,11 +178,49 @@ impl Plane {
 
     #[inline]
     fn block(&mut self, block: u32) -> &mut Block {
-        self.blocks.entry(block).or_insert_with(|| Block {
-            valid_pages: self.layout.valid_pages(self.index, block),
-            filled_at: (block < self.layout.blocks).then_some(block.into()),
-            ..Block::default()
-        })
+        match self.blocks.entry(block) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let initial = entry.insert(Block::initial(&self.layout, self.index, block));
+                if self.has_collected
+                    && block >= self.first_unoffered
+                    && let Some(candidate) = initial.candidate(block)
+                {
+                    self.policy.insert(candidate);
+                    self.leveler.insert(candidate, 0);
+                }
+                initial
+            }
+        }
+    }
+
+    /// Makes a full block a candidate for collection and for wear levelling.
+    fn offer(&mut self, candidate: Candidate, erases: u32) {
+        self.policy.insert(candidate);
+        self.leveler.insert(candidate, erases);
+    }
+
+    /// Offers the oldest untouched block that is not yet a candidate. Touched ones were offered when they changed.
+    fn offer_next_initial_block(&mut self) {
+        let untouched = (self.first_unoffered..self.layout.blocks).find(|number| !self.blocks.contains_key(number));
+        self.first_unoffered = untouched.map_or(self.layout.blocks, |number| number + 1);
+        if let Some(candidate) =
+            untouched.and_then(|number| Block::initial(&self.layout, self.index, number).candidate(number))
+        {
+            self.offer(candidate, 0);
+        }
+    }
+
+    #[cold]
+    fn offer_first_candidates(&mut self) {
+        // The youngest initial block may be only partly filled, and so be the emptiest.
+        if let Some(youngest) = self.layout.blocks.checked_sub(1) {
+            self.block(youngest);
+        }
+        let mut touched: Vec<_> = self.blocks.iter().filter_map(|(&number, block)| block.candidate(number)).collect();
+        touched.sort_unstable_by_key(|candidate| candidate.block);
+        touched.into_iter().for_each(|candidate| self.offer(candidate, 0));
+        (0..OFFERED_INITIAL_BLOCKS).for_each(|_| self.offer_next_initial_block());
     }
 
     /// What was written to a page, whether or not it is still valid.
@@ -204,11 +267,11 @@ impl Plane {
         block.valid_pages += 1;
         let page = block.contents.len() as u32 - 1;
         block.filled_at = (block.contents.len() == block_pages).then_some(blocks_filled);
-        let filled = block.candidate(number);
+        let (filled, erases) = (block.candidate(number), block.erases);
         self.open[stream as usize] = filled.is_none().then_some(number);
         self.blocks_filled += u64::from(filled.is_some());
         if let Some(candidate) = filled.filter(|_| self.has_collected) {
-            self.policy.insert(candidate);
+            self.offer(candidate, erases);
         }
         self.free_pages -= 1;
         self.valid_pages += 1;
@@ -221,7 +284,7 @@ impl Plane {
         let erased = match stream {
             Stream::Host if has_unused => None,
             Stream::Host => self.erased.pop_first(),
-            Stream::Moved => self.erased.pop_last(),
+            Stream::Moved | Stream::Cold => self.erased.pop_last(),
         };
         erased.map(|(_, block)| block).unwrap_or_else(|| {
             debug_assert!(has_unused);
@@ -236,34 +299,31 @@ impl Plane {
         if self.victim.is_some() || !self.needs_collection() {
             return None;
         }
-        if !std::mem::replace(&mut self.has_collected, true) {
-            for number in 0..self.first_unused {
-                if let Some(candidate) = self.block(number).candidate(number) {
-                    self.policy.insert(candidate);
-                }
-            }
+        if !self.has_collected {
+            self.offer_first_candidates();
+            self.has_collected = true;
         }
         let for_wear = if self.was_last_for_wear { None } else { self.lagging_block() };
         self.was_last_for_wear = for_wear.is_some();
         let number = for_wear.or_else(|| self.policy.choose(self.blocks_filled))?;
-        let candidate = self.block(number).candidate(number)?;
-        self.block(number).filled_at = None;
+        let block = self.block(number);
+        let (candidate, erases) = (block.candidate(number)?, block.erases);
+        block.filled_at = None;
         self.policy.remove(candidate);
+        self.leveler.remove(candidate, erases);
+        if erases == 0 && number < self.first_unoffered {
+            self.offer_next_initial_block();
+        }
         let (valid_pages, is_for_wear) = (candidate.valid_pages, for_wear.is_some());
         self.victim =
             Some(Victim { block: number, next_page: 0, is_for_wear, valid_at_start: valid_pages, valid_pages });
         Some(number)
     }
 
-    /// The full block with the fewest erases, if it is further behind than wear levelling allows.
-    fn lagging_block(&mut self) -> Option<u32> {
-        if self.wear_spread == 0 || self.most_erases - self.least_erases <= self.wear_spread {
-            return None;
-        }
-        let full = self.blocks.iter().filter(|(_, block)| block.filled_at.is_some());
-        let (erases, number) = full.map(|(&number, block)| (block.erases, number)).min()?;
-        self.least_erases = erases;
-        (self.most_erases - erases > self.wear_spread).then_some(number)
+    /// Moving cold data helps only if a worn block is free to rest under it.
+    fn lagging_block(&self) -> Option<u32> {
+        let &(destination_erases, _) = self.erased.last()?;
+        self.leveler.lagging_block(destination_erases, self.blocks_filled)
     }
 
     pub fn erase_victim(&mut self) {

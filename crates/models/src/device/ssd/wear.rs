@@ -4,6 +4,16 @@ use stacksim_core::{Findings, Time};
 
 use super::{Ssd, geometry::Geometry};
 
+/// Write amplification is too low by up to the share of writes that came before collection. More than this is warned of.
+const MAX_PERCENT_BEFORE_COLLECTION: u64 = 5;
+
+/// The measured pages that were programmed for the host.
+#[derive(Clone, Copy, Default)]
+pub(super) struct HostPages {
+    pub all: u64,
+    pub before_collection: u64,
+}
+
 pub(super) struct Endurance {
     capacity_bytes: f64,
     /// What the flash can be programmed with, over its life.
@@ -20,7 +30,7 @@ impl Endurance {
         }
     }
 
-    pub fn report(&self, findings: &mut Findings<'_>, has_collected: bool) {
+    pub fn report(&self, findings: &mut Findings<'_>, has_collected: bool, host_pages: HostPages) {
         let (layer, elapsed) = (findings.layer, findings.elapsed);
         let per_year =
             |bytes: u64| (bytes > 0 && elapsed > Time::ZERO).then(|| bytes as f64 * Time::YEAR.s() / elapsed.s());
@@ -31,7 +41,13 @@ impl Endurance {
             findings.smallest("rated_lifetime_years", host_per_year.map(|bytes| rated_bytes / bytes));
         }
         let host_per_day = host_per_year.unwrap_or(0.0) * Time::DAY.s() / Time::YEAR.s();
-        findings.largest("drive_writes_per_day", host_per_day / self.capacity_bytes);
+        findings.largest("drive_writes_per_day", (elapsed > Time::ZERO).then(|| host_per_day / self.capacity_bytes));
+        if elapsed == Time::ZERO {
+            findings.warn(format!(
+                "{layer} has no lifetime or drive writes per day, because no time passed while measuring. \
+                 Use a workload that takes time, or a shorter warm-up."
+            ));
+        }
         if media_per_year.is_none() {
             return;
         }
@@ -51,6 +67,12 @@ impl Endurance {
             findings.warn(format!(
                 "{layer} has not begun garbage collection, so its write amplification is too low and its lifetime too long. \
                  Run for longer, or set `precondition = \"steady\"` for a drive that random writes have aged."
+            ));
+        } else if host_pages.before_collection * 100 > host_pages.all * MAX_PERCENT_BEFORE_COLLECTION {
+            findings.warn(format!(
+                "{layer} had not begun garbage collection for more than {MAX_PERCENT_BEFORE_COLLECTION}% of the measured \
+                 writes, so its write amplification may be too low and its lifetime too long. Warm up for longer, or set \
+                 `precondition = \"steady\"` for a drive that random writes have aged."
             ));
         }
     }

@@ -18,7 +18,7 @@ pub struct Candidate {
     pub block: u32,
 }
 
-/// Ranks the full blocks of one plane.
+/// Ranks the full blocks of one plane. Of those that the run has not touched, it hears of the oldest only.
 pub trait VictimChoice {
     /// A block has become a candidate.
     fn insert(&mut self, candidate: Candidate);
