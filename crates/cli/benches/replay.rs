@@ -56,6 +56,8 @@ fn main() {
     measure_with(&mut criterion, "messages-hour", 9_350_000, (messages, &hour), folder.path());
     measure(&mut criterion, "hbase", 1_250_000, include_str!("../../../examples/hbase.toml"), folder.path());
 
+    measure(&mut criterion, "makedirs", 800_000, include_str!("../../../examples/ext4-lazy.toml"), folder.path());
+
     let mut trace = String::from("time,op,offset,size\n");
     for index in 0..REQUESTS {
         writeln!(trace, "{:.4},read,{},4096", index as f64 / 1e4, stacksim_core::random::mix(index) % 2_000_000 * 4096)

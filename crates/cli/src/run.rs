@@ -42,6 +42,7 @@ pub fn run(
     let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand())
         .map_err(|error| scenario.refuse(&error))?;
     let simulation = Simulation::new(&stack, keys.seed).map_err(|error| scenario.refuse(&error))?;
+    let simulation = simulation.sampling_requests(keys.request_samples as usize);
     workload
         .fit(simulation.shape().capacity_bytes, simulation.capacity_owner())
         .map_err(|error| refuse_workload(error.into()))?;
@@ -56,6 +57,7 @@ pub fn run(
         scenario: json!({
             "stack": keys.stack,
             "seed": keys.seed,
+            "request_samples": keys.request_samples,
             "workload": workload.resolved_table(),
             "layers": stack.resolved_tables(),
         }),

@@ -29,6 +29,8 @@ pub struct Outcome {
     pub instances: Vec<InstanceOutcome>,
     #[serde(skip)]
     pub timeline: Timeline,
+    #[serde(skip)]
+    pub device_requests: Vec<DeviceRequest>,
 }
 
 /// Reads and writes across one boundary.
@@ -182,6 +184,19 @@ pub struct InstanceOutcome {
     pub utilisation: Option<f64>,
     pub mean_latency_s: Option<f64>,
     pub max_latency_s: Option<f64>,
+}
+
+/// A request that a device received, which stands for `weight` of them.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DeviceRequest {
+    pub time_s: f64,
+    pub instance: String,
+    pub op: Op,
+    pub offset_bytes: u64,
+    pub size_bytes: u64,
+    pub causes: Vec<String>,
+    pub weight: u64,
 }
 
 /// Figures over simulated time: a row for each interval, with a cell under each column.

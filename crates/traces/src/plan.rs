@@ -118,7 +118,10 @@ impl WorkloadPlan {
         };
         let mut warnings = Vec::new();
         let pace = common.resolve_pace(source.timing(), &mut warnings)?;
-        if let (WarmUp::Requests(warm_up), Some(requests)) = (common.warmup.0, source.requests()) {
+        let is_counted = matches!(common.warmup.0, WarmUp::Requests(_)) || source.preparing_requests() == 0;
+        require(is_counted, "warmup", "must be a number of requests, since this workload builds its tree first")?;
+        let own_requests = source.requests().map(|requests| requests - source.preparing_requests());
+        if let (WarmUp::Requests(warm_up), Some(requests)) = (common.warmup.0, own_requests) {
             let message = format!("{warm_up} requests leave none of the workload's {requests} to measure");
             require(warm_up < requests, "warmup", message)?;
         }
@@ -147,7 +150,10 @@ impl WorkloadPlan {
 
     /// Which to leave out of the figures.
     pub fn warm_up(&self) -> WarmUp {
-        self.common.warmup.0
+        match self.common.warmup.0 {
+            WarmUp::Requests(count) => WarmUp::Requests(count + self.source.preparing_requests()),
+            until => until,
+        }
     }
 
     /// How many there are, if that is known.

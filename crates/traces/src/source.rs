@@ -31,6 +31,11 @@ pub(crate) trait Source: Send + Sync {
     /// How many requests it has, if that is known.
     fn requests(&self) -> Option<u64>;
 
+    /// How many of its first requests only set the scene, and are never measured.
+    fn preparing_requests(&self) -> u64 {
+        0
+    }
+
     /// Adapts to the stack, or refuses it.
     fn fit(&mut self, _capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
         Ok(())

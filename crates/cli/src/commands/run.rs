@@ -35,6 +35,9 @@ impl Run {
         let Some(folder) = &self.out else { return Ok(()) };
         files::write_whole(&folder.join("result.json"), to_json(&result).as_bytes())?;
         files::write_whole(&folder.join("timeline.csv"), &report::timeline_csv(&result.outcome.timeline))?;
+        if !result.outcome.device_requests.is_empty() {
+            files::write_whole(&folder.join("requests.csv"), &report::requests_csv(&result.outcome.device_requests))?;
+        }
         files::write_whole(&folder.join("instances.csv"), &report::instances_csv(&result.outcome.instances))
     }
 }

@@ -1,6 +1,6 @@
 //! The CSV files of `run --out`.
 
-use stacksim_core::{InstanceOutcome, Timeline};
+use stacksim_core::{DeviceRequest, InstanceOutcome, Timeline};
 
 /// Keeps a spreadsheet from running a user's text as a formula.
 fn text_cell(text: &str) -> String {
@@ -21,6 +21,22 @@ fn to_csv(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u
 
 pub(crate) fn timeline_csv(timeline: &Timeline) -> Vec<u8> {
     to_csv(timeline.columns.clone(), timeline.rows.iter().map(|row| row.iter().copied().map(number_cell).collect()))
+}
+
+pub(crate) fn requests_csv(requests: &[DeviceRequest]) -> Vec<u8> {
+    let header = ["time_s", "instance", "op", "offset_bytes", "size_bytes", "causes", "weight"];
+    let row = |request: &DeviceRequest| {
+        vec![
+            request.time_s.to_string(),
+            text_cell(&request.instance),
+            format!("{:?}", request.op).to_lowercase(),
+            request.offset_bytes.to_string(),
+            request.size_bytes.to_string(),
+            text_cell(&super::text::causes(&request.causes)),
+            request.weight.to_string(),
+        ]
+    };
+    to_csv(header.map(String::from).into(), requests.iter().map(row))
 }
 
 pub(crate) fn instances_csv(instances: &[InstanceOutcome]) -> Vec<u8> {

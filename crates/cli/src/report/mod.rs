@@ -4,5 +4,5 @@ mod csv;
 mod terminal;
 pub(crate) mod text;
 
-pub(crate) use csv::{instances_csv, timeline_csv};
+pub(crate) use csv::{instances_csv, requests_csv, timeline_csv};
 pub(crate) use terminal::{terminal, trace_info};

@@ -95,13 +95,7 @@ fn write_sources(outcome: &Outcome) -> String {
         ]
     };
     let (largest, others) = outcome.media_writes.split_at(outcome.media_writes.len().min(MAX_SOURCE_ROWS));
-    let rows = largest.iter().map(|source| {
-        row(
-            if source.causes.is_empty() { "user".into() } else { source.causes.join(" > ") },
-            &source.device,
-            source.bytes,
-        )
-    });
+    let rows = largest.iter().map(|source| row(super::text::causes(&source.causes), &source.device, source.bytes));
     let rest = (!others.is_empty())
         .then(|| row(format!("{} others", others.len()), "", others.iter().map(|source| source.bytes).sum()));
     if largest.is_empty() { String::new() } else { table(&["causes", "device", "bytes", "share"], 2, rows.chain(rest)) }

@@ -60,3 +60,7 @@ pub(crate) fn years(years: f64) -> String {
 pub(crate) fn count(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
+
+pub(crate) fn causes(chain: &[String]) -> String {
+    if chain.is_empty() { "user".into() } else { chain.join(" > ") }
+}

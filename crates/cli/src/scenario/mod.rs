@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use stacksim_core::{
     StackPlan,
-    config::{ConfigError, Keys, OneOrMany, Registry, parse_keys, require},
+    config::{ConfigError, Keys, OneOrMany, Registry, parse_keys, require, require_within},
 };
 use stacksim_traces::WorkloadPlan;
 
@@ -24,13 +24,14 @@ const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
 pub(crate) struct ScenarioKeys {
     pub stack: OneOrMany,
     pub seed: u64,
+    pub request_samples: u32,
     pub workload: Keys,
     pub layers: Keys,
 }
 
 impl Default for ScenarioKeys {
     fn default() -> Self {
-        Self { stack: OneOrMany::default(), seed: 1, workload: Keys::new(), layers: Keys::new() }
+        Self { stack: OneOrMany::default(), seed: 1, request_samples: 0, workload: Keys::new(), layers: Keys::new() }
     }
 }
 
@@ -89,6 +90,7 @@ impl Scenario {
                 "stack",
                 "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
             )?;
+            require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
             Ok(keys)
         });
         checked.map_err(|error| self.refuse(&error))

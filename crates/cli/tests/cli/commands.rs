@@ -8,6 +8,7 @@ fn every_example_runs() {
     let requests = |path: std::path::PathBuf| {
         let text = std::fs::read_to_string(&path).unwrap();
         let shortenings = [
+            ("\"makedirs\"", "workload.directories=2000"),
             ("duration = ", "workload.duration=1min"),
             ("requests = ", "workload.requests=20000"),
             ("warmup = ", "workload.warmup=0"),

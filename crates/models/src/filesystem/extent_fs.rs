@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rand::RngExt;
-use rangemap::{RangeMap, RangeSet};
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use stacksim_core::{
     random::Stream,
 };
 
+use super::extents::Extents;
 use crate::shared::{Unit, length, overlap};
 
 /// The size assumed of a device that has no limit.
@@ -102,8 +103,7 @@ impl Space {
 
 #[derive(Default)]
 struct File {
-    /// For each range of its blocks, what to add to get the device's, wrapping around.
-    shifts: RangeMap<u64, u64>,
+    extents: Extents,
     /// The blocks from here on are only reserved.
     used_blocks: u64,
     /// The extent that was allocated last, and its shift. Most appends need nothing else.
@@ -111,18 +111,9 @@ struct File {
 }
 
 impl File {
-    /// The device's blocks for those of `blocks` that are allocated.
-    fn locate(&self, blocks: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let extents = (!blocks.is_empty()).then(|| self.shifts.overlapping(blocks.clone())).into_iter().flatten();
-        extents.map(move |(extent, &shift)| {
-            let part = overlap(extent, &blocks);
-            part.start.wrapping_add(shift)..part.end.wrapping_add(shift)
-        })
-    }
-
     fn give_back_from(&mut self, first: u64, space: &mut Space) {
-        self.locate(first..u64::MAX).for_each(|blocks| space.give_back(blocks));
-        self.shifts.remove(first..u64::MAX);
+        self.extents.locate(first..u64::MAX).for_each(|blocks| space.give_back(blocks));
+        self.extents.truncate(first);
         self.newest.0.end = self.newest.0.end.min(first);
     }
 }
@@ -160,15 +151,15 @@ impl ExtentLayer {
         let is_new_data = goal.is_none();
         while let Some(file) = self.files.get_mut(&object) {
             file.used_blocks = file.used_blocks.max(blocks.end);
-            let Some(gap) = file.shifts.gaps(&blocks).next() else { return };
-            let is_at_end = is_new_data && gap.end == file.used_blocks && !file.shifts.overlaps(&(gap.end..u64::MAX));
+            let Some(gap) = file.extents.first_gap(&blocks) else { return };
+            let is_at_end = is_new_data && gap.end == file.used_blocks && file.extents.end() <= gap.end;
             let reserve = if is_at_end { file.used_blocks.min(self.max_reserved_blocks) } else { 0 };
-            let after_previous = file.locate(gap.start.saturating_sub(1)..gap.start).next().map(|before| before.end);
+            let after_previous = file.extents.continuation(gap.start);
             let start =
                 after_previous.filter(|block| self.space.free.contains(block)).or(goal).unwrap_or(self.next_block);
             if let Some(taken) = self.space.take(start, length(&gap) + reserve) {
                 file.newest = (gap.start..gap.start + length(&taken), taken.start.wrapping_sub(gap.start));
-                file.shifts.insert(file.newest.0.clone(), file.newest.1);
+                file.extents.insert(gap.start, &taken);
                 self.space.least_free_blocks = self.space.least_free_blocks.min(self.space.free_blocks);
                 if !is_new_data {
                     goal = Some(taken.end);
@@ -189,7 +180,7 @@ impl ExtentLayer {
     /// Sends `request` for whichever of a file's blocks hold data.
     fn transfer(&self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64, blocks: Range<u64>) {
         let Some(file) = self.files.get(&object) else { return };
-        for blocks in file.locate(overlap(&blocks, &(0..file.used_blocks))) {
+        for blocks in file.extents.locate(overlap(&blocks, &(0..file.used_blocks))) {
             self.send(ctx, id, &request, blocks);
         }
     }
@@ -253,8 +244,10 @@ impl Layer for ExtentLayer {
             Op::Close => {
                 if let Some(file) = self.files.get_mut(&object) {
                     // The next file may follow directly.
-                    let reserved =
-                        file.locate(file.used_blocks..u64::MAX).find(|reserved| reserved.end == self.next_block);
+                    let reserved = file
+                        .extents
+                        .locate(file.used_blocks..u64::MAX)
+                        .find(|reserved| reserved.end == self.next_block);
                     self.next_block = reserved.map_or(self.next_block, |reserved| reserved.start);
                     file.give_back_from(file.used_blocks, &mut self.space);
                 }
@@ -275,7 +268,7 @@ impl Layer for ExtentLayer {
 
     fn audit(&self) -> Result<(), String> {
         let mut accounted = self.space.free.clone();
-        for blocks in self.files.values().flat_map(|file| file.locate(0..u64::MAX)) {
+        for blocks in self.files.values().flat_map(|file| file.extents.locate(0..u64::MAX)) {
             if accounted.overlaps(&blocks) {
                 return Err(format!("blocks {blocks:?} are allocated twice"));
             }

@@ -54,7 +54,7 @@ impl Run {
     pub fn try_of(&self, workload: &mut dyn Workload) -> Result<Outcome, String> {
         let (registry, tables) = (stacksim_models::registry(), self.tables.as_object().unwrap());
         let is_beside =
-            |name: &&String| tables.values().any(|table| table["flash"] == **name || table["journal"] == **name);
+            |name: &&String| tables.values().any(|table| table["flash"] == **name || table["journal"][0] == **name);
         let stack: Vec<_> = tables.keys().filter(|name| !is_beside(name)).cloned().collect();
         let plan = StackPlan::new(&registry, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
         let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();

@@ -1,6 +1,7 @@
 //! Each model against formulae and hand-worked cases, and all of them under the kernel's invariants.
 
 mod cache;
+mod ext4;
 mod files;
 mod flash_tier;
 mod harness;

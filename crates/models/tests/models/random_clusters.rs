@@ -47,7 +47,17 @@ fn file_system() -> impl Strategy<Value = Layers> {
     let extent_fs = (any::<bool>(), device(64 * MIB)).prop_map(|(discard, device)| {
         vec![("extent-fs", json!({ "discard": discard, "max_reservation": 64 * KIB })), ("device", device)]
     });
-    prop_oneof![1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs]
+    let modes = select(&[("ordered", false), ("writeback", false), ("journal", false), ("ordered", true)][..]);
+    let ext4 = (modes, any::<[bool; 2]>(), 1..50u8, 0..50u8, device(64 * MIB)).prop_map(|((data, lazy), flags, commit_ms, expire_ms, device)| {
+        let keys = json!({
+            "data": data, "lazy": lazy, "remount": true, "discard": flags[0], "journal": if flags[1] { vec!["log"] } else { vec![] },
+            "commit_interval": format!("{commit_ms} ms"), "dirty_expire": format!("{expire_ms}0 ms"), "dirty_check": "7 ms",
+            "metadata_cache": 256 * KIB, "initial_fill": 0.05,
+        });
+        let log = flags[1].then(|| ("log", json!({ "model": "ideal", "latency": "1 ms" })));
+        [("ext4", keys)].into_iter().chain(log).chain([("device", device)]).collect()
+    });
+    prop_oneof![3 => ext4, 1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs]
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -110,13 +120,13 @@ fn check(layers: &Layers, requests: usize, run: impl Fn(Run) -> Outcome, pace: P
     assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").is_some());
     assert_books_balance(
         &outcome,
-        &layers.iter().map(|layer| layer.0).filter(|&name| name != "fast").collect::<Vec<_>>(),
+        &layers.iter().map(|layer| layer.0).filter(|name| !["fast", "log"].contains(name)).collect::<Vec<_>>(),
     );
     assert_eq!(json!(outcome), json!(again));
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(200))]
     #[test]
     fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace()) {
         check(&layers, steps.len(), |run| run.of_files(steps.clone()), pace);

@@ -45,6 +45,12 @@ impl Engine {
     pub fn send(&mut self, instance: u32, request: Request, listener: Listener) {
         let layer = self.wiring[instance as usize].layer;
         self.ledger.count_incoming(instance, layer, &request);
+        if self.ledger.request_samples.limit > 0
+            && self.wiring[instance as usize].below.is_empty()
+            && self.ledger.counts(request.chain)
+        {
+            self.ledger.request_samples.offer(self.now, instance, &request);
+        }
         let slot = self.flights.open(request, listener, instance, layer, self.now);
         self.messages.push_back(Message::Deliver(slot));
     }

@@ -98,6 +98,12 @@ impl<'p> Simulation<'p> {
         Self { should_audit: true, ..self }
     }
 
+    /// Keeps an even sample of up to `limit` of the requests that devices receive.
+    pub fn sampling_requests(mut self, limit: usize) -> Self {
+        self.engine.ledger.request_samples.limit = limit;
+        self
+    }
+
     /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued.
     pub fn run(
         mut self,

@@ -3,6 +3,7 @@
 mod attribution;
 mod latency;
 mod overload;
+mod request_samples;
 mod summary;
 mod timeline;
 
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 use attribution::Attribution;
 use latency::LatencyTable;
+use request_samples::RequestSamples;
 pub(crate) use summary::RunFacts;
 use timeline::{Recorder, Sample};
 
@@ -53,6 +55,7 @@ pub(crate) struct Ledger {
     workload: WorkloadBook,
     attribution: Attribution,
     timeline: Recorder,
+    pub request_samples: RequestSamples,
     /// [`Time::MAX`] until each has happened.
     measured_from: Time,
     workload_end: Time,
@@ -71,6 +74,7 @@ impl Ledger {
             workload: WorkloadBook::default(),
             attribution: Attribution::new(layers),
             timeline: Recorder::default(),
+            request_samples: RequestSamples::default(),
             measured_from: Time::MAX,
             workload_end: Time::MAX,
             last_issue: Time::ZERO,
@@ -94,7 +98,7 @@ impl Ledger {
     }
 
     #[inline]
-    fn counts(&self, chain: Chain) -> bool {
+    pub fn counts(&self, chain: Chain) -> bool {
         self.is_measuring() && !chain.is_warm_up()
     }
 

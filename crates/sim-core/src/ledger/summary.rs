@@ -78,6 +78,7 @@ impl Ledger {
             cost_usd: facts.plan.cost_usd(),
             warnings: warnings.into_iter().collect(),
             layers,
+            device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
             instances: self.instance_outcomes(facts),
             timeline: self.timeline.finish(facts.end, last_sample, &present),
             workload: WorkloadOutcome {

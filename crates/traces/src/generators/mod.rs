@@ -1,10 +1,13 @@
 //! Workloads that are made, not recorded.
 
 mod arrivals;
+mod file_steps;
 mod key_value;
 mod messages;
 mod pattern;
+mod postmark;
 mod synthetic;
+mod tree;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -36,8 +39,32 @@ const fn entry<G: Generator>(name: &'static str) -> GeneratorEntry {
     GeneratorEntry { name, describe: describe_keys::<G>, plan }
 }
 
+/// The microbenchmarks share their keys.
+macro_rules! tree_entry {
+    ($name:literal, $task:ident, $has_files:literal) => {
+        GeneratorEntry {
+            name: $name,
+            describe: describe_keys::<tree::Tree>,
+            plan: |table, common_keys| {
+                let mut tree: tree::Tree = parse_keys(table, common_keys)?;
+                tree.resolve_for(tree::Task::$task, $has_files)?;
+                Ok(Box::new(tree))
+            },
+        }
+    };
+}
+
 pub(crate) const GENERATORS: &[GeneratorEntry] = &[
     entry::<synthetic::Synthetic>("synthetic"),
     entry::<key_value::KeyValue>("kv"),
     entry::<messages::Messages>("messages"),
+    tree_entry!("makedirs", Make, false),
+    tree_entry!("listdirs", List, false),
+    tree_entry!("tardirs", Archive, false),
+    tree_entry!("removedirs", Remove, false),
+    tree_entry!("createfiles", Make, true),
+    tree_entry!("findfiles", Find, true),
+    tree_entry!("tarfiles", Archive, true),
+    tree_entry!("removefiles", Remove, true),
+    entry::<postmark::Postmark>("postmark"),
 ];

@@ -1,0 +1,371 @@
+//! Carries out each operation's plan: processor time, metadata reads, the journal, and then file data.
+
+use std::collections::VecDeque;
+
+use slab::Slab;
+use stacksim_core::{
+    Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
+    config::Site,
+};
+
+use super::{
+    DataMode, Ext4,
+    buffers::Buffers,
+    disk::{Disk, Topic, request},
+    geometry::{BLOCK, Geometry},
+    journal::Journal,
+    plan::Plan,
+    reclaim::Reclaimer,
+    tree::{Refusal, Tree},
+};
+use crate::shared::{Barriers, Epoch};
+
+struct Job {
+    id: RequestId,
+    request: Request,
+    plan: Plan,
+    /// How many of the plan's needs are met, and how many of its dirtied blocks the journal has.
+    met_needs: usize,
+    logged_blocks: usize,
+    unfinished_data: u32,
+    /// The transaction that waits for its data.
+    ordered_in: Option<u64>,
+    epoch: Epoch,
+}
+
+/// ext4-lazy finds its blocks by reading the log's descriptors, each of which leads to the next.
+struct Mount {
+    id: RequestId,
+    began: Time,
+    positions: std::vec::IntoIter<u64>,
+}
+
+pub(super) struct Ext4Layer {
+    tree: Tree,
+    disk: Disk,
+    buffers: Buffers,
+    journal: Journal,
+    reclaimer: Reclaimer,
+    jobs: Slab<Job>,
+    /// Jobs that wait for the journal, and since when any have.
+    joining: VecDeque<usize>,
+    stalled_since: Option<Time>,
+    stall: Time,
+    /// Controls, which wait for earlier jobs and then for the transactions before an id.
+    after_jobs: Barriers<(RequestId, Control)>,
+    syncs: VecDeque<(RequestId, u64)>,
+    settling: Option<RequestId>,
+    mount: Option<Mount>,
+    mount_time: Option<Time>,
+    cpu_time: Time,
+    data_mode: DataMode,
+    is_lazy: bool,
+    remounts: bool,
+    discards: bool,
+    failed_operations: u64,
+}
+
+impl Ext4Layer {
+    pub fn new(config: &Ext4, geometry: Geometry, site: &mut Site<'_>) -> Self {
+        let disk = Disk::new(&geometry, site);
+        Self {
+            tree: Tree::new(config, &geometry, site.random_stream()),
+            buffers: Buffers::new(BLOCK.index(config.metadata_cache.0), config.lazy),
+            journal: Journal::new(config, &disk, site),
+            reclaimer: Reclaimer::new(config, site),
+            disk,
+            jobs: Slab::new(),
+            joining: VecDeque::new(),
+            stalled_since: None,
+            stall: Time::ZERO,
+            after_jobs: Barriers::default(),
+            syncs: VecDeque::new(),
+            settling: None,
+            mount: None,
+            mount_time: None,
+            cpu_time: config.cpu_time,
+            data_mode: config.data,
+            is_lazy: config.lazy,
+            remounts: config.remount && config.lazy,
+            discards: config.discard,
+            failed_operations: 0,
+        }
+    }
+
+    fn refuse(&mut self, ctx: &mut Context<'_>, id: RequestId, refusal: Refusal) {
+        let size = self.tree.size();
+        match refusal {
+            Refusal::NoBlocks => ctx.abort(format!("its {size} are full. Raise its `size` or its device's `capacity`")),
+            Refusal::NoInodes => {
+                ctx.abort(format!("its {size} have no inode left. Raise its `size` or `inodes_per_group`"))
+            }
+            Refusal::Missing => {
+                self.failed_operations += u64::from(ctx.is_measuring());
+                ctx.complete_with(id, Status::Missing);
+            }
+        }
+    }
+
+    fn read_metadata(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let job = &mut self.jobs[index];
+        while let Some(need) = job.plan.needs.get(job.met_needs) {
+            job.met_needs += 1;
+            if !self.buffers.get(ctx, &self.disk, &self.journal, need, index, job.request.chain) {
+                return;
+            }
+        }
+        if job.plan.dirtied.is_empty() { self.transfer_data(ctx, index) } else { self.joining.push_back(index) }
+    }
+
+    /// Returns whether the journal has taken all of a job's blocks.
+    fn join(&mut self, ctx: &mut Context<'_>, index: usize) -> bool {
+        let (Job { plan, request, logged_blocks, .. }, journal) = (&mut self.jobs[index], &mut self.journal);
+        let chain = ctx.because(Chain::USER.in_phase(request.chain.is_warm_up()), self.disk.metadata_cause);
+        while journal.can_take_more() {
+            let data = plan.data.iter_mut().filter(|data| self.data_mode == DataMode::Journal && data.0 == Op::Write);
+            if let Some(block) = data.into_iter().find_map(|data| data.1.next()) {
+                journal.add(ctx, block, request.chain);
+            } else if let Some(block) = plan.revoked.pop() {
+                journal.revoke(ctx, block, chain);
+                self.buffers.remove(block);
+            } else {
+                journal.add(ctx, plan.dirtied[*logged_blocks], chain);
+                *logged_blocks += 1;
+                if *logged_blocks == plan.dirtied.len() {
+                    let node = self
+                        .tree
+                        .nodes
+                        .get_mut(&request.object())
+                        .filter(|_| !matches!(request.op, Op::Read | Op::List));
+                    node.into_iter().for_each(|node| node.transaction = Some(journal.running.id));
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn transfer_data(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let job = &mut self.jobs[index];
+        let chain = if job.request.op == Op::Clone {
+            ctx.because(job.request.chain, self.disk.copy_cause)
+        } else {
+            job.request.chain
+        };
+        for (op, blocks) in job.plan.data.drain(..).filter(|data| !data.1.is_empty()) {
+            ctx.send(
+                self.disk.port,
+                request(op, &blocks, chain).with(job.request.flags),
+                Reply::Tag(Topic::Job.tag(index as u64)),
+            );
+            job.unfinished_data += 1;
+        }
+        if job.unfinished_data == 0 {
+            self.finish(ctx, index);
+        } else if job.plan.has_allocated_data && self.data_mode == DataMode::Ordered {
+            job.ordered_in = Some(self.journal.running.id);
+            self.journal.running.ordered_writes += 1;
+        }
+    }
+
+    fn finish(&mut self, ctx: &mut Context<'_>, index: usize) {
+        let Job { id, request, plan, ordered_in, epoch, .. } = self.jobs.remove(index);
+        self.after_jobs.end_work(epoch);
+        ordered_in
+            .and_then(|id| self.journal.transaction(id))
+            .into_iter()
+            .for_each(|transaction| transaction.ordered_writes -= 1);
+        let is_in_journal = plan.has_allocated_data || self.data_mode == DataMode::Journal;
+        if request.op != Op::Fsync && !(request.op == Op::Write && request.flags.contains(Flags::FUA) && is_in_journal)
+        {
+            return ctx.complete(id);
+        }
+        let node = self.tree.nodes.get(&request.object());
+        let transaction =
+            node.and_then(|node| if node.is_directory() { Some(self.journal.running.id) } else { node.transaction });
+        ctx.note_wait(id);
+        self.journal.sync(ctx, &self.disk, transaction, id, request.chain);
+    }
+
+    fn end_commit(&mut self, ctx: &mut Context<'_>, transaction: u64) {
+        let chain = Chain::USER.in_phase(!ctx.is_measuring());
+        self.tree.blocks.end_transaction(transaction, |blocks| {
+            if self.discards {
+                ctx.send(self.disk.port, request(Op::Discard, blocks, chain), Reply::Ignore);
+            }
+        });
+        self.reclaimer.after_commit(ctx, &mut self.journal, !self.syncs.is_empty() || self.settling.is_some());
+    }
+
+    /// Lets through whatever has become possible.
+    fn advance(&mut self, ctx: &mut Context<'_>) {
+        self.journal.advance(ctx, &self.disk);
+        while let Some(&index) = self.joining.front().filter(|_| self.journal.can_take_more()) {
+            if self.join(ctx, index) {
+                self.joining.pop_front();
+                self.transfer_data(ctx, index);
+            }
+            self.journal.advance(ctx, &self.disk);
+        }
+        if !self.joining.is_empty() {
+            self.stalled_since.get_or_insert(ctx.now());
+        } else if let Some(since) = self.stalled_since.take() {
+            self.stall += ctx.now() - since;
+        }
+        let may_clean = self.settling.is_none() && self.mount.is_none() && self.mount_time.is_none();
+        self.reclaimer.advance(
+            ctx,
+            &self.disk,
+            &mut self.journal,
+            &self.buffers,
+            [!self.joining.is_empty(), may_clean],
+        );
+        self.advance_controls(ctx);
+    }
+
+    fn advance_controls(&mut self, ctx: &mut Context<'_>) {
+        while let Some((id, control)) = self.after_jobs.pop_ready() {
+            match control {
+                Control::Settle => self.settling = Some(id),
+                _ => self.syncs.push_back((id, self.journal.running.id + u64::from(!self.journal.running.is_empty()))),
+            }
+            self.journal.want(self.journal.running.id);
+            if !self.is_lazy {
+                self.reclaimer.write_back(ctx, &mut self.journal);
+            }
+        }
+        if self.syncs.is_empty() && self.settling.is_none() {
+            return;
+        }
+        let unplaced =
+            self.journal.logged.transactions.front().filter(|_| !self.is_lazy).map_or(u64::MAX, |oldest| oldest.id);
+        while let Some(&(id, _)) =
+            self.syncs.front().filter(|sync| self.journal.has_committed_before(sync.1) && unplaced >= sync.1)
+        {
+            self.syncs.pop_front();
+            ctx.complete(id);
+        }
+        // What is left to wait for is in the running transaction.
+        let is_quiet = self.reclaimer.is_idle() && !self.journal.is_committing();
+        if is_quiet && (self.settling.is_some() || !self.syncs.is_empty()) {
+            self.journal.want(self.journal.running.id);
+        }
+        self.journal.advance(ctx, &self.disk);
+        if let Some(id) = self.settling.take_if(|_| is_quiet && !self.journal.is_committing()) {
+            let committed = self.journal.logged.transactions.iter().filter(|_| self.remounts);
+            let positions: Vec<_> = committed.flat_map(|committed| committed.control_blocks()).collect();
+            self.mount = Some(Mount { id, began: ctx.now(), positions: positions.into_iter() });
+            self.continue_mount(ctx);
+        }
+    }
+
+    fn continue_mount(&mut self, ctx: &mut Context<'_>) {
+        if let Some(position) = self.mount.as_mut().and_then(|mount| mount.positions.next()) {
+            let chain = ctx.because(Chain::USER, self.disk.mount_cause);
+            self.disk.read_log(ctx, position..position + 1, chain, Topic::Mount.tag(0));
+        } else if let Some(mount) = self.mount.take() {
+            self.mount_time = Some(ctx.now() - mount.began);
+            ctx.complete(mount.id);
+        }
+    }
+}
+
+impl Layer for Ext4Layer {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        let now = ctx.now();
+        self.tree.blocks.running_transaction = self.journal.running.id;
+        let plan = match self.tree.apply(ctx.objects(), &request, now) {
+            Ok(plan) => plan,
+            Err(refusal) => return self.refuse(ctx, id, refusal),
+        };
+        plan.fresh.iter().for_each(|&block| self.buffers.insert(block));
+        let epoch = self.after_jobs.begin_work();
+        let job =
+            Job { id, request, plan, met_needs: 0, logged_blocks: 0, unfinished_data: 0, ordered_in: None, epoch };
+        ctx.set_timer(now + self.cpu_time, Topic::Job.tag(self.jobs.insert(job) as u64));
+    }
+
+    fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
+        let pass_status_on = |ctx: &mut Context<'_>, id: RequestId| {
+            ctx.hold(id);
+            ctx.release(id, completion.status);
+        };
+        match Topic::of(completion.tag) {
+            (Topic::Job, index) => {
+                let job = &mut self.jobs[index as usize];
+                pass_status_on(ctx, job.id);
+                job.unfinished_data -= 1;
+                if job.unfinished_data == 0 {
+                    self.finish(ctx, index as usize);
+                }
+            }
+            (Topic::Fetch, fetch) => {
+                for index in self.buffers.on_completion(fetch as usize) {
+                    pass_status_on(ctx, self.jobs[index].id);
+                    ctx.note_wait(self.jobs[index].id);
+                    self.read_metadata(ctx, index);
+                }
+            }
+            (Topic::Commit, _) => {
+                self.journal.on_completion(ctx, &self.disk).into_iter().for_each(|id| self.end_commit(ctx, id))
+            }
+            (Topic::InPlace, _) => self.reclaimer.on_written(ctx, &mut self.journal, &completion.request),
+            (Topic::Cleaner, _) => self.reclaimer.on_batch_read(),
+            (Topic::Tail, _) => self.reclaimer.on_tail_step(ctx, &self.disk, &mut self.journal),
+            (Topic::Mount, _) => self.continue_mount(ctx),
+        }
+        self.advance(ctx);
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        match Topic::of(tag) {
+            (Topic::Job, index) => self.read_metadata(ctx, index as usize),
+            (Topic::Commit, transaction) => self.journal.want(transaction),
+            _ => self.reclaimer.on_timer(ctx, &mut self.journal),
+        }
+        self.advance(ctx);
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        if control == Control::DropCaches {
+            self.buffers.clear();
+            self.tree.epoch += 1;
+            return ctx.complete(id);
+        }
+        self.after_jobs.wait((id, control));
+        self.advance(ctx);
+    }
+
+    fn begin_measuring(&mut self) {
+        (self.stall, self.stalled_since) = (Time::ZERO, None);
+    }
+
+    fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        record("journal_used_share", 1.0 - self.journal.free_blocks() as f64 / self.disk.log_blocks as f64);
+        record("journal_live_bytes", (self.journal.logged.copies.len() as u64 * BLOCK.bytes()) as f64);
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        findings.add("commits", self.journal.commits);
+        findings.add("checkpoints", self.reclaimer.checkpoints);
+        findings.add("metadata_hits", self.buffers.hits);
+        findings.add("metadata_misses", self.buffers.misses);
+        findings.add("failed_operations", self.failed_operations);
+        findings.largest("journal_stall_s", self.stall.s());
+        findings.largest("journal_bytes", ((self.disk.log_blocks + 1) * BLOCK.bytes()) as f64);
+        findings.largest(
+            "peak_used_bytes",
+            (self.tree.size().0 - self.tree.blocks.least_free_count * BLOCK.bytes()) as f64,
+        );
+        if self.is_lazy {
+            findings.add("mapped_blocks", self.journal.logged.copies.len() as u64);
+            findings.add("relogged_bytes", self.reclaimer.relogged_blocks * BLOCK.bytes());
+            findings.largest("mount_s", self.mount_time.filter(|_| self.remounts).map(Time::s));
+        }
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        self.tree.audit()?;
+        self.journal.audit()
+    }
+}

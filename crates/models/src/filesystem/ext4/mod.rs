@@ -1,0 +1,185 @@
+//! Linux's ext4 with its journal, jbd2, and the ext4-lazy variant.
+//!
+//! A request changes the [tree](tree::Tree) at once, which gives a [plan](plan::Plan) of the blocks that it needs and
+//! dirties. The layer then carries the plan out in simulated time.
+
+mod blocks;
+mod buffers;
+mod directory;
+mod disk;
+mod file;
+mod geometry;
+mod inodes;
+mod journal;
+mod layer;
+mod logged;
+mod plan;
+mod reclaim;
+mod tree;
+
+use geometry::{BLOCK, Geometry};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::{
+    Bytes, Demand, Interface, Share, Time,
+    config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
+};
+
+const MIN_SIZE: Bytes = Bytes::mib(16);
+const MAX_SIZE: Bytes = Bytes::gib(256 << 10);
+const MIN_JOURNAL_SIZE: Bytes = Bytes::mib(4);
+/// The size on a device that has no limit.
+const UNLIMITED_SIZE: Bytes = Bytes::gib(1024);
+
+/// Linux's ext4: block groups, directories, extents and a journal. Defaults are those of Linux 6.1 and mke2fs.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Ext4 {
+    /// The size of the file system, which lies at the start of its device. Left out, it is the whole device, or 1 TiB
+    /// of one without a limit.
+    size: Option<Bytes>,
+    /// The share of each block group that holds other data from the start.
+    initial_fill: Share,
+    /// The inodes in each block group of 128 MiB.
+    inodes_per_group: u32,
+    /// How many more directories than the average a flex group takes before new ones go to the next. Before Linux
+    /// 6.0 it was 512.
+    directories_per_flex_group: u32,
+    /// The size of the journal. Left out, it is what mke2fs chooses: 1 GiB from 128 GiB on.
+    journal_size: Option<Bytes>,
+    /// The layers, top to bottom, of a separate device for the journal.
+    journal: OneOrMany,
+    /// `ordered` writes new file data before the commit that allocates it, `writeback` does not wait for it, and
+    /// `journal` logs it like metadata.
+    data: DataMode,
+    /// ext4-lazy: metadata stays in the journal, and is not written in place.
+    lazy: bool,
+    /// With `lazy`, mounts the file system again while settling, to measure `mount_s`.
+    remount: bool,
+    /// `relatime` updates an access time that is older than the last change, or than a day. `noatime` never does.
+    atime: Atime,
+    /// Whether the device is told of freed blocks, after their commit.
+    discard: bool,
+    /// How long a transaction stays open.
+    commit_interval: Time,
+    /// The memory for metadata blocks. The default is an estimate.
+    metadata_cache: Bytes,
+    /// The share of that memory that may be dirty before writing starts (Linux's vm.dirty_background_ratio).
+    dirty_background: Share,
+    /// How long metadata stays dirty before it is written in place (Linux's vm.dirty_expire_centisecs).
+    dirty_expire: Time,
+    /// How often expiry is checked (Linux's vm.dirty_writeback_centisecs).
+    dirty_check: Time,
+    /// The processor time of each operation. The default is an estimate.
+    cpu_time: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum DataMode {
+    Ordered,
+    Writeback,
+    Journal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Atime {
+    Relatime,
+    Noatime,
+}
+
+impl Default for Ext4 {
+    fn default() -> Self {
+        Self {
+            size: None,
+            initial_fill: Share::default(),
+            inodes_per_group: 8192,
+            directories_per_flex_group: 8192,
+            journal_size: None,
+            journal: OneOrMany::default(),
+            data: DataMode::Ordered,
+            lazy: false,
+            remount: false,
+            atime: Atime::Relatime,
+            discard: false,
+            commit_interval: Time::from_s(5),
+            metadata_cache: Bytes::gib(4),
+            dirty_background: Share::new(0.1),
+            dirty_expire: Time::from_s(30),
+            dirty_check: Time::from_s(5),
+            cpu_time: Time::from_us(10),
+        }
+    }
+}
+
+/// mke2fs's table.
+fn default_journal_size(size: Bytes) -> Bytes {
+    let steps =
+        [(128, 4), (1 << 10, 16), (2 << 10, 32), (16 << 10, 64), (32 << 10, 128), (64 << 10, 256), (128 << 10, 512)];
+    Bytes::mib(steps.into_iter().find(|&(below_mib, _)| size < Bytes::mib(below_mib)).map_or(1024, |step| step.1))
+}
+
+impl Ext4 {
+    fn geometry(&self, site: &Site<'_>) -> Result<Geometry, ConfigError> {
+        let device = site.children()[0].1.capacity_bytes.map(Bytes);
+        let size = self.size.or(device).unwrap_or(UNLIMITED_SIZE);
+        if let Some(device) = device {
+            let message = format!("the file system of {size} is larger than its device of {device}");
+            require(size <= device, "size", message)?;
+        }
+        require_within("size", size, MIN_SIZE..=MAX_SIZE)?;
+        let journal_size = self.journal_size.unwrap_or_else(|| default_journal_size(size));
+        let separate = site.side("journal").map(|(_, shape)| Bytes(shape.capacity_bytes.unwrap_or(MAX_SIZE.0)));
+        let (limit, message) = match separate {
+            Some(device) => (device, format!("the journal of {journal_size} is larger than its device of {device}")),
+            None => (
+                Bytes(size.0 / 2),
+                format!("the journal of {journal_size} is larger than half of the file system's `size` of {size}"),
+            ),
+        };
+        require(journal_size <= limit, "journal_size", message)?;
+        Ok(Geometry::new(
+            BLOCK.index(size.0),
+            self.inodes_per_group.into(),
+            BLOCK.index(journal_size.0),
+            separate.is_some(),
+        ))
+    }
+}
+
+impl Model for Ext4 {
+    const TAKES: &'static [Interface] = &[Interface::File];
+
+    fn gives(_: Interface) -> Option<Interface> {
+        Some(Interface::Block)
+    }
+
+    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require_within("journal_size", self.journal_size.unwrap_or(MIN_JOURNAL_SIZE), MIN_JOURNAL_SIZE..=MAX_SIZE)?;
+        require_within("inodes_per_group", self.inodes_per_group, 16..=16_384)?;
+        require(
+            self.inodes_per_group.is_multiple_of(16),
+            "inodes_per_group",
+            "must be a multiple of 16, a block's worth",
+        )?;
+        require_within("directories_per_flex_group", self.directories_per_flex_group, 1..=u32::MAX)?;
+        require_within("metadata_cache", self.metadata_cache, Bytes::kib(256)..=MAX_SIZE)?;
+        require_within("commit_interval", self.commit_interval, Time::from_us(1)..=Time::YEAR)?;
+        require_within("dirty_check", self.dirty_check, Time::from_us(1)..=Time::YEAR)?;
+        require_within("dirty_expire", self.dirty_expire, Time::ZERO..=Time::YEAR)?;
+        require(!self.lazy || self.data != DataMode::Journal, "data", "ext4-lazy keeps only metadata in its journal")
+    }
+
+    fn side_stacks(&self) -> Vec<SideStack> {
+        Vec::from_iter(
+            (!self.journal.0.is_empty()).then(|| SideStack { key: "journal", layers: self.journal.0.clone() }),
+        )
+    }
+
+    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
+        let (geometry, mut shape) = (self.geometry(site)?, site.children()[0].1.passed_through());
+        shape.capacity_bytes = Some(geometry.blocks * BLOCK.bytes());
+        Ok(Built::new(layer::Ext4Layer::new(self, geometry, site), shape))
+    }
+}
