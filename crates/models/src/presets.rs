@@ -9,7 +9,7 @@ macro_rules! preset_files {
 }
 
 pub(crate) fn register(registry: &mut Registry) {
-    for (name, text) in preset_files!["wd5000ys", "mqsim-default"] {
+    for (name, text) in preset_files!["wd5000ys", "st5000as0011", "st8000as0002", "mqsim-default"] {
         registry.add_preset(name, toml::from_str(text).expect("a test loads every built-in preset"));
     }
 }

@@ -2,12 +2,14 @@
 
 mod hdd;
 mod ideal;
+mod smr;
 pub mod ssd;
 
 use stacksim_core::config::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<hdd::Hdd>("hdd");
+    registry.add_model::<smr::Smr>("smr");
     ssd::register(registry);
     registry.add_model::<ideal::Ideal>("ideal");
 }

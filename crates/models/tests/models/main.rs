@@ -12,4 +12,5 @@ mod ideal;
 mod overload;
 mod random_clusters;
 mod random_stacks;
+mod smr;
 mod ssd;

@@ -25,6 +25,22 @@ pub fn cache() -> impl Strategy<Value = Value> {
         })
 }
 
+/// The keys that make a disk of `keys` a shingled one, with a cache little larger than it must be.
+fn shingled(keys: Value) -> impl Strategy<Value = Value> {
+    let segment_bytes = keys["buffer_size"].as_u64().unwrap() / keys["buffer_segments"].as_u64().unwrap();
+    let sizes_kib = [16..100u64, 0..120, 0..40, 4..200];
+    (sizes_kib, 0..20u64, 1..3u8, 0..20u8, 1..200u8).prop_map(move |(sizes_kib, spare_entries, streams, idle_ms, window_ms)| {
+        let [band, threshold, entry, spare] = sizes_kib.map(|kib| kib * KIB);
+        let largest_write = threshold.max(segment_bytes);
+        with(keys.clone(), json!({
+            "model": "smr", "band_size": band, "persistent_cache": largest_write.max(entry) + spare,
+            "map_entries": largest_write / (band / 2 - 4096) + 2 + spare_entries, "log_entry_min": entry,
+            "log_entry_max": 2 * entry, "stream_threshold": threshold, "streams": streams,
+            "stream_window": format!("{window_ms} ms"), "idle_delay": format!("{idle_ms} ms"), "map_save_entries": 7,
+        }))
+    })
+}
+
 pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
     let ideal = (0..3u8, 1..4u8).prop_map(move |(ms, parallelism)| {
         json!({ "model": "ideal", "capacity": capacity, "latency": format!("{ms} ms"), "parallelism": parallelism })
@@ -46,7 +62,8 @@ pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
             })
         },
     );
-    prop_oneof![1 => ideal, 3 => hdd, 4 => ssd]
+    let hdd = hdd.boxed();
+    prop_oneof![1 => ideal, 3 => hdd.clone(), 4 => hdd.prop_flat_map(shingled), 4 => ssd]
 }
 
 fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {

@@ -14,7 +14,7 @@ const ROUNDING_TURNS: f64 = 1e-5;
 
 /// A point on the spiral. The whole part is the track, and the fraction is the angle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
-pub(super) struct Place(f64);
+pub(crate) struct Place(f64);
 
 impl Place {
     #[inline]
@@ -29,6 +29,7 @@ impl Place {
 }
 
 /// Seek time over distance, through the three times of the config.
+#[derive(Clone)]
 enum SeekCurve {
     /// The arm accelerates over short distances and coasts over long ones.
     RootAndLinear { root_ns: f64, linear_ns: f64 },
@@ -58,7 +59,8 @@ impl SeekCurve {
     }
 }
 
-pub(super) struct Mechanics {
+#[derive(Clone)]
+pub(crate) struct Mechanics {
     /// Each zone's first byte, and the bytes on each of its tracks.
     zones: Vec<(u64, f64)>,
     tracks_per_zone: f64,
@@ -88,6 +90,10 @@ impl Mechanics {
             seek_min_ns: config.seek_min.ns() as f64,
             seek_curve: SeekCurve::new(config),
         }
+    }
+
+    pub fn turn(&self) -> Time {
+        Time::from_ns(self.turn_ns)
     }
 
     #[inline]

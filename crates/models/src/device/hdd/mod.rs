@@ -1,52 +1,26 @@
-//! A conventional hard disk.
+//! A conventional hard disk, and the controller and mechanics that every kind of disk has.
 
+mod arm;
 mod drive;
+mod keys;
 mod mechanics;
 mod read_cache;
+mod recording;
 mod write_buffer;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub(super) use arm::Arm;
+pub(super) use keys::with_disk_keys;
+pub(super) use mechanics::Mechanics;
+pub(super) use recording::{Recording, Route, Stretch, Urgency};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
-/// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe a
-/// present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are estimates.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(crate) struct Hdd {
-    /// The bytes that it holds.
-    capacity: Bytes,
-    /// Revolutions a minute.
-    rpm: f64,
-    /// A seek to the next track.
-    seek_min: Time,
-    /// The mean seek between two random tracks.
-    seek_avg: Time,
-    /// A seek across the whole disk.
-    seek_max: Time,
-    /// The sustained rate at the outer edge, where the lowest addresses lie.
-    rate_outer: Bandwidth,
-    /// The sustained rate at the inner edge.
-    rate_inner: Bandwidth,
-    /// The rate between the host and the buffer.
-    bus_rate: Bandwidth,
-    /// The controller's time for each command.
-    overhead: Time,
-    /// Whether the head reads on after a read, while it has nothing else to do.
-    read_ahead: bool,
-    /// Whether a write completes once it is in the buffer.
-    write_back: bool,
-    /// The memory for cached and buffered data.
-    buffer_size: Bytes,
-    /// The separate runs of data that the buffer can hold.
-    buffer_segments: u32,
-    /// The commands that it takes at once and may reorder. SATA allows 32.
-    queue_depth: u32,
-    /// A command that has waited this long goes next, wherever it lies.
-    max_wait: Time,
+with_disk_keys! {
+    /// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe a
+    /// present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are estimates.
+    struct Hdd {}
 }
 
 impl Default for Hdd {
@@ -72,8 +46,24 @@ impl Default for Hdd {
 }
 
 impl Hdd {
-    fn segment_bytes(&self) -> u64 {
+    pub(super) fn segment_bytes(&self) -> u64 {
         self.buffer_size.0 / u64::from(self.buffer_segments)
+    }
+
+    /// Makes a disk with this controller, whose data lies where `recording` puts it.
+    pub(super) fn build_drive(
+        &self,
+        site: &mut Site<'_>,
+        mechanics: Mechanics,
+        recording: impl Recording + 'static,
+    ) -> Built {
+        let shape =
+            Shape { capacity_bytes: Some(self.capacity.0), lanes: 1, queue_depth: self.queue_depth.into(), disks: 0 };
+        Built::new(drive::Drive::new(self, site, mechanics, recording), shape)
+    }
+
+    pub(super) fn require_capacity(&self) -> Result<(), ConfigError> {
+        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")
     }
 }
 
@@ -109,9 +99,7 @@ impl Model for Hdd {
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
-        let shape =
-            Shape { capacity_bytes: Some(self.capacity.0), lanes: 1, queue_depth: self.queue_depth.into(), disks: 0 };
-        Ok(Built::new(drive::Drive::new(self, site), shape))
+        self.require_capacity()?;
+        Ok(self.build_drive(site, Mechanics::new(self), recording::Conventional))
     }
 }

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use stacksim_core::{Chain, Time};
 
-use super::mechanics::{Mechanics, Place};
+use super::{
+    Stretch,
+    mechanics::{Mechanics, Place},
+};
 use crate::shared::length;
 
 /// The head reading on from the end of a read.
@@ -13,6 +16,8 @@ struct ReadAhead {
     offset: u64,
     time: Time,
     limit: u64,
+    /// The data that lies ahead of the head.
+    stretch: Stretch,
     chain: Chain,
 }
 
@@ -65,10 +70,10 @@ impl ReadCache {
         self.read_ahead = None;
     }
 
-    /// The head has just read `bytes`, and goes on until their segment is full.
-    pub fn start_read_ahead(&mut self, bytes: &Range<u64>, now: Time, chain: Chain) {
-        let limit = self.limit_after(bytes);
-        self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, chain });
+    /// The head has just read `bytes`, and goes on until their segment is full or `stretch` ends.
+    pub fn start_read_ahead(&mut self, bytes: &Range<u64>, stretch: Stretch, now: Time, chain: Chain) {
+        let limit = self.limit_after(bytes).min(stretch.end);
+        self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, stretch, chain });
     }
 
     /// Whether the head, left alone, will have read more by `time`.
@@ -83,9 +88,11 @@ impl ReadCache {
     /// Takes in what the head has read ahead by `time`. Returns where the head then is, and the bytes with their chain.
     pub fn catch_up(&mut self, mechanics: &Mechanics, time: Time) -> Option<(Place, u64, Chain)> {
         let ahead = self.read_ahead.as_mut().filter(|ahead| ahead.reads_before(time))?;
-        let from = mechanics.place(ahead.offset);
-        let bytes = ahead.offset..mechanics.offset_after(from, time - ahead.time).clamp(ahead.offset, ahead.limit);
-        let (head, chain) = (mechanics.place(bytes.end), ahead.chain);
+        let address = ahead.stretch.address_of(ahead.offset);
+        let from = mechanics.place(address);
+        let passed_bytes = mechanics.offset_after(from, time - ahead.time).saturating_sub(address);
+        let bytes = ahead.offset..ahead.offset + passed_bytes.min(ahead.limit - ahead.offset);
+        let (head, chain) = (mechanics.place(address + length(&bytes)), ahead.chain);
         ahead.time += mechanics.transfer_time(from, head);
         ahead.offset = bytes.end;
         self.insert(bytes.clone());
@@ -94,14 +101,15 @@ impl ReadCache {
 
     /// The host has taken `bytes` from the cache. If they came from the read-ahead, that has room to go further.
     pub fn make_room_after(&mut self, mechanics: &Mechanics, bytes: &Range<u64>, time: Time) {
-        let (limit, segment_bytes) = (self.limit_after(bytes), self.segment_bytes);
+        let stretch_end = self.read_ahead.as_ref().map_or(0, |ahead| ahead.stretch.end);
+        let (limit, segment_bytes) = (self.limit_after(bytes).min(stretch_end), self.segment_bytes);
         let is_behind_head =
             |ahead: &&mut ReadAhead| bytes.end <= ahead.offset && ahead.offset - bytes.start <= segment_bytes;
         let Some(ahead) = self.read_ahead.as_mut().filter(is_behind_head).filter(|ahead| ahead.limit < limit) else {
             return;
         };
         if ahead.offset == ahead.limit {
-            let head = mechanics.place(ahead.offset);
+            let head = mechanics.place(ahead.stretch.address_of(ahead.offset));
             ahead.time = time + mechanics.positioning_time(head, head, time);
         }
         ahead.limit = limit;

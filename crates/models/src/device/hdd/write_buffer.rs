@@ -5,12 +5,13 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 use stacksim_core::{Chain, RequestId, Time};
 
-use super::mechanics::Place;
+use super::{Route, mechanics::Place};
 use crate::shared::{Barriers, Epoch, length, overlap};
 
 /// Neighbouring writes that go to the platter as one.
 pub(super) struct DirtyRun {
     pub bytes: Range<u64>,
+    pub route: Route,
     pub place: Place,
     /// When its data will have crossed the bus.
     pub ready: Time,
@@ -18,11 +19,17 @@ pub(super) struct DirtyRun {
     pub epoch: Epoch,
 }
 
+/// A command that waits for the writes buffered before it.
+pub(super) struct Flush {
+    pub id: RequestId,
+    pub decoded: Time,
+    pub is_settle: bool,
+}
+
 pub(super) struct WriteBuffer {
     /// Runs that wait for the arm, oldest first.
     pub runs: Vec<DirtyRun>,
-    /// Flushes, each with the time that it began to wait.
-    pub flushes: Barriers<(RequestId, Time)>,
+    pub flushes: Barriers<Flush>,
     /// These two count the run being written, too.
     held_bytes: u64,
     held_runs: usize,
@@ -39,30 +46,30 @@ impl WriteBuffer {
         bytes <= self.capacity_bytes
     }
 
-    pub fn has_room_for(&self, bytes: &Range<u64>) -> bool {
+    pub fn has_room_for(&self, bytes: &Range<u64>, route: Route) -> bool {
         self.held_bytes + length(bytes) <= self.capacity_bytes
-            && (self.held_runs < self.max_runs || self.neighbour(bytes).is_some())
+            && (self.held_runs < self.max_runs || self.neighbour(bytes, route).is_some())
     }
 
     pub fn holds(&self, bytes: &Range<u64>) -> bool {
         self.runs.iter().any(|run| run.bytes.start <= bytes.start && bytes.end <= run.bytes.end)
     }
 
-    /// The run that `bytes` can join: one that they lie in, or extend within the size of a segment.
-    fn neighbour(&self, bytes: &Range<u64>) -> Option<usize> {
+    /// The run that `bytes` can join: one that they lie in, or extend on its route within the size of a segment.
+    fn neighbour(&self, bytes: &Range<u64>, route: Route) -> Option<usize> {
         let segment_bytes = self.capacity_bytes / self.max_runs as u64;
         self.runs.iter().rposition(|run| {
             (run.bytes.start..=run.bytes.end).contains(&bytes.start)
-                && bytes.end <= run.bytes.end.max(run.bytes.start + segment_bytes)
+                && (bytes.end <= run.bytes.end || route == run.route && bytes.end <= run.bytes.start + segment_bytes)
         })
     }
 
-    pub fn add(&mut self, bytes: Range<u64>, place: Place, ready: Time, chain: Chain) {
-        let Some(run) = self.neighbour(&bytes).map(|index| &mut self.runs[index]) else {
+    pub fn add(&mut self, bytes: Range<u64>, route: Route, place: Place, ready: Time, chain: Chain) {
+        let Some(run) = self.neighbour(&bytes, route).map(|index| &mut self.runs[index]) else {
             let (parts, epoch) = (smallvec![(chain, length(&bytes))], self.flushes.begin_work());
             self.held_bytes += length(&bytes);
             self.held_runs += 1;
-            return self.runs.push(DirtyRun { bytes, place, ready, parts, epoch });
+            return self.runs.push(DirtyRun { bytes, route, place, ready, parts, epoch });
         };
         let new_bytes = length(&bytes) - length(&overlap(&bytes, &run.bytes));
         self.held_bytes += new_bytes;

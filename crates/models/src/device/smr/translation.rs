@@ -1,0 +1,194 @@
+//! The translation layer: sends each write to its band or to the persistent cache, and chooses the band to clean.
+
+use std::ops::Range;
+
+use stacksim_core::{Cause, Chain, Context, Findings, Op, Request, Time, config::Site};
+
+use super::{
+    Smr,
+    bands::Bands,
+    cleaning::Cleaning,
+    log::Log,
+    map::Map,
+    owners::share,
+    stats::{Fill, Stats},
+    streams::Streams,
+};
+use crate::{
+    device::hdd::{Arm, Mechanics, Recording, Route, Stretch, Urgency},
+    shared::length,
+};
+
+pub(super) struct Translation {
+    bands: Bands,
+    log: Log,
+    map: Map,
+    streams: Streams,
+    /// Begun and not finished. The host may have the arm between its steps.
+    cleaning: Option<Cleaning>,
+    stats: Stats,
+    /// The bytes of the entry being gathered.
+    entry_parts: Vec<(Chain, u64)>,
+    logged_entries: u64,
+    entry_overhead: Time,
+    map_save_entries: u64,
+    map_save_time: Time,
+    scratch_address: u64,
+    idle_delay: Time,
+    cache_cause: Cause,
+    cleaning_cause: Cause,
+}
+
+impl Translation {
+    pub fn new(config: &Smr, site: &mut Site<'_>, mechanics: Mechanics) -> Self {
+        Self {
+            entry_overhead: mechanics.turn() * config.log_entry_turns.into(),
+            bands: Bands::new(config, mechanics),
+            log: Log::new(config),
+            map: Map::new(config.map_entries),
+            streams: Streams::new(config),
+            cleaning: None,
+            stats: Stats::default(),
+            entry_parts: Vec::new(),
+            logged_entries: 0,
+            map_save_entries: config.map_save_entries,
+            map_save_time: config.map_save_time,
+            scratch_address: config.persistent_cache.0,
+            idle_delay: config.idle_delay,
+            cache_cause: site.cause("persistent-cache"),
+            cleaning_cause: site.cause("cleaning"),
+        }
+    }
+
+    fn fill(&self) -> Fill {
+        Fill { bytes_share: self.log.used_share(), map_share: self.map.used_share() }
+    }
+
+    /// First in, first out, since only the oldest data frees room in the log.
+    fn next_cleaning(&mut self, ctx: &mut Context<'_>, urgency: Urgency) -> Cleaning {
+        let (cached, unfinished) = (self.log.oldest_band(), self.streams.oldest_unfinished());
+        let is_stream_held = urgency == Urgency::Forced(Route::InPlace) && self.streams.has_too_many_unfinished();
+        let band = if is_stream_held { unfinished } else { cached.or(unfinished) };
+        let band = band.expect("an empty cache has room for any write");
+
+        let (extents, mut owners) = self.map.claim(band);
+        self.streams.claim(band, &mut owners);
+        let owners = owners.parts().iter().map(|&(chain, bytes)| (ctx.because(chain, self.cleaning_cause), bytes));
+        let cached = extents.iter().map(|extent| {
+            let address = self.log.address_of(extent.position);
+            address..address + length(&extent.bytes)
+        });
+        let home = self.bands.address_of(band)..self.bands.address_of(self.bands.around(band).end);
+        Cleaning::new(band, self.log.next_record(), home, self.scratch_address, cached.collect(), owners.collect())
+    }
+}
+
+impl Recording for Translation {
+    fn home_address(&self, offset: u64) -> u64 {
+        self.bands.address_of(offset)
+    }
+
+    fn locate(&self, offset: u64) -> Stretch {
+        match self.map.at_or_after(offset) {
+            Some(extent) if extent.bytes.start <= offset => {
+                let address = self.log.address_of(extent.position) + (offset - extent.bytes.start);
+                Stretch { start: offset, end: extent.bytes.end, address }
+            }
+            next => {
+                let end = next.map_or(u64::MAX, |extent| extent.bytes.start);
+                Stretch { start: offset, end, address: self.home_address(offset) }
+            }
+        }
+    }
+
+    fn route(&mut self, now: Time, write: &Request) -> Route {
+        self.streams.route(&self.bands, now, write)
+    }
+
+    fn has_room_for(&self, bytes: &Range<u64>, route: Route) -> bool {
+        match route {
+            Route::InPlace => !self.streams.has_too_many_unfinished() && self.map.has_room_for(bytes, 0),
+            Route::Log => {
+                self.log.has_room_for(length(bytes))
+                    && self.map.has_room_for(bytes, self.bands.split(bytes).count() as u64)
+            }
+        }
+    }
+
+    fn write_in_place(&mut self, now: Time, bytes: &Range<u64>) {
+        self.bands.split(bytes).for_each(|(band, piece)| self.map.remove(&mut self.log, band, &piece));
+        self.stats.note_write(now, Route::InPlace, self.fill());
+    }
+
+    fn log_address(&self) -> Option<u64> {
+        Some(self.log.head_address())
+    }
+
+    fn add_to_entry(&mut self, ctx: &mut Context<'_>, bytes: &Range<u64>, parts: &[(Chain, u64)]) {
+        for (band, piece) in self.bands.split(bytes) {
+            self.map.insert(&mut self.log, band, piece.clone(), share(length(&piece), parts));
+        }
+        self.entry_parts.extend(parts.iter().map(|&(chain, bytes)| (ctx.because(chain, self.cache_cause), bytes)));
+    }
+
+    fn write_entry(&mut self, ctx: &mut Context<'_>, arm: &mut Arm) {
+        ctx.record_media(Op::Write, &self.entry_parts);
+        self.entry_parts.clear();
+        arm.sweep(self.log.close_entry());
+        arm.hold(self.entry_overhead);
+        self.logged_entries += 1;
+        if self.logged_entries.is_multiple_of(self.map_save_entries) {
+            arm.hold(self.map_save_time);
+        }
+        self.stats.note_write(ctx.now(), Route::Log, self.fill());
+        debug_assert!(self.fill().bytes_share <= 1.0 && self.fill().map_share <= 1.0);
+    }
+
+    fn idle_delay_to_clean(&self) -> Option<Time> {
+        let is_dirty = self.cleaning.is_some() || self.map.dirty_bands() + self.streams.unfinished_bands() > 0;
+        is_dirty.then_some(self.idle_delay)
+    }
+
+    fn start_cleaning(&mut self, ctx: &mut Context<'_>, arm: &mut Arm, urgency: Urgency) {
+        let mut cleaning = self.cleaning.take().unwrap_or_else(|| self.next_cleaning(ctx, urgency));
+        cleaning.step(ctx, arm);
+        while urgency != Urgency::Idle && !cleaning.is_done() {
+            cleaning.step(ctx, arm);
+        }
+        self.cleaning = Some(cleaning);
+        self.stats.start_cleaning(ctx.now(), urgency);
+    }
+
+    fn end_cleaning(&mut self, now: Time) {
+        if let Some(done) = self.cleaning.take_if(|cleaning| cleaning.is_done()) {
+            self.map.retire(&mut self.log, done.band, done.end_record);
+        }
+        self.stats.end_cleaning(now, self.cleaning.is_none());
+    }
+
+    fn begin_settling(&mut self, now: Time) {
+        self.stats.begin_settling(now, self.fill());
+    }
+
+    fn end_streams(&mut self) {
+        self.streams.end_all(&self.bands);
+    }
+
+    fn begin_measuring(&mut self) {
+        self.stats.begin_measuring(self.fill());
+    }
+
+    fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        record("cache_bytes_share", self.log.used_share());
+        record("cache_map_share", self.map.used_share());
+        record("dirty_bands", self.map.dirty_bands() as f64);
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        self.stats.report(findings);
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        self.map.audit(&self.log, &self.bands)
+    }
+}
