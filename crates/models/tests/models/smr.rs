@@ -210,7 +210,8 @@ fn the_defaults_are_the_st8000as0002() {
 fn impossible_keys_are_refused_by_name() {
     let keys = json!({
         "band_size": "4 KiB", "persistent_cache": "1 MiB", "map_entries": 1, "log_entry_min": "1 GiB", "streams": 0,
-        "map_save_entries": 0, "stream_window": "0 s", "log_entry_turns": 1000, "rpm": 0, "capacity": 0, "seek_avg": "x",
+        "map_save_entries": 0, "stream_window": "0 s", "log_entry_turns": 1000, "rpm": 0, "capacity": 0,
+        "seek_avg": "x",
     });
     for (key, value) in keys.as_object().unwrap() {
         let error = Run::closed(1, disk(json!({ key: value }))).try_of(&mut Vec::new().into_iter()).unwrap_err();

@@ -18,8 +18,9 @@ use stacksim_core::{
 };
 
 with_disk_keys! {
-    /// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe a
-    /// present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are estimates.
+    /// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe
+    /// a present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are
+    /// estimates.
     struct Hdd {}
 }
 
