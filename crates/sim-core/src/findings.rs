@@ -23,6 +23,8 @@ pub struct Findings<'a> {
     pub outgoing: Traffic,
     pub(crate) stats: &'a mut IndexMap<String, Stat>,
     pub(crate) warnings: &'a mut IndexSet<String>,
+    /// By layer and topic, a severity and its sentence.
+    pub(crate) worst: &'a mut IndexMap<(String, &'static str), (f64, String)>,
     pub(crate) flash_lifetime_years: &'a mut Option<f64>,
 }
 
@@ -53,6 +55,14 @@ impl Findings<'_> {
     /// A sentence on a figure that may mislead, and what to do. Instances that say the same are heard once.
     pub fn warn(&mut self, sentence: impl Into<String>) {
         self.warnings.insert(sentence.into());
+    }
+
+    /// As [`Findings::warn`], but on each `topic` only the instance with the greatest `severity` is heard.
+    pub fn warn_of_worst(&mut self, topic: &'static str, severity: f64, sentence: impl Into<String>) {
+        let worst = self.worst.entry((self.layer.to_owned(), topic)).or_insert((f64::MIN, String::new()));
+        if severity > worst.0 {
+            *worst = (severity, sentence.into());
+        }
     }
 
     fn merge(&mut self, name: &str, value: Option<f64>, choose: fn(f64, f64) -> f64) {

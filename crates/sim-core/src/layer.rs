@@ -1,6 +1,6 @@
 //! The behaviour of one layer instance.
 
-use crate::{Arrival, Context, Control, Findings, Request, RequestId, Status};
+use crate::{Arrival, Context, Control, Findings, Request, RequestId, Status, Time};
 
 /// A state machine with four inputs. It acts only through the [`Context`] that it is handed.
 pub trait Layer {
@@ -24,6 +24,9 @@ pub trait Layer {
 
     /// The warm-up is over: zero whatever [`Layer::report`] counts.
     fn begin_measuring(&mut self) {}
+
+    /// The workload's last request has completed. The order to settle comes once the layers above have settled.
+    fn end_workload(&mut self, _now: Time) {}
 
     /// Reports levels for the timeline, under the same names each time.
     fn gauges(&self, _record: &mut dyn FnMut(&'static str, f64)) {}

@@ -139,6 +139,7 @@ impl<'p> Simulation<'p> {
             return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
         }
         self.engine.ledger.end_workload(self.engine.now);
+        self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
         self.settle(&mut source)?;
         let facts = RunFacts {
             plan: self.plan,

@@ -30,6 +30,7 @@ impl Ledger {
             .map(|layer| (plans[layer].name.clone(), self.layer_outcome(layer, facts, chains)))
             .collect();
         let (mut warnings, mut flash_lifetime_years) = (IndexSet::from_iter(facts.plan.warnings.iter().cloned()), None);
+        let mut worst = IndexMap::new();
         for (instance, book) in instances.iter().zip(&self.instances) {
             instance.report(&mut Findings {
                 layer: &plans[book.layer].name,
@@ -41,9 +42,12 @@ impl Ledger {
                 outgoing: book.outgoing,
                 stats: &mut layers[book.layer].stats,
                 warnings: &mut warnings,
+                worst: &mut worst,
                 flash_lifetime_years: &mut flash_lifetime_years,
             });
         }
+
+        warnings.extend(worst.into_values().map(|(_, sentence)| sentence));
 
         let bottleneck = self.bottleneck(&layers);
         let by_layer = |mut times: MeanTimes| {

@@ -485,10 +485,11 @@ impl<R: Recording> Layer for Drive<R> {
             self.cache.clear();
             return ctx.complete(id);
         }
-        if control == Control::Settle {
-            self.recording.begin_settling(ctx.now());
-        }
         self.on_request(ctx, id, Request::new(Op::Control(control), 0, 0, Chain::USER));
+    }
+
+    fn end_workload(&mut self, now: Time) {
+        self.recording.begin_settling(now);
     }
 
     fn begin_measuring(&mut self) {

@@ -86,7 +86,7 @@ pub(crate) trait Recording {
     /// The arm has made those moves.
     fn end_cleaning(&mut self, _now: Time) {}
 
-    /// The order to settle has arrived. Writes may still be in the buffer.
+    /// The workload has ended. Writes may still come from the layers above.
     fn begin_settling(&mut self, _now: Time) {}
 
     /// The last write is on the platter.

@@ -148,7 +148,7 @@ impl Stats {
 
         let [first_share, peak_share, last_share] = [self.first_fill, self.peak_fill, self.last_fill].map(Fill::share);
         if let Some(first) = first_stall {
-            findings.warn(format!(
+            findings.warn_of_worst("stall", stalls.sum.s(), format!(
                 "{layer} stalled: writes had to wait for bands to be cleaned, first after {first}, for {} in all and \
                  for {} at the longest. Write in longer runs or over fewer bands, leave the disk idle time, or use a \
                  conventional disk.",
