@@ -12,6 +12,9 @@ pub enum Error {
     /// The input was good, but the run could not finish.
     #[error("{0}")]
     Failed(String),
+    /// The user stopped it.
+    #[error("interrupted. What has finished is kept, and the same command does the rest")]
+    Interrupted,
 }
 
 impl Error {
@@ -19,6 +22,7 @@ impl Error {
         match self {
             Self::Input(_) => 2,
             Self::Failed(_) => 1,
+            Self::Interrupted => 130,
         }
     }
 }

@@ -27,6 +27,30 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// Reads a JSON file of ours, which is `what`, unless its `format` is newer than `known_format`.
+pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
+    path: &Path,
+    what: &str,
+    known_format: u32,
+) -> Result<T, Error> {
+    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
+    let mut text = String::new();
+    let read =
+        |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text);
+    fs::File::open(path).and_then(read).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    let format = serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|value| value["format"].as_u64());
+    if let Some(newer) = format.filter(|&format| format > known_format.into()) {
+        return Err(refuse(format!(
+            "its format is {newer}, and this stacksim reads up to {known_format}: use a newer one"
+        )));
+    }
+    serde_json::from_str(&text).map_err(|error| refuse(format!("it is not {what} of stacksim's: {error}")))
+}
+
+pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("plain data") + "\n"
+}
+
 /// Makes an output folder and tries it, so that a long run is not lost at its end.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
     let tried = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));

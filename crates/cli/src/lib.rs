@@ -10,6 +10,7 @@ mod import;
 mod report;
 mod run;
 mod scenario;
+mod sweep;
 
 use std::{io::Write, process::ExitCode};
 

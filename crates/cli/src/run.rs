@@ -1,29 +1,140 @@
 //! One scenario, from its keys to its result.
 
-use serde::Serialize;
-use serde_json::json;
-use stacksim_core::{Outcome, Simulation, StackPlan, config::Registry};
-use stacksim_traces::{TraceInfo, WorkloadError, WorkloadPlan};
+use std::{ops::ControlFlow, path::Path};
 
-use crate::{Error, Scenario};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stacksim_core::{
+    Outcome, Simulation, StackPlan, Time,
+    config::{ConfigError, Registry},
+};
+use stacksim_traces::{TraceCache, TraceInfo, WorkloadError, WorkloadPlan};
+
+use crate::{Error, Scenario, files, scenario::ScenarioKeys};
 
 const RESULT_FORMAT: u32 = 1;
 
 /// What `result.json` holds.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunResult {
     /// The version of this layout.
     pub format: u32,
     /// The version of the program.
-    pub version: &'static str,
+    pub version: String,
     /// The scenario with every default filled in.
-    pub scenario: serde_json::Value,
+    pub scenario: Value,
     /// What was read, if the workload is a trace.
     pub trace: Option<TraceInfo>,
+    /// The purchase price, and that of the flash that wears out within the service life.
+    pub service_cost_usd: f64,
     /// The figures.
     #[serde(flatten)]
     pub outcome: Outcome,
+}
+
+impl RunResult {
+    pub(crate) fn load(path: &Path) -> Result<Self, Error> {
+        files::read_versioned(path, "a result", RESULT_FORMAT)
+    }
+}
+
+/// Why a scenario cannot run.
+pub(crate) enum Fault {
+    Key(ConfigError),
+    Other(Error),
+}
+
+impl Fault {
+    /// In a line, for a table.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Key(error) => crate::scenario::fault_title(error),
+            Self::Other(error) => error.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
+        }
+    }
+
+    pub fn into_error(self, scenario: &Scenario) -> Error {
+        match self {
+            Self::Key(error) => scenario.refuse(&error),
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<WorkloadError> for Fault {
+    fn from(error: WorkloadError) -> Self {
+        match error {
+            WorkloadError::Config(error) => Self::Key(error.within(&["workload"])),
+            WorkloadError::Trace(error) => Self::Other(Error::Input(error.to_string())),
+        }
+    }
+}
+
+/// A scenario whose keys and trace have been checked.
+pub(crate) struct Plan<'r> {
+    keys: ScenarioKeys,
+    pub workload: WorkloadPlan,
+    stack: StackPlan<'r>,
+}
+
+impl<'r> Plan<'r> {
+    pub fn new(registry: &'r Registry, scenario: &Scenario, traces: &TraceCache) -> Result<Self, Fault> {
+        let keys = scenario.keys().map_err(Fault::Key)?;
+        let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
+        let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand()).map_err(Fault::Key)?;
+        Ok(Self { keys, workload, stack })
+    }
+
+    /// The scenario with every default filled in.
+    pub fn resolved(&self) -> Value {
+        json!({
+            "stack": self.keys.stack,
+            "seed": self.keys.seed,
+            "service_life": self.keys.service_life,
+            "request_samples": self.keys.request_samples,
+            "workload": self.workload.resolved_table(),
+            "layers": self.stack.resolved_tables(),
+        })
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        self.stack.warnings()
+    }
+
+    /// `on_progress` hears the requests issued so far, and their total if it is known. It can stop the run.
+    pub fn run(mut self, on_progress: &mut dyn FnMut(u64, Option<u64>) -> ControlFlow<()>) -> Result<RunResult, Fault> {
+        let simulation = Simulation::new(&self.stack, self.keys.seed).map_err(Fault::Key)?;
+        let simulation = simulation.sampling_requests(self.keys.request_samples as usize);
+        self.workload
+            .fit(simulation.shape().capacity_bytes, simulation.capacity_owner())
+            .map_err(WorkloadError::from)?;
+
+        let workload = &self.workload;
+        let (mut requests, total) = (workload.start(self.keys.seed), workload.requests());
+        let outcome = simulation
+            .run(requests.as_mut(), workload.pace(), workload.warm_up(), &mut |issued| on_progress(issued, total));
+        let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
+        outcome.warnings.extend(workload.warnings());
+        Ok(RunResult {
+            format: RESULT_FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            scenario: self.resolved(),
+            trace: workload.trace_info().cloned(),
+            service_cost_usd: service_cost_usd(&outcome, self.keys.service_life),
+            outcome,
+        })
+    }
+}
+
+/// A layer that wears out is bought again, whole, each time that its shortest-lived instance does.
+fn service_cost_usd(outcome: &Outcome, service_life: Time) -> f64 {
+    let costs = outcome.layers.values().map(|layer| {
+        let lifetime_years =
+            layer.stats.get("lifetime_years").and_then(|stat| stat.value()).filter(|&years| years > 0.0);
+        layer.cost_usd * lifetime_years.map_or(1.0, |years| (service_life.s() / Time::YEAR.s() / years).ceil().max(1.0))
+    });
+    costs.sum()
 }
 
 /// Checks and simulates a scenario. `on_progress` hears the requests issued so far, and their total if it is known.
@@ -32,36 +143,10 @@ pub fn run(
     scenario: &Scenario,
     on_progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> Result<RunResult, Error> {
-    let refuse_workload = |error: WorkloadError| match error {
-        WorkloadError::Config(error) => scenario.refuse(&error.within(&["workload"])),
-        WorkloadError::Trace(error) => Error::Input(error.to_string()),
+    let mut report = |issued, total| {
+        on_progress(issued, total);
+        ControlFlow::Continue(())
     };
-    let keys = scenario.keys()?;
-    let mut workload =
-        WorkloadPlan::new(&keys.workload, &|key| scenario.folder_of(&["workload", key])).map_err(refuse_workload)?;
-    let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand())
-        .map_err(|error| scenario.refuse(&error))?;
-    let simulation = Simulation::new(&stack, keys.seed).map_err(|error| scenario.refuse(&error))?;
-    let simulation = simulation.sampling_requests(keys.request_samples as usize);
-    workload
-        .fit(simulation.shape().capacity_bytes, simulation.capacity_owner())
-        .map_err(|error| refuse_workload(error.into()))?;
-
-    let mut requests = workload.start(keys.seed);
-    let mut report_progress = |issued| on_progress(issued, workload.requests());
-    let mut outcome = simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(), &mut report_progress)?;
-    outcome.warnings.extend(workload.warnings());
-    Ok(RunResult {
-        format: RESULT_FORMAT,
-        version: env!("CARGO_PKG_VERSION"),
-        scenario: json!({
-            "stack": keys.stack,
-            "seed": keys.seed,
-            "request_samples": keys.request_samples,
-            "workload": workload.resolved_table(),
-            "layers": stack.resolved_tables(),
-        }),
-        trace: workload.trace_info().cloned(),
-        outcome,
-    })
+    let result = Plan::new(registry, scenario, &TraceCache::default()).and_then(|plan| plan.run(&mut report));
+    result.map_err(|fault| fault.into_error(scenario))
 }

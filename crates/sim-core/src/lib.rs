@@ -44,7 +44,8 @@
 //!
 //! let write = Arrival { request: Request::new(Op::Write, 0, 4096, Chain::USER), time: Time::ZERO };
 //! let mut workload = vec![write; 3].into_iter();
-//! let outcome = Simulation::new(&plan, 1)?.run(&mut workload, Pace::Timed, WarmUp::Requests(0), &mut |_| {})?;
+//! let go_on = &mut |_| std::ops::ControlFlow::Continue(());
+//! let outcome = Simulation::new(&plan, 1)?.run(&mut workload, Pace::Timed, WarmUp::Requests(0), go_on)?;
 //! assert_eq!(outcome.workload.latency.all.mean_s, Some(0.004));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

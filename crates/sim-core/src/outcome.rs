@@ -5,12 +5,12 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Op, Status};
 
 /// Everything that a run measured.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
     pub elapsed_s: f64,
@@ -34,7 +34,7 @@ pub struct Outcome {
 }
 
 /// Reads and writes across one boundary.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Traffic {
     pub reads: u64,
@@ -66,7 +66,7 @@ impl Traffic {
 }
 
 /// What the workload asked for, and how long it took.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkloadOutcome {
     pub requests: u64,
@@ -78,7 +78,7 @@ pub struct WorkloadOutcome {
 }
 
 /// Mean seconds in each layer on the critical path.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TimeByLayer {
     pub all: IndexMap<String, f64>,
@@ -86,7 +86,7 @@ pub struct TimeByLayer {
 }
 
 /// Latency by kind of request.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Latencies {
     pub all: Latency,
@@ -96,7 +96,7 @@ pub struct Latencies {
 }
 
 /// A summary of latencies. The times are `None` without requests.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Latency {
     pub count: u64,
@@ -109,7 +109,7 @@ pub struct Latency {
 }
 
 /// The bytes that one cause chain put on one device's media.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MediaWrites {
     pub causes: Vec<String>,
@@ -118,11 +118,12 @@ pub struct MediaWrites {
 }
 
 /// One layer, over all its instances.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LayerOutcome {
     pub model: String,
     pub instances: u64,
+    pub cost_usd: f64,
     pub write_amplification: Option<f64>,
     pub utilisation: Option<f64>,
     #[serde(rename = "in")]
@@ -131,12 +132,11 @@ pub struct LayerOutcome {
     pub outgoing: Outgoing,
     pub latency: Latencies,
     pub stats: IndexMap<String, Stat>,
-    #[serde(skip)]
     pub is_device: bool,
 }
 
 /// One of a model's own figures.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Stat {
     Count(u64),
@@ -154,7 +154,7 @@ impl Stat {
 }
 
 /// What a layer received.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Incoming {
     #[serde(flatten)]
@@ -164,7 +164,7 @@ pub struct Incoming {
 }
 
 /// What a layer sent down, or a device did to its media.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outgoing {
     #[serde(flatten)]
@@ -201,7 +201,6 @@ pub struct DeviceRequest {
 
 /// Figures over simulated time: a row for each interval, with a cell under each column.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Timeline {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Option<f64>>>,

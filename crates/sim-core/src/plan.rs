@@ -47,8 +47,11 @@ pub(crate) struct LayerPlan {
 }
 
 impl LayerPlan {
-    fn price_usd(&self) -> f64 {
-        self.common.price + self.common.price_per_gb * self.model.priced_bytes().unwrap_or(0) as f64 / 1e9
+    /// Of all its instances.
+    pub fn cost_usd(&self) -> f64 {
+        let price_usd =
+            self.common.price + self.common.price_per_gb * self.model.priced_bytes().unwrap_or(0) as f64 / 1e9;
+        price_usd * self.instances as f64
     }
 
     fn is_priced(&self) -> bool {
@@ -90,8 +93,9 @@ impl<'r> StackPlan<'r> {
         self.layers.iter().map(|layer| (layer.name.clone(), table(layer))).collect()
     }
 
-    pub(crate) fn cost_usd(&self) -> f64 {
-        self.layers.iter().map(|layer| layer.price_usd() * layer.instances as f64).sum()
+    /// What may mislead about it, as far as is known before a run.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Adds `names`, which the scenario lists at `listed_at`, below a layer that gives `above`. Returns the top one.

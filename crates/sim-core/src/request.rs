@@ -5,7 +5,7 @@ use std::{fmt, ops::BitOr};
 use crate::{Chain, ObjectId};
 
 /// The kind of storage that a layer takes or gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Interface {
     /// Values under 64-bit keys.
@@ -73,7 +73,7 @@ pub enum Control {
     Sync,
     /// Forget clean cached data.
     DropCaches,
-    /// The workload has ended: finish all work that it left behind.
+    /// Finish all work that has been left behind. It comes after the workload, and after a benchmark's preparation.
     Settle,
 }
 
@@ -194,7 +194,7 @@ impl Request {
 }
 
 /// How a request ended. A request made of parts has the status of its worst part, the last here.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// As asked.

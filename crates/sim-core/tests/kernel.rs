@@ -135,7 +135,9 @@ fn simulate(
     let stack: Vec<_> =
         ["mirror", "device"].into_iter().filter(|name| tables.contains_key(*name)).map(String::from).collect();
     let plan = StackPlan::new(&registry, &stack, tables, &Demand::new(Interface::Block)).unwrap();
-    Simulation::new(&plan, 1).unwrap().run(&mut arrivals.into_iter(), pace, warm_up, &mut |_| {})
+    Simulation::new(&plan, 1)
+        .unwrap()
+        .run(&mut arrivals.into_iter(), pace, warm_up, &mut |_| std::ops::ControlFlow::Continue(()))
 }
 
 fn timed(tables: serde_json::Value, arrivals: Vec<Arrival>) -> Outcome {

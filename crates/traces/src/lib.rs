@@ -9,4 +9,4 @@ mod trace;
 
 pub use formats::format_names;
 pub use plan::{WorkloadError, WorkloadPlan, describe_workloads};
-pub use trace::{TraceError, TraceInfo, trace_info};
+pub use trace::{TraceCache, TraceError, TraceInfo, trace_info};

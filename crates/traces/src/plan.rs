@@ -11,7 +11,7 @@ use stacksim_core::{
 };
 
 use crate::{
-    TraceError, TraceInfo,
+    TraceCache, TraceError, TraceInfo,
     generators::GENERATORS,
     source::{Capacity, Source, Timing},
     trace::{TraceKeys, TraceSource},
@@ -105,6 +105,15 @@ pub struct WorkloadPlan {
 impl WorkloadPlan {
     /// Plans the `[workload]` table. `folder_of` gives the folder that the paths under a key are relative to.
     pub fn new(table: &Keys, folder_of: &dyn Fn(&str) -> PathBuf) -> Result<Self, WorkloadError> {
+        Self::sharing(table, folder_of, &TraceCache::default())
+    }
+
+    /// As [`WorkloadPlan::new`], but a trace that is in `traces` is not read again.
+    pub fn sharing(
+        table: &Keys,
+        folder_of: &dyn Fn(&str) -> PathBuf,
+        traces: &TraceCache,
+    ) -> Result<Self, WorkloadError> {
         let common_table = table.clone().into_iter().filter(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
         let mut common: CommonKeys = parse_keys(&common_table.collect(), &[])?;
         let source: Box<dyn Source> = match &common.generator {
@@ -114,7 +123,7 @@ impl WorkloadPlan {
                 let generator = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
                 (generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan)(table, &COMMON_KEYS)?
             }
-            None => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"))?),
+            None => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"), traces)?),
         };
         let mut warnings = Vec::new();
         let pace = common.resolve_pace(source.timing(), &mut warnings)?;
@@ -164,6 +173,11 @@ impl WorkloadPlan {
     /// What was read, if the workload is a trace.
     pub fn trace_info(&self) -> Option<&TraceInfo> {
         self.source.trace_info()
+    }
+
+    /// A hash of the requests that it has read from files.
+    pub fn digest(&self) -> u128 {
+        self.source.digest()
     }
 
     /// What may mislead about it.

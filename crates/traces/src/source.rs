@@ -50,6 +50,11 @@ pub(crate) trait Source: Send + Sync {
         Vec::new()
     }
 
+    /// A hash of whatever it has read that its keys do not show.
+    fn digest(&self) -> u128 {
+        0
+    }
+
     fn trace_info(&self) -> Option<&TraceInfo> {
         None
     }

@@ -6,7 +6,10 @@ use clap::builder::PossibleValuesParser;
 use stacksim_core::config::Registry;
 
 use super::print_warnings;
-use crate::{Error, Scenario, files, import};
+use crate::{
+    Error, Scenario, files, import,
+    run::{Fault, Plan},
+};
 
 macro_rules! templates {
     ($($name:literal),*) => {
@@ -46,7 +49,12 @@ impl Init {
         let template = TEMPLATES.iter().find(|entry| entry.0 == self.template).unwrap_or(&TEMPLATES[0]).1;
         let mut draft = import::Draft::new(template);
         import::hadoop::carry_over(&self.from, &mut draft)?;
-        draft.drop_refused(|text| Scenario::parse(text, &self.out).ok()?.first_fault(registry));
+        draft.drop_refused(|text| {
+            match Plan::new(registry, &Scenario::parse(text, &self.out).ok()?, &Default::default()) {
+                Err(Fault::Key(error)) => Some(error),
+                _ => None,
+            }
+        });
         files::write_whole(&self.out, draft.text().as_bytes())?;
         print_warnings(&draft.omissions().map(|omission| format!("not carried over: {omission}")).collect::<Vec<_>>());
         let carried = if self.from.is_empty() {

@@ -1,8 +1,11 @@
 //! The command line: a file for each command.
 
+mod compare;
 mod init;
 mod models;
+mod report;
 mod run;
+mod sweep;
 mod trace;
 
 use std::{io::Write, time::Duration};
@@ -15,7 +18,11 @@ use crate::{Error, report::text};
 
 /// Simulates layered storage stacks: write amplification, latency and flash lifetime.
 #[derive(Parser)]
-#[command(name = "stacksim", version, after_help = "Exit status: 0 done, 1 the run failed, 2 the input is wrong.")]
+#[command(
+    name = "stacksim",
+    version,
+    after_help = "Exit status: 0 done, 1 the run failed, 2 the input is wrong, 130 interrupted."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -24,6 +31,9 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Run),
+    Sweep(sweep::SweepCommand),
+    Report(report::Report),
+    Compare(compare::Compare),
     /// Works with trace files.
     #[command(subcommand)]
     Trace(trace::Trace),
@@ -35,6 +45,9 @@ impl Cli {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
         match self.command {
             Command::Run(command) => command.execute(registry),
+            Command::Sweep(command) => command.execute(registry),
+            Command::Report(command) => command.execute(),
+            Command::Compare(command) => command.execute(registry),
             Command::Trace(command) => command.execute(),
             Command::Init(command) => command.execute(registry),
             Command::Models(command) => command.execute(registry),
@@ -59,8 +72,4 @@ fn print_warnings(warnings: &[String]) {
     for warning in warnings {
         _ = writeln!(std::io::stderr(), "{}", text::paragraph("warning: ", warning));
     }
-}
-
-fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string_pretty(value).expect("plain data") + "\n"
 }

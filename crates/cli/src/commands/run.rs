@@ -4,8 +4,12 @@ use std::path::PathBuf;
 
 use stacksim_core::config::Registry;
 
-use super::{print_warnings, spinner, style, to_json};
-use crate::{Error, RunResult, Scenario, files, report};
+use super::{print_warnings, spinner, style};
+use crate::{
+    Error, RunResult, Scenario,
+    files::{self, to_json},
+    report::{self, csv},
+};
 
 /// Simulates one scenario.
 #[derive(clap::Args)]
@@ -19,26 +23,26 @@ pub(super) struct Run {
     /// Prints the result as JSON, in place of the report.
     #[arg(long)]
     json: bool,
-    /// Also writes result.json, timeline.csv and instances.csv into this folder.
+    /// Also writes result.json, timeline.csv, instances.csv, report.html and charts into this folder.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
 impl Run {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
-        let mut scenario = Scenario::load(&self.scenario)?;
-        self.settings.iter().try_for_each(|setting| scenario.set(setting))?;
+        let scenario = Scenario::load_with(&self.scenario, &self.settings)?;
         self.out.as_deref().map(files::prepare_folder).transpose()?;
         let result = run_with_progress(registry, &scenario)?;
-        files::print(&if self.json { to_json(&result) } else { report::terminal(&result) })?;
+        files::print(&if self.json { to_json(&result) } else { report::run::document(&result).text() })?;
         print_warnings(&result.outcome.warnings);
         let Some(folder) = &self.out else { return Ok(()) };
         files::write_whole(&folder.join("result.json"), to_json(&result).as_bytes())?;
-        files::write_whole(&folder.join("timeline.csv"), &report::timeline_csv(&result.outcome.timeline))?;
+        files::write_whole(&folder.join("timeline.csv"), &csv::timeline_csv(&result.outcome.timeline))?;
         if !result.outcome.device_requests.is_empty() {
-            files::write_whole(&folder.join("requests.csv"), &report::requests_csv(&result.outcome.device_requests))?;
+            files::write_whole(&folder.join("requests.csv"), &csv::requests_csv(&result.outcome.device_requests))?;
         }
-        files::write_whole(&folder.join("instances.csv"), &report::instances_csv(&result.outcome.instances))
+        files::write_whole(&folder.join("instances.csv"), &csv::instances_csv(&result.outcome.instances))?;
+        report::run::write_page(folder, &result)
     }
 }
 

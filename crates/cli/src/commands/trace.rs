@@ -2,7 +2,7 @@
 
 use stacksim_traces::{WorkloadError, format_names, trace_info};
 
-use super::{print_warnings, spinner, to_json};
+use super::{print_warnings, spinner};
 use crate::{Error, files, report};
 
 #[derive(clap::Subcommand)]
@@ -30,7 +30,7 @@ impl Trace {
             WorkloadError::Trace(error) => Error::Input(error.to_string()),
         })?;
         drop(progress);
-        files::print(&if json { to_json(&info) } else { report::trace_info(&info) })?;
+        files::print(&if json { files::to_json(&info) } else { report::run::trace_info(&info) })?;
         print_warnings(&warnings);
         Ok(())
     }

@@ -1,6 +1,11 @@
-//! The CSV files of `run --out`.
+//! CSV files.
 
+use std::path::Path;
+
+use serde_json::Value;
 use stacksim_core::{DeviceRequest, InstanceOutcome, Timeline};
+
+use crate::{Error, files, sweep::quantity::label};
 
 /// Keeps a spreadsheet from running a user's text as a formula.
 fn text_cell(text: &str) -> String {
@@ -11,9 +16,13 @@ fn number_cell(number: Option<f64>) -> String {
     number.map(|number| number.to_string()).unwrap_or_default()
 }
 
-fn to_csv(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
+pub(crate) fn value_cell(value: &Value) -> String {
+    if value.is_number() { value.to_string() } else { text_cell(&label(value)) }
+}
+
+pub(crate) fn to_csv(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    std::iter::once(header)
+    std::iter::once(header.iter().map(|name| text_cell(name)).collect())
         .chain(rows)
         .for_each(|row| writer.write_record(row).expect("rows are as wide as their header"));
     writer.into_inner().expect("memory takes every write")
@@ -21,6 +30,14 @@ fn to_csv(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Vec<u
 
 pub(crate) fn timeline_csv(timeline: &Timeline) -> Vec<u8> {
     to_csv(timeline.columns.clone(), timeline.rows.iter().map(|row| row.iter().copied().map(number_cell).collect()))
+}
+
+pub(crate) fn read_timeline(path: &Path) -> Result<Timeline, Error> {
+    let text = files::read_text(path)?;
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let refuse = |error: csv::Error| Error::Input(format!("{}: {error}", path.display()));
+    let columns = reader.headers().map_err(refuse)?.iter().map(String::from).collect();
+    Ok(Timeline { columns, rows: reader.deserialize().collect::<Result<_, _>>().map_err(refuse)? })
 }
 
 pub(crate) fn requests_csv(requests: &[DeviceRequest]) -> Vec<u8> {

@@ -1,8 +1,9 @@
-//! Results as text and tables.
+//! Results as text, tables, charts and pages.
 
-mod csv;
-mod terminal;
+pub(crate) mod charts;
+pub(crate) mod comparison;
+pub(crate) mod csv;
+pub(crate) mod document;
+pub(crate) mod run;
+pub(crate) mod sweep;
 pub(crate) mod text;
-
-pub(crate) use csv::{instances_csv, requests_csv, timeline_csv};
-pub(crate) use terminal::{terminal, trace_info};

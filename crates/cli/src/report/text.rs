@@ -3,12 +3,14 @@
 use comfy_table::{CellAlignment, Table, presets};
 use stacksim_core::{Bytes, Time, units::three_digits};
 
+use crate::sweep::quantity::Unit;
+
 const WIDTH: usize = 110;
 const NO_VALUE: &str = "-";
 
-/// Text from a trace or scenario must not move the cursor or change colours.
+/// Text from a trace or scenario must not move the cursor, change colours or break XML.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+    text.replace(|letter: char| letter.is_control() || ['\u{fffe}', '\u{ffff}'].contains(&letter), "\u{fffd}")
 }
 
 /// `text` wrapped to the right of `label`.
@@ -26,9 +28,13 @@ pub(crate) fn described_list(items: impl IntoIterator<Item = (String, String)>) 
 }
 
 /// The first `text_columns` are aligned left, and the figures after them right.
-pub(crate) fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub(crate) fn table(
+    header: &[impl AsRef<str>],
+    text_columns: usize,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header);
+    table.load_style(presets::NOTHING).set_header(header.iter().map(|cell| printable(cell.as_ref())));
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((2, 0));
@@ -55,6 +61,20 @@ pub(crate) fn percent(share: Option<f64>) -> String {
 
 pub(crate) fn years(years: f64) -> String {
     if years < 0.25 { duration(years * Time::YEAR.s()) } else { format!("{} years", three_digits(years)) }
+}
+
+pub(crate) fn figure(unit: Unit, number: Option<f64>) -> String {
+    let Some(number) = number.filter(|number| number.is_finite()) else { return NO_VALUE.into() };
+    match unit {
+        Unit::None if number.fract() == 0.0 && number >= 0.0 => count(number as u64),
+        Unit::None => three_digits(number),
+        Unit::Bytes => bytes(number as u64),
+        Unit::BytesPerSecond => bytes(number as u64) + "/s",
+        Unit::Seconds => duration(number),
+        Unit::Years => years(number),
+        Unit::Dollars if number < 1000.0 => format!("${number:.2}"),
+        Unit::Dollars => format!("${}", count(number.round() as u64)),
+    }
 }
 
 pub(crate) fn count(count: u64) -> String {

@@ -7,7 +7,7 @@ use stacksim_core::config::ConfigError;
 use toml::de::{DeTable, DeValue};
 
 /// The key, without the position in a list, and what is wrong with it.
-pub(super) fn title(error: &ConfigError) -> String {
+pub(crate) fn title(error: &ConfigError) -> String {
     let keys = error.path.iter().filter(|part| part.parse::<usize>().is_err());
     format!("{}: {}", keys.map(String::as_str).collect::<Vec<_>>().join("."), error.message)
 }

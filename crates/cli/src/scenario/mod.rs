@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use stacksim_core::{
-    StackPlan,
-    config::{ConfigError, Keys, OneOrMany, Registry, parse_keys, require, require_within},
+    Time,
+    config::{ConfigError, Keys, OneOrMany, parse_keys, require, require_within},
 };
-use stacksim_traces::WorkloadPlan;
+
+pub(crate) use diagnostic::title as fault_title;
 
 use crate::{Error, files};
 
@@ -24,6 +25,7 @@ const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
 pub(crate) struct ScenarioKeys {
     pub stack: OneOrMany,
     pub seed: u64,
+    pub service_life: Time,
     pub request_samples: u32,
     pub workload: Keys,
     pub layers: Keys,
@@ -31,7 +33,14 @@ pub(crate) struct ScenarioKeys {
 
 impl Default for ScenarioKeys {
     fn default() -> Self {
-        Self { stack: OneOrMany::default(), seed: 1, request_samples: 0, workload: Keys::new(), layers: Keys::new() }
+        Self {
+            stack: OneOrMany::default(),
+            seed: 1,
+            service_life: Time::YEAR * 5,
+            request_samples: 0,
+            workload: Keys::new(),
+            layers: Keys::new(),
+        }
     }
 }
 
@@ -39,6 +48,7 @@ impl Default for ScenarioKeys {
 #[derive(Debug, Clone)]
 struct Setting {
     path: Vec<String>,
+    value: Value,
     text: String,
 }
 
@@ -57,6 +67,12 @@ impl Scenario {
         Self::parse(&files::read_text(path)?, path)
     }
 
+    pub(crate) fn load_with(path: &Path, settings: &[String]) -> Result<Self, Error> {
+        let mut scenario = Self::load(path)?;
+        settings.iter().try_for_each(|setting| scenario.set(setting))?;
+        Ok(scenario)
+    }
+
     /// Parses a scenario's text. `path` names it in errors, and its folder anchors relative paths.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let table: toml::Table =
@@ -69,38 +85,63 @@ impl Scenario {
         let refuse = |cause: &str| Error::Input(format!("--set {setting}: {cause}"));
         let (key, value) =
             setting.split_once('=').ok_or_else(|| refuse("write it as KEY=VALUE, such as layers.cache.size=1GiB"))?;
-        let path: Vec<_> = key.split('.').map(|part| part.trim().to_owned()).collect();
-        let Some((last, tables)) = path.split_last().filter(|_| path.iter().all(|part| !part.is_empty())) else {
-            return Err(refuse("the key has an empty part"));
-        };
-        let mut table = &mut self.tables;
-        for name in tables {
-            let inner = table.entry(name).or_insert_with(|| Keys::new().into());
-            table = inner.as_object_mut().ok_or_else(|| refuse(&format!("`{name}` is not a table")))?;
+        let mut path: Vec<_> = key.split('.').map(|part| part.trim().trim_matches(['"', '\'']).to_owned()).collect();
+        if path[0] == "sweep" && path.len() > 2 {
+            path = vec!["sweep".into(), path[1..].join(".")];
         }
-        table.insert(last.clone(), value.trim().parse().map_or_else(|_| value.trim().into(), to_json));
-        self.settings.push(Setting { path, text: setting.to_owned() });
+        let value = value.trim().parse().map_or_else(|_| value.trim().into(), to_json);
+        self.put(&path, value.clone()).map_err(|cause| refuse(&cause))?;
+        self.settings.push(Setting { path, value, text: setting.to_owned() });
         Ok(())
     }
 
-    pub(crate) fn keys(&self) -> Result<ScenarioKeys, Error> {
-        let checked = parse_keys::<ScenarioKeys>(&self.tables, &SWEEP_TABLES).and_then(|keys| {
-            require(
-                !keys.stack.0.is_empty(),
-                "stack",
-                "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
-            )?;
-            require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
-            Ok(keys)
-        });
-        checked.map_err(|error| self.refuse(&error))
+    /// Gives a key one of its axis's values.
+    pub(crate) fn vary(&mut self, key: &str, value: Value) -> Result<(), String> {
+        self.put(&key.split('.').map(String::from).collect::<Vec<_>>(), value)?;
+        let axis_setting = self.settings.iter().find(|setting| setting.path == ["sweep", key]);
+        let varied =
+            axis_setting.map(|setting| Setting { path: key.split('.').map(String::from).collect(), ..setting.clone() });
+        self.settings.extend(varied);
+        Ok(())
     }
 
-    /// What is wrong with its layers, if its workload is sound.
-    pub(crate) fn first_fault(&self, registry: &Registry) -> Option<ConfigError> {
-        let keys = self.keys().ok()?;
-        let workload = WorkloadPlan::new(&keys.workload, &|key| self.folder_of(&["workload", key])).ok()?;
-        StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand()).err()
+    fn put(&mut self, path: &[String], value: Value) -> Result<(), String> {
+        let (last, tables) = path
+            .split_last()
+            .filter(|_| path.iter().all(|part| !part.is_empty()))
+            .ok_or("the key has an empty part")?;
+        let mut table = &mut self.tables;
+        for name in tables {
+            let inner = table.entry(name).or_insert_with(|| Keys::new().into());
+            table = inner.as_object_mut().ok_or_else(|| format!("`{name}` is not a table"))?;
+        }
+        table.insert(last.clone(), value);
+        Ok(())
+    }
+
+    /// What `--set` has given a key.
+    pub(crate) fn set_value(&self, key: &str) -> Option<&Value> {
+        self.settings.iter().rfind(|setting| setting.path.join(".") == key).map(|setting| &setting.value)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Result<Keys, ConfigError> {
+        let table = self.tables.get(name).map_or(Some(Keys::new()), |table| table.as_object().cloned());
+        table.ok_or_else(|| ConfigError::new(name, format!("must be a table: [{name}]")))
+    }
+
+    pub(crate) fn keys(&self) -> Result<ScenarioKeys, ConfigError> {
+        let keys: ScenarioKeys = parse_keys(&self.tables, &SWEEP_TABLES)?;
+        require(
+            !keys.stack.0.is_empty(),
+            "stack",
+            "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
+        )?;
+        require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
+        Ok(keys)
     }
 
     /// The folder that the paths under a key are relative to.

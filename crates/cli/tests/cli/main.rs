@@ -5,3 +5,4 @@ mod docs;
 mod init;
 mod program;
 mod refusals;
+mod sweeps;

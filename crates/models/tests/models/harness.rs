@@ -59,7 +59,7 @@ impl Run {
         let plan = StackPlan::new(&registry, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
         let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();
         simulation
-            .run(workload, self.pace, WarmUp::Requests(self.warm_up), &mut |_| {})
+            .run(workload, self.pace, WarmUp::Requests(self.warm_up), &mut |_| std::ops::ControlFlow::Continue(()))
             .map_err(|error| error.to_string())
     }
 }

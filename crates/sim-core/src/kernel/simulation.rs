@@ -1,5 +1,7 @@
 //! The event loop.
 
+use std::ops::ControlFlow;
+
 use super::{
     build::Instances,
     context::Context,
@@ -39,6 +41,9 @@ pub enum RunError {
         /// When the last one finished.
         elapsed: Time,
     },
+    /// The caller stopped it.
+    #[error("the run was stopped")]
+    Stopped,
     /// A layer could not go on.
     #[error("{path} failed after {time}: {reason}")]
     Failed {
@@ -104,13 +109,14 @@ impl<'p> Simulation<'p> {
         self
     }
 
-    /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued.
+    /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued,
+    /// and can stop the run.
     pub fn run(
         mut self,
         workload: &mut dyn Workload,
         pace: Pace,
         warm_up: WarmUp,
-        on_progress: &mut dyn FnMut(u64),
+        on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Outcome, RunError> {
         let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
         let queue_places =
@@ -127,8 +133,8 @@ impl<'p> Simulation<'p> {
                 self.issue(&mut source);
                 self.drain(&mut source)?;
                 self.read_next(&mut source, workload)?;
-                if source.issued.is_multiple_of(PROGRESS_EVERY) {
-                    on_progress(source.issued);
+                if source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break() {
+                    return Err(RunError::Stopped);
                 }
                 if self.should_audit && source.issued.is_power_of_two() {
                     self.audit()?;

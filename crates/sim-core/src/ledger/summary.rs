@@ -79,7 +79,7 @@ impl Ledger {
             saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.clone()),
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
-            cost_usd: facts.plan.cost_usd(),
+            cost_usd: layers.values().map(|layer| layer.cost_usd).sum(),
             warnings: warnings.into_iter().collect(),
             layers,
             device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
@@ -128,6 +128,7 @@ impl Ledger {
         LayerOutcome {
             model: plan.model_name.to_owned(),
             instances: plan.instances,
+            cost_usd: plan.cost_usd(),
             write_amplification: ratio(outgoing.write_bytes, incoming.write_bytes),
             utilisation: instances.filter_map(|instance| self.utilisation(instance)).reduce(f64::max),
             incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },

@@ -56,6 +56,7 @@ pub(crate) trait Parser {
 /// What is wrong with the line at an index of the head.
 pub(crate) type HeadError = (usize, String);
 
+#[derive(Debug)]
 pub(crate) struct Format {
     pub name: &'static str,
     /// What its lines look like.
@@ -65,7 +66,7 @@ pub(crate) struct Format {
 }
 
 /// How a trace's files are to be read.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) enum Choice {
     Detect,
     LineByLine(&'static Format),

@@ -165,7 +165,7 @@ impl Source for Tree {
 
     fn preparing_requests(&self) -> u64 {
         let shape = self.shape();
-        if self.task == Task::Make { 0 } else { u64::from(shape.nodes()) + 2 * u64::from(shape.files) + 2 }
+        if self.task == Task::Make { 0 } else { u64::from(shape.nodes()) + 2 * u64::from(shape.files) + 3 }
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
@@ -260,7 +260,9 @@ impl Benchmark for Walk<'_> {
         }
         match self.to_visit.as_mut().map(Vec::pop) {
             None if self.keys.task != Task::Make => {
-                [Control::Sync, Control::DropCaches].into_iter().for_each(|control| steps.control(control));
+                [Control::Sync, Control::Settle, Control::DropCaches]
+                    .into_iter()
+                    .for_each(|control| steps.control(control));
                 self.to_visit = Some(vec![Visit::Enter(0)]);
             }
             Some(Some(Visit::Enter(node))) => self.enter(node, steps),

@@ -4,13 +4,18 @@ use std::{cmp::Reverse, collections::BinaryHeap, path::PathBuf};
 
 use stacksim_core::Time;
 
-use super::{Names, Record, TraceError, file::TraceFile};
+use super::{
+    Names, Record, TraceError,
+    file::TraceFile,
+    selection::{Reading, Records},
+};
 use crate::{
     formats::{Choice, Events, hadoop},
     source::Timing,
 };
 
 /// The files of a trace, and how to read them.
+#[derive(Debug)]
 pub(super) struct FileSet {
     pub paths: Vec<PathBuf>,
     pub format: Choice,
@@ -19,8 +24,8 @@ pub(super) struct FileSet {
 
 /// Files with arrival times are merged by them. Others follow one another.
 pub(super) struct Merged {
-    pub files: Vec<TraceFile>,
-    pub names: Names,
+    files: Vec<TraceFile>,
+    names: Names,
     /// The file whose request was given last, or will be first.
     current: usize,
     has_given: bool,
@@ -58,10 +63,26 @@ impl Merged {
         let current = waiting.pop().map_or(0, |Reverse((_, index))| index);
         Ok(Self { files, names, current, has_given: false, waiting })
     }
+}
 
-    /// The next request, and the names that its numbers stand for.
+impl Records for Merged {
+    fn reading(&self) -> Reading {
+        let files = &self.files;
+        Reading {
+            format: distinct(files.iter().map(|file| file.format)).join("+"),
+            interface: files[0].interface,
+            timing: files[0].timing,
+            non_io_lines: files.iter().map(|file| file.non_io_lines).sum(),
+            warnings: distinct(files.iter().flat_map(|file| file.warnings.iter().cloned())),
+        }
+    }
+
+    fn names(&self) -> &Names {
+        &self.names
+    }
+
     #[inline]
-    pub fn next_record(&mut self) -> Result<Option<(&mut Record, &Names)>, TraceError> {
+    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
         if std::mem::replace(&mut self.has_given, true) {
             self.files[self.current].advance();
         }
@@ -71,8 +92,15 @@ impl Merged {
             self.waiting.extend(head.map(Reverse));
             self.current = rival.1;
         }
-        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
+        Ok(self.files[self.current].front().map(|record| (&*record, &self.names)))
     }
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.fold(Vec::new(), |mut kept, item| {
+        kept.extend((!kept.contains(&item)).then_some(item));
+        kept
+    })
 }
 
 #[inline]

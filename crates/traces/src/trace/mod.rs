@@ -1,5 +1,6 @@
 //! From trace files to requests: each file is read, the files are merged, and a part is chosen and replayed.
 
+mod cache;
 mod file;
 mod merge;
 mod namespace;
@@ -13,6 +14,7 @@ mod survey;
 
 use std::path::Path;
 
+pub use cache::TraceCache;
 pub(crate) use file::with_line;
 pub(crate) use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Names, Paths, Record};
 pub(crate) use sorter::{Sorted, Sorter};
@@ -43,6 +45,6 @@ impl TraceError {
 /// Reads whole files or globs, merged by time, and says what they hold. `format` overrides detection.
 pub fn trace_info(files: &[String], format: Option<&str>) -> Result<(TraceInfo, Vec<String>), WorkloadError> {
     let keys = TraceKeys::whole(files, format);
-    let survey = Survey::of(&keys.files("".as_ref())?, &keys, false)?;
-    Ok((survey.info, survey.warnings))
+    let survey = Survey::of(&mut merge::Merged::open(&keys.files("".as_ref())?)?, &keys.selection(), false)?;
+    Ok((survey.info, survey.reading.warnings))
 }

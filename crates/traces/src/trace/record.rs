@@ -83,6 +83,7 @@ impl Record {
 }
 
 /// Numbers the distinct values of one column. 0 is the empty one.
+#[derive(Clone)]
 pub(crate) struct NameTable {
     what: &'static str,
     limit: usize,
@@ -121,6 +122,7 @@ impl NameTable {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Names {
     pub volumes: NameTable,
     pub clients: NameTable,

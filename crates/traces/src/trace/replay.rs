@@ -70,7 +70,7 @@ impl Workload for Replay<'_> {
             self.rewind();
         }
         if self.activities.is_empty() {
-            self.activities = survey.activity_names.iter().map(|name| Activity::new(name, chains)).collect();
+            self.activities = survey.names.activities.names().iter().map(|name| Activity::new(name, chains)).collect();
         }
         (self.left, self.left_in_loop) = (self.left - 1, self.left_in_loop - 1);
         let record = self
@@ -90,7 +90,12 @@ impl Workload for Replay<'_> {
                 }
             }
             (Interface::File, Some(paths)) => {
-                self.namespace.resolve(objects, &survey.volume_names[record.volume as usize], paths, &mut request);
+                self.namespace.resolve(
+                    objects,
+                    &survey.names.volumes.names()[record.volume as usize],
+                    paths,
+                    &mut request,
+                );
                 if let Some(group) = record.key.checked_sub(1) {
                     objects.get_mut(request.object()).into_iter().for_each(|file| file.group = Some(group as u32));
                 }
@@ -104,7 +109,7 @@ impl Workload for Replay<'_> {
             (Interface::File, None) => {}
             (Interface::KeyValue, _) => request.target = mix(record.key ^ u64::from(record.volume)),
         }
-        let time = if survey.timing == Timing::Arrivals {
+        let time = if survey.reading.timing == Timing::Arrivals {
             self.loop_start + (record.time - survey.span.0)
         } else {
             record.time

@@ -1,6 +1,9 @@
 //! A scenario's trace: its keys, checked against the files and against the stack.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +13,10 @@ use stacksim_core::{
     config::{ConfigError, Keys, OneOrMany, require, require_within, to_keys, unknown_name},
 };
 
-use super::{MAX_ADDRESS, TraceInfo, file::file_name, merge::FileSet, replay::Replay, survey::Survey};
+use super::{
+    MAX_ADDRESS, TraceCache, TraceInfo, file::file_name, merge::FileSet, replay::Replay, selection::Selection,
+    survey::Survey,
+};
 use crate::{
     WorkloadError,
     formats::{Choice, Events, format_names},
@@ -84,6 +90,15 @@ impl TraceKeys {
         Self { trace: OneOrMany(files.to_vec()), format: format.map(str::to_owned), ..Self::default() }
     }
 
+    pub(super) fn selection(&self) -> Selection {
+        Selection {
+            volume: self.volume.as_ref().map(|volume| volume.0.clone()),
+            start: self.start,
+            end: self.end,
+            limit: self.limit,
+        }
+    }
+
     pub(super) fn files(&self, folder: &Path) -> Result<FileSet, ConfigError> {
         require(!self.trace.0.is_empty(), "trace", "is missing: a workload needs a `trace` or a `generator`")?;
         let mut paths = Vec::new();
@@ -116,29 +131,29 @@ fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
 pub(crate) struct TraceSource {
     pub(super) keys: TraceKeys,
     files: FileSet,
-    pub(super) survey: Survey,
+    pub(super) survey: Arc<Survey>,
     /// The size that addresses wrap at, if any reaches beyond it.
     pub(super) wrap_bytes: Option<u64>,
 }
 
 impl TraceSource {
-    pub fn new(keys: TraceKeys, folder: &Path) -> Result<Self, WorkloadError> {
+    pub fn new(keys: TraceKeys, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
         require_within("speed", keys.speed, 1e-6..=1e9)?;
         require_within("repeat", keys.repeat, 1..=1_000_000_000)?;
         require(keys.limit != Some(0), "limit", "must be above zero")?;
         require(keys.end.is_none_or(|end| end > keys.start), "end", "must come after `start`")?;
         let files = keys.files(folder)?;
-        let survey = Survey::of(&files, &keys, true)?;
+        let survey = traces.survey(&files, &keys)?;
         let (has_window, has_times) =
-            (keys.start > Time::ZERO || keys.end.is_some(), survey.timing == Timing::Arrivals);
+            (keys.start > Time::ZERO || keys.end.is_some(), survey.reading.timing == Timing::Arrivals);
         require(
             has_times || !has_window,
             if keys.end.is_some() { "end" } else { "start" },
             "needs a trace with arrival times",
         )?;
-        require(survey.timing != Timing::None || keys.speed == 1.0, "speed", "needs a trace with times")?;
+        require(survey.reading.timing != Timing::None || keys.speed == 1.0, "speed", "needs a trace with times")?;
         if let Some(VolumeName(wanted)) = &keys.volume {
-            let known = survey.volume_names[1..].iter().map(String::as_str);
+            let known = survey.names.volumes.names()[1..].iter().map(String::as_str);
             require(
                 known.clone().any(|name| name.eq_ignore_ascii_case(wanted)),
                 "volume",
@@ -159,7 +174,7 @@ impl Source for TraceSource {
     }
 
     fn timing(&self) -> Timing {
-        self.survey.timing
+        self.survey.reading.timing
     }
 
     fn requests(&self) -> Option<u64> {
@@ -171,6 +186,7 @@ impl Source for TraceSource {
         let is_exceeded = |capacity: &Capacity<'_>| info.interface == Interface::Block && reach.bytes > capacity.bytes;
         let Some(Capacity { bytes, layer }) = capacity.filter(is_exceeded) else { return Ok(()) };
         let (what, alone) = match info.volumes {
+            1 if reach.line == 0 => ("it reaches".into(), ""),
             1 => (format!("line {} of {} reaches", reach.line, file_name(&self.files.paths[reach.file as usize])), ""),
             volumes => (format!("its {volumes} volumes, laid end to end, reach"), "choose one `volume`, "),
         };
@@ -201,7 +217,7 @@ impl Source for TraceSource {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.survey.warnings.clone();
+        let mut warnings = self.survey.reading.warnings.clone();
         if self.survey.info.format == "msr" {
             warnings.push(
                 "The MSR format records no flushes or discards, so writes never wait to be durable and deleted data \
@@ -218,6 +234,10 @@ impl Source for TraceSource {
             )
         }));
         warnings
+    }
+
+    fn digest(&self) -> u128 {
+        self.survey.digest()
     }
 
     fn trace_info(&self) -> Option<&TraceInfo> {

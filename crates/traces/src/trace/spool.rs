@@ -11,6 +11,8 @@ use std::{
 
 use stacksim_core::{Flags, Op, Time};
 
+use xxhash_rust::xxh3::Xxh3Default;
+
 use super::{Paths, Record};
 
 /// Records are written and read in blocks of about this size. A trace that fits in one needs no file.
@@ -36,6 +38,8 @@ pub(super) struct Spool {
     /// The pairs that the first byte of a record numbers.
     kinds: Vec<(Op, Flags)>,
     previous: Record,
+    /// Of the blocks in the file.
+    hasher: Xxh3Default,
 }
 
 /// A count of bytes, then that many of the value's low bytes. Moving a whole word and cutting it needs no loop.
@@ -112,8 +116,16 @@ impl Spool {
         };
         file.get_mut().expect("no reader exists yet").write_all(&self.last_block)?;
         self.block_ends.push(self.block_ends.last().unwrap_or(&0) + self.last_block.len() as u64);
+        self.hasher.update(&self.last_block);
         self.last_block.clear();
         Ok(())
+    }
+
+    pub fn digest(&self) -> u128 {
+        let mut hasher = self.hasher.clone();
+        hasher.update(&self.last_block);
+        hasher.update(format!("{:?}", self.kinds).as_bytes());
+        hasher.digest128()
     }
 
     /// A reader of the records that are pushed from now on.

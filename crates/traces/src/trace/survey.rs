@@ -1,14 +1,15 @@
 //! Decodes a trace before the run, to refuse bad lines early and to learn what a replay cannot know as it goes.
 
-use serde::Serialize;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
 use stacksim_core::{Chain, Interface, Objects, Op, Request, Time};
 
 use super::{
-    Record, TraceError, TraceKeys,
-    merge::{FileSet, Merged},
+    Names, Record, TraceError,
     namespace::{Namespace, PriorFiles},
-    selection::for_each_chosen,
-    spool::Spool,
+    selection::{Reading, Records, Selection},
+    spool::{Spool, SpoolReader},
 };
 use crate::source::Timing;
 
@@ -19,7 +20,7 @@ const VOLUME_ALIGNMENT_BYTES: u64 = 1 << 20;
 const MAX_NODE_NUMBER: u16 = 1024;
 
 /// What a trace holds.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TraceInfo {
     /// The format that it was read as; several are joined by `+`.
@@ -58,13 +59,11 @@ pub(super) struct Extent {
 
 pub(super) struct Survey {
     pub info: TraceInfo,
-    pub warnings: Vec<String>,
-    pub timing: Timing,
+    pub reading: Reading,
     /// The first and last arrival.
     pub span: (Time, Time),
     pub spool: Spool,
-    pub activity_names: Vec<String>,
-    pub volume_names: Vec<String>,
+    pub names: Names,
     /// By volume, where it begins when the volumes lie end to end.
     pub volume_starts: Vec<u64>,
     /// The end of the last volume.
@@ -73,17 +72,16 @@ pub(super) struct Survey {
     /// By client.
     pub nodes: Vec<u16>,
     pub prior_files: PriorFiles,
+    digest: OnceLock<u128>,
 }
 
 impl Survey {
     /// Without `is_for_replay`, the spool stays empty.
-    pub fn of(files: &FileSet, keys: &TraceKeys, is_for_replay: bool) -> Result<Self, TraceError> {
-        let (mut merged, mut spool) = (Merged::open(files)?, Spool::default());
-        let (interface, timing) = (merged.files[0].interface, merged.files[0].timing);
-        let mut info = TraceInfo::new(interface);
+    pub fn of(records: &mut impl Records, selection: &Selection, is_for_replay: bool) -> Result<Self, TraceError> {
+        let (mut info, mut spool) = (TraceInfo::new(records.reading().interface), Spool::default());
         let (mut extents, mut span, mut largest_request_bytes) = (Vec::<Option<Extent>>::new(), None, 0);
         let (mut namespace, mut objects) = (Namespace::new(PriorFiles::default()), Objects::default());
-        for_each_chosen(&mut merged, keys, |record, names| {
+        selection.for_each(records, |record, names| {
             info.count(record);
             span.get_or_insert((record.time, record.time)).1 = record.time;
             largest_request_bytes = largest_request_bytes.max(record.length);
@@ -104,27 +102,70 @@ impl Survey {
             if is_for_replay { spool.push(record).map_err(TraceError::in_temporary_folder) } else { Ok(()) }
         })?;
 
-        let (files, names, span) = (&merged.files, &merged.names, span.unwrap_or_default());
-        info.format = distinct(files.iter().map(|file| file.format)).join("+");
-        info.non_io_lines = files.iter().map(|file| file.non_io_lines).sum();
+        let (reading, names, span) = (records.reading(), records.names(), span.unwrap_or_default());
+        (info.format, info.non_io_lines) = (reading.format.clone(), reading.non_io_lines);
         info.volumes = extents.iter().flatten().count().max(1) as u64;
-        info.duration_s = (timing == Timing::Arrivals).then(|| (span.1 - span.0).s());
+        info.duration_s = (reading.timing == Timing::Arrivals).then(|| (span.1 - span.0).s());
         extents.resize(names.volumes.names().len(), None);
         let (volume_starts, reach) = lay_end_to_end(&extents);
         Ok(Self {
             info,
-            warnings: distinct(files.iter().flat_map(|file| file.warnings.iter().cloned())),
-            timing,
+            reading,
             span,
             spool,
-            activity_names: names.activities.names().to_vec(),
-            volume_names: names.volumes.names().to_vec(),
+            names: names.clone(),
             volume_starts,
             reach,
             largest_request_bytes,
             nodes: number_nodes(names.clients.names()),
             prior_files: namespace.prior,
+            digest: OnceLock::new(),
         })
+    }
+
+    pub fn records(&self) -> impl Records {
+        Decoded { survey: self, reader: SpoolReader::default(), left: self.info.requests }
+    }
+
+    /// A hash of everything that a replay or its result can show.
+    pub fn digest(&self) -> u128 {
+        *self.digest.get_or_init(|| {
+            let names = [&self.names.volumes, &self.names.clients, &self.names.activities].map(|table| table.names());
+            let facts = format!(
+                "{:?} {:?} {:?} {names:?} {}",
+                self.info,
+                self.reading.timing,
+                self.reading.warnings,
+                self.spool.digest()
+            );
+            xxhash_rust::xxh3::xxh3_128(facts.as_bytes())
+        })
+    }
+}
+
+struct Decoded<'a> {
+    survey: &'a Survey,
+    reader: SpoolReader,
+    left: u64,
+}
+
+impl Records for Decoded<'_> {
+    #[inline]
+    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
+        let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
+        self.left = left;
+        Ok(Some((
+            self.reader.next_record(&self.survey.spool).map_err(TraceError::in_temporary_folder)?,
+            &self.survey.names,
+        )))
+    }
+
+    fn reading(&self) -> Reading {
+        self.survey.reading.clone()
+    }
+
+    fn names(&self) -> &Names {
+        &self.survey.names
     }
 }
 
@@ -157,13 +198,6 @@ impl TraceInfo {
             (self.writes, self.write_bytes) = (self.writes + 1, self.write_bytes.saturating_add(record.length));
         }
     }
-}
-
-fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut kept, item| {
-        kept.extend((!kept.contains(&item)).then_some(item));
-        kept
-    })
 }
 
 fn lay_end_to_end(extents: &[Option<Extent>]) -> (Vec<u64>, Extent) {

@@ -189,12 +189,13 @@ impl Layer for HdfsLayer {
         match control {
             Control::Sync => self.after_writes.wait(id),
             Control::DropCaches => ctx.complete(id),
-            Control::Settle => {
-                self.recovery.cancel_failure();
-                self.settling = Some(id);
-            }
+            Control::Settle => self.settling = Some(id),
         }
         self.advance(ctx);
+    }
+
+    fn end_workload(&mut self, _: Time) {
+        self.recovery.cancel_failure();
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

@@ -62,6 +62,7 @@ pub(super) struct Ext4Layer {
     is_lazy: bool,
     remounts: bool,
     discards: bool,
+    has_workload_ended: bool,
     failed_operations: u64,
 }
 
@@ -88,6 +89,7 @@ impl Ext4Layer {
             is_lazy: config.lazy,
             remounts: config.remount && config.lazy,
             discards: config.discard,
+            has_workload_ended: false,
             failed_operations: 0,
         }
     }
@@ -212,7 +214,7 @@ impl Ext4Layer {
         } else if let Some(since) = self.stalled_since.take() {
             self.stall += ctx.now() - since;
         }
-        let may_clean = self.settling.is_none() && self.mount.is_none() && self.mount_time.is_none();
+        let may_clean = self.settling.is_none() && !self.has_workload_ended;
         self.reclaimer.advance(
             ctx,
             &self.disk,
@@ -252,7 +254,8 @@ impl Ext4Layer {
         }
         self.journal.advance(ctx, &self.disk);
         if let Some(id) = self.settling.take_if(|_| is_quiet && !self.journal.is_committing()) {
-            let committed = self.journal.logged.transactions.iter().filter(|_| self.remounts);
+            let committed =
+                self.journal.logged.transactions.iter().filter(|_| self.remounts && self.has_workload_ended);
             let positions: Vec<_> = committed.flat_map(|committed| committed.control_blocks()).collect();
             self.mount = Some(Mount { id, began: ctx.now(), positions: positions.into_iter() });
             self.continue_mount(ctx);
@@ -338,6 +341,10 @@ impl Layer for Ext4Layer {
 
     fn begin_measuring(&mut self) {
         (self.stall, self.stalled_since) = (Time::ZERO, None);
+    }
+
+    fn end_workload(&mut self, _: Time) {
+        self.has_workload_ended = true;
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

@@ -3,31 +3,42 @@
 use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
 use stacksim_traces::TraceInfo;
 
-use super::text::{bytes, count, described_list, duration, factor, percent, table, years};
-use crate::RunResult;
+use super::{
+    charts,
+    document::{Body, Document},
+    text::{bytes, count, described_list, duration, factor, figure, percent, years},
+};
+use crate::{
+    Error, RunResult,
+    sweep::quantity::{Unit, label},
+};
 
 /// Smaller sources of writes than this many are summed in one row.
 const MAX_SOURCE_ROWS: usize = 12;
 
-pub(crate) fn terminal(result: &RunResult) -> String {
+pub(crate) fn write_page(folder: &std::path::Path, result: &RunResult) -> Result<(), Error> {
+    let title = label(&result.scenario["stack"]).replace(' ', " / ");
+    document(result).write_page(folder, &title, &result.outcome.warnings, &charts::run::of_run(&result.outcome))
+}
+
+pub(crate) fn document(result: &RunResult) -> Document {
     let outcome = &result.outcome;
-    let sections = [
-        ("Answers", answers(outcome)),
+    Document::new([
+        ("Answers", answers(result)),
         ("Layers", layers(outcome)),
         ("Where the written bytes came from", write_sources(outcome)),
         ("Where the time went", time_by_layer(outcome)),
         ("Latency", latencies(outcome)),
         ("Details", details(result)),
-    ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty()).map(|(title, body)| format!("{title}\n{body}"));
-    sections.collect::<Vec<_>>().join("\n")
+    ])
 }
 
-fn present(outcome: &Outcome) -> impl Iterator<Item = (&String, &LayerOutcome)> {
+pub(super) fn present(outcome: &Outcome) -> impl Iterator<Item = (&String, &LayerOutcome)> {
     outcome.layers.iter().filter(|(_, layer)| layer.instances > 0)
 }
 
-fn answers(outcome: &Outcome) -> String {
+fn answers(result: &RunResult) -> Body {
+    let outcome = &result.outcome;
     let (asked_bytes, latency) = (outcome.workload.traffic.write_bytes, &outcome.workload.latency.all);
     let mut rows = vec![(
         "Write amplification".to_owned(),
@@ -57,17 +68,37 @@ fn answers(outcome: &Outcome) -> String {
     let [mean, p50, p99, max] = [latency.mean_s, latency.p50_s, latency.p99_s, latency.max_s].map(duration);
     rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
     rows.push(("Flash lifetime".into(), outcome.flash_lifetime_years.map_or("no flash was written".into(), years)));
-    rows.extend((outcome.cost_usd > 0.0).then(|| ("Cost".into(), format!("${:.2}", outcome.cost_usd))));
+    if outcome.cost_usd > 0.0 {
+        let dollars = |usd| figure(Unit::Dollars, Some(usd));
+        let priced = present(outcome).filter(|(_, layer)| layer.cost_usd > 0.0);
+        let parts: Vec<_> = priced.map(|(name, layer)| format!("{name} {}", dollars(layer.cost_usd))).collect();
+        rows.push(("Cost".into(), format!("{}: {}", dollars(outcome.cost_usd), parts.join(", "))));
+        let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
+        let replaced =
+            format!("{} over {life}, with flash bought again as it wears out", dollars(result.service_cost_usd));
+        rows.extend((result.service_cost_usd > outcome.cost_usd).then(|| ("  in service".into(), replaced)));
+    }
+    for (name, disk) in present(outcome).filter(|(_, layer)| layer.stats.contains_key("first_stall_s")) {
+        let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());
+        let [first, all, longest] = ["first_stall_s", "stalled_s", "longest_stall_s"].map(|name| duration(stat(name)));
+        rows.push((
+            format!("Stalls of {name}"),
+            match stat("first_stall_s") {
+                Some(_) => format!("first after {first}, {all} in all, the longest {longest}"),
+                None => format!("none; its persistent cache was at most {} full", percent(stat("peak_cache_share"))),
+            },
+        ));
+    }
     rows.extend(
         outcome
             .saturated
             .as_ref()
             .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
     );
-    described_list(rows)
+    Body::List(rows)
 }
 
-fn layers(outcome: &Outcome) -> String {
+fn layers(outcome: &Outcome) -> Body {
     let row = |(name, layer): (&String, &LayerOutcome)| {
         let (incoming, outgoing) = (layer.incoming.traffic, layer.outgoing.traffic);
         let mut row = vec![if layer.instances > 1 { format!("{name} x{}", layer.instances) } else { name.clone() }];
@@ -82,10 +113,10 @@ fn layers(outcome: &Outcome) -> String {
     };
     let header =
         ["layer", "read in", "write in", "read out", "write out", "amplification", "mean", "p99", "utilisation"];
-    table(&header, 1, present(outcome).map(row))
+    Body::table(&header, 1, present(outcome).map(row))
 }
 
-fn write_sources(outcome: &Outcome) -> String {
+fn write_sources(outcome: &Outcome) -> Body {
     let row = |causes: String, device: &str, written_bytes: u64| {
         vec![
             causes,
@@ -98,20 +129,20 @@ fn write_sources(outcome: &Outcome) -> String {
     let rows = largest.iter().map(|source| row(super::text::causes(&source.causes), &source.device, source.bytes));
     let rest = (!others.is_empty())
         .then(|| row(format!("{} others", others.len()), "", others.iter().map(|source| source.bytes).sum()));
-    if largest.is_empty() { String::new() } else { table(&["causes", "device", "bytes", "share"], 2, rows.chain(rest)) }
+    Body::table(&["causes", "device", "bytes", "share"], 2, rows.chain(rest))
 }
 
-fn time_by_layer(outcome: &Outcome) -> String {
+fn time_by_layer(outcome: &Outcome) -> Body {
     let times = &outcome.workload.time_by_layer;
     let row = |(name, _): (&String, _)| {
         let cells = [&times.all, &times.slowest]
             .map(|by_layer| [duration(by_layer[name]), percent(Some(by_layer[name] / by_layer.values().sum::<f64>()))]);
         std::iter::once(name.clone()).chain(cells.into_iter().flatten()).collect()
     };
-    table(&["layer", "all requests", "share", "slowest 1%", "share"], 1, present(outcome).map(row))
+    Body::table(&["layer", "all requests", "share", "slowest 1%", "share"], 1, present(outcome).map(row))
 }
 
-fn latencies(outcome: &Outcome) -> String {
+fn latencies(outcome: &Outcome) -> Body {
     let latencies = &outcome.workload.latency;
     let activities = latencies.by_activity.iter().filter(|_| latencies.by_activity.len() > 1);
     let kinds = [("reads", &latencies.read), ("writes", &latencies.write)].into_iter();
@@ -124,14 +155,10 @@ fn latencies(outcome: &Outcome) -> String {
         .filter(|(_, latency)| latency.count > 0)
         .map(row)
         .collect();
-    if rows.is_empty() {
-        String::new()
-    } else {
-        table(&["requests", "count", "mean", "p50", "p90", "p99", "p99.9", "max"], 1, rows)
-    }
+    Body::table(&["requests", "count", "mean", "p50", "p90", "p99", "p99.9", "max"], 1, rows)
 }
 
-fn details(result: &RunResult) -> String {
+fn details(result: &RunResult) -> Body {
     let outcome = &result.outcome;
     let replay = result.scenario["workload"]["replay"].as_str().unwrap_or_default();
     let (requests, elapsed, settle) =
@@ -150,7 +177,7 @@ fn details(result: &RunResult) -> String {
         });
         rows.push((name.clone(), stats.collect::<Vec<_>>().join("  ")));
     }
-    described_list(rows)
+    Body::List(rows)
 }
 
 pub(crate) fn trace_info(info: &TraceInfo) -> String {

@@ -1,0 +1,168 @@
+//! `stacksim sweep`.
+
+use std::{
+    io::Write,
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use serde_json::json;
+use stacksim_core::{Bytes, config::Registry};
+
+use super::{print_warnings, spinner, style};
+use crate::{
+    Error, Scenario, files, report,
+    sweep::{
+        analysis::Analysis,
+        folder::{Folder, NOT_RUN},
+        points::Sweep,
+        runner::Runner,
+    },
+};
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Runs every point of a scenario's [sweep] in parallel. Run again, it does only what is missing.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  stacksim sweep scenario.toml --out results\n  stacksim sweep scenario.toml --out results --shard $SLURM_ARRAY_TASK_ID/16"
+)]
+#[allow(rustdoc::broken_intra_doc_links, reason = "the brackets name a TOML table in the help")]
+pub(super) struct SweepCommand {
+    /// A scenario file.
+    scenario: PathBuf,
+    /// The folder for results.csv, summary.csv, report.html and each point's result.
+    #[arg(long, value_name = "DIR", required_unless_present = "list")]
+    out: Option<PathBuf>,
+    /// Overrides a key, named by its dotted path. If the key is an axis, it takes this value alone.
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+    /// The most points at once. Left out, one for each core.
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// The memory that the points may take together. Left out, most of what is available.
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Bytes>,
+    /// Runs every Nth point from the Ith on, counting from 1. Shards may share a folder.
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    shard: Option<(usize, usize)>,
+    /// Runs only these points, as --list numbers them.
+    #[arg(long, value_name = "I,J,...", value_delimiter = ',', conflicts_with = "shard")]
+    points: Vec<NonZeroUsize>,
+    /// Prints the points and runs none.
+    #[arg(long)]
+    list: bool,
+    /// Prints JSON, in place of the report or the list.
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_shard(text: &str) -> Result<(usize, usize), String> {
+    let numbers =
+        text.split_once('/').and_then(|(index, count)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?)));
+    numbers
+        .filter(|&(index, count)| (1..=count).contains(&index))
+        .ok_or("write I/N with I from 1 to N, such as 2/8".into())
+}
+
+impl SweepCommand {
+    pub fn execute(self, registry: &Registry) -> Result<(), Error> {
+        let threads = self.jobs.map_or(0, |jobs| jobs.get().min(1024));
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?.install(|| self.sweep(registry))
+    }
+
+    fn sweep(&self, registry: &Registry) -> Result<(), Error> {
+        let progress = spinner("checking the points");
+        let sweep = Sweep::new(registry, Scenario::load_with(&self.scenario, &self.settings)?)?;
+        let (chosen, folder) = (self.chosen(sweep.manifest.points.len())?, self.out.as_deref().map(Folder));
+        let Some(folder) = folder.as_ref().filter(|_| !self.list) else {
+            drop(progress);
+            return self.print_list(&sweep, &chosen, folder.as_ref());
+        };
+        folder.begin(&sweep.manifest)?;
+        // A second Ctrl-C does not wait for the points to notice.
+        _ = ctrlc::set_handler(|| {
+            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
+                std::process::exit(Error::Interrupted.exit_status().into());
+            }
+        });
+        let runner = Runner::new(&sweep, folder, self.memory.map(|size| size.0), &IS_INTERRUPTED);
+        let missing = runner.missing(&chosen);
+        progress.set_length(missing.len() as u64);
+        progress.set_style(style("{wide_bar} {pos} of {len} points, {eta} left"));
+        let ran = runner.run(&missing, &progress);
+        drop(progress);
+        if let Ok(restarts) = ran {
+            let note = if restarts > 0 {
+                format!(" For want of memory, points started again {restarts} times.")
+            } else {
+                String::new()
+            };
+            _ = writeln!(
+                std::io::stderr(),
+                "Ran {} of {} points into {}.{note}",
+                missing.len(),
+                chosen.len(),
+                folder.0.display()
+            );
+        }
+        let analysis = report::sweep::write_files(folder, &sweep.manifest);
+        ran?;
+        let analysis = analysis?;
+        present(&analysis, self.json)?;
+        match analysis.failures().filter(|(index, _)| chosen.binary_search(index).is_ok()).count() {
+            0 => Ok(()),
+            failed => Err(Error::Failed(format!(
+                "{failed} of {} points failed; the column `status` of results.csv says why",
+                chosen.len()
+            ))),
+        }
+    }
+
+    /// In order.
+    fn chosen(&self, count: usize) -> Result<Vec<usize>, Error> {
+        if let Some(beyond) = self.points.iter().find(|point| point.get() > count) {
+            return Err(Error::Input(format!("--points {beyond}: the sweep has {count} points")));
+        }
+        let (first, step) = self.shard.unwrap_or((1, 1));
+        Ok((first - 1..count)
+            .step_by(step)
+            .filter(|&index| self.points.is_empty() || self.points.iter().any(|point| point.get() == index + 1))
+            .collect())
+    }
+
+    fn print_list(&self, sweep: &Sweep<'_>, chosen: &[usize], folder: Option<&Folder<'_>>) -> Result<(), Error> {
+        let manifest = &sweep.manifest;
+        let status = |index: usize| match (folder, &manifest.points[index]) {
+            (Some(folder), point) => folder.load(point).map_or_else(|status| status, |_| "ok".into()),
+            (None, point) => point.error.clone().unwrap_or(NOT_RUN.into()),
+        };
+        if !self.json {
+            return files::print(
+                &report::sweep::point_table(manifest, chosen.iter().map(|&index| (index, status(index)))).text(),
+            );
+        }
+        let entry = |&index: &usize| {
+            let point = &manifest.points[index];
+            let values: serde_json::Map<_, _> =
+                manifest.axes.iter().map(|axis| axis.key.clone()).zip(point.values.iter().cloned()).collect();
+            json!({ "point": index + 1, "key": point.key, "values": values, "status": status(index) })
+        };
+        files::print(&files::to_json(&chosen.iter().map(entry).collect::<Vec<_>>()))
+    }
+}
+
+pub(super) fn present(analysis: &Analysis, as_json: bool) -> Result<(), Error> {
+    if let Some(message) = &analysis.unknown_field {
+        return Err(Error::Input(format!("{message} The results are kept, so nothing runs again once it is mended")));
+    }
+    files::print(&if as_json {
+        files::to_json(&report::sweep::json(analysis))
+    } else {
+        report::sweep::terminal(analysis)
+    })?;
+    print_warnings(&analysis.warnings);
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! The charts of a sweep.
+
+use indexmap::IndexMap;
+
+use super::{
+    Chart, GREY, Look,
+    plot::{Plot, Series},
+    scale::Scale,
+};
+use crate::{
+    report::sweep::{design_label, metric_name},
+    sweep::{
+        analysis::{Analysis, Design},
+        quantity::{Unit, label},
+    },
+};
+
+/// With more lines than this, only their points are drawn.
+const MAX_LINES: usize = 40;
+
+pub(crate) fn of_sweep(analysis: &Analysis) -> Vec<Chart> {
+    let varied: Vec<_> =
+        analysis.axes.iter().copied().filter(|&axis| analysis.manifest.axes[axis].values.len() > 1).collect();
+    let metrics = (0..analysis.metrics.len()).filter(|&metric| metric != analysis.cost);
+    let pairs = metrics.flat_map(|metric| varied.iter().map(move |&axis| (metric, axis)));
+    front(analysis)
+        .into_iter()
+        .chain(pairs.filter_map(|(metric, axis)| against_axis(analysis, metric, axis, &varied)))
+        .collect()
+}
+
+fn metric_scale(
+    analysis: &Analysis,
+    metric: usize,
+    values: impl Iterator<Item = f64> + Clone,
+    needs_zero: bool,
+) -> Scale {
+    let field = &analysis.metrics[metric];
+    Scale::of(&metric_name(field), Unit::of_field(field), values, [needs_zero, true])
+}
+
+fn front(analysis: &Analysis) -> Option<Chart> {
+    let place = |design: &Design| {
+        let latency = design.figures[analysis.latency]?;
+        Some((design.mean(analysis.cost)?, latency.mean, latency.margin))
+    };
+    let has_requirements = !analysis.manifest.study.require.0.is_empty();
+    let kinds: [(&str, usize, Look, &dyn Fn(&Design) -> bool); 4] = [
+        ("Pareto front", GREY - 1, Look::Stairs, &|design| design.is_on_front),
+        (if has_requirements { "meets the requirements" } else { "design" }, 0, Look::Points, &Design::is_acceptable),
+        ("misses a requirement", 1, Look::Points, &|design| !design.misses.is_empty() && design.saturated.is_none()),
+        ("cannot keep up", 3, Look::Points, &|design| design.saturated.is_some()),
+    ];
+    let series = kinds.map(|(name, colour, look, is_of_kind)| {
+        let mut points: Vec<_> =
+            analysis.designs.iter().filter(|design| is_of_kind(design)).filter_map(place).collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Series { name: name.into(), colour, look, points }
+    });
+    let all = || series.iter().flat_map(|series| &series.points);
+    all().next().filter(|_| analysis.is_priced)?;
+    let x = metric_scale(analysis, analysis.cost, all().map(|point| point.0), false);
+    let y = metric_scale(analysis, analysis.latency, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
+    let best = analysis.best.map(|best| &analysis.designs[best]);
+    let highlight = best.and_then(|best| {
+        place(best).map(|(x, y, _)| (x, y, format!("best: {}", design_label(analysis, best).join(", "))))
+    });
+    Some(
+        Plot { title: "Cost against latency".into(), x, y, legend: String::new(), series: series.into(), highlight }
+            .draw("front"),
+    )
+}
+
+/// A line for each combination of the other axes, coloured by one of them.
+fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usize]) -> Option<Chart> {
+    let (axes, points) = (&analysis.manifest.axes, &analysis.manifest.points);
+    let moves_along = |axis: usize| points.iter().all(|point| point.choices[axis] == point.choices[along]);
+    let others: Vec<_> = varied.iter().copied().filter(|&axis| !moves_along(axis)).collect();
+    let coloured_by = others.iter().copied().rfind(|&axis| axes[axis].values.len() <= GREY);
+    let is_numeric = points.iter().all(|point| point.values[along].is_number());
+    let mut lines = IndexMap::<Vec<usize>, Series>::new();
+    for design in &analysis.designs {
+        let (point, Some(figure)) =
+            (&points[design.point], design.figures[metric].filter(|figure| figure.mean.is_finite()))
+        else {
+            continue;
+        };
+        let (name, colour) = coloured_by
+            .map_or((String::new(), 0), |axis| (label(&axes[axis].values[point.choices[axis]]), point.choices[axis]));
+        let line = lines.entry(others.iter().map(|&axis| point.choices[axis]).collect());
+        let x = point.values[along].as_f64().filter(|_| is_numeric).unwrap_or(point.choices[along] as f64);
+        line.or_insert(Series { name, colour, look: Look::LineWithPoints, points: Vec::new() }).points.push((
+            x,
+            figure.mean,
+            figure.margin,
+        ));
+    }
+    let (count, mut series) = (lines.len(), lines.into_values().collect::<Vec<_>>());
+    for line in &mut series {
+        line.points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        line.look = if count > MAX_LINES { Look::Points } else { line.look };
+    }
+    series.sort_by_key(|line| line.colour);
+    let (all, axis) = (|| series.iter().flat_map(|series| &series.points), &axes[along]);
+    let first = all().next()?.1;
+    all().find(|point| point.1 != first)?;
+    let x = match is_numeric {
+        true => {
+            Scale::of(axis.short_name(), axis.unit().unwrap_or_default(), all().map(|point| point.0), [false, true])
+        }
+        false => Scale::of_names(
+            axis.short_name(),
+            &axis.values.iter().map(label).collect::<Vec<_>>(),
+            8,
+            84 / axis.values.len().min(8),
+        ),
+    };
+    let y = metric_scale(analysis, metric, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
+    let unshown: Vec<_> =
+        others.iter().filter(|&&other| Some(other) != coloured_by).map(|&other| axes[other].short_name()).collect();
+    let note = if unshown.is_empty() { String::new() } else { format!(", a line for each {}", unshown.join(" and ")) };
+    let title = format!("{} against {}{note}", metric_name(&analysis.metrics[metric]), axis.short_name());
+    let legend = coloured_by.map_or("", |axis| axes[axis].short_name()).into();
+    Some(
+        Plot { title, x, y, legend, series, highlight: None }
+            .draw(&format!("{}-by-{}", analysis.metrics[metric], axis.key)),
+    )
+}

@@ -1,0 +1,258 @@
+//! The report of a sweep.
+
+use serde_json::{Value, json};
+use stacksim_core::units::three_digits;
+
+use super::{
+    charts,
+    csv::{to_csv, value_cell},
+    document::{Body, Document},
+    text::figure,
+};
+use crate::{
+    Error, files,
+    sweep::{
+        analysis::{Analysis, Design, Estimate},
+        folder::Folder,
+        points::{Manifest, Point},
+        quantity::{Unit, label},
+        table::results_csv,
+    },
+};
+
+/// Longer tables are left to the CSV files.
+const MAX_TERMINAL_ROWS: usize = 40;
+const MAX_PAGE_ROWS: usize = 2000;
+
+pub(crate) fn metric_name(field: &str) -> String {
+    let without_unit = ["_s", "_usd", "_years"].iter().find_map(|ending| field.strip_suffix(ending)).unwrap_or(field);
+    match without_unit.strip_prefix("workload.latency.") {
+        Some(kind) => {
+            format!("{} latency", kind.trim_start_matches("all.").trim_start_matches("by_activity.").replace('.', " "))
+        }
+        None => without_unit.trim_start_matches("layers.").replace(".stats.", " ").replace(['_', '.'], " "),
+    }
+}
+
+fn point_label(manifest: &Manifest, point: &Point, axes: impl Iterator<Item = usize>) -> Vec<String> {
+    axes.map(|axis| label(&manifest.axes[axis].values[point.choices[axis]])).collect()
+}
+
+pub(super) fn design_label(analysis: &Analysis, design: &Design) -> Vec<String> {
+    point_label(&analysis.manifest, &analysis.manifest.points[design.point], analysis.axes.iter().copied())
+}
+
+/// A row for each of `points`, which ends in its note.
+pub(crate) fn point_table(manifest: &Manifest, points: impl Iterator<Item = (usize, String)>) -> Body {
+    let header: Vec<_> =
+        ["point"].into_iter().chain(manifest.axes.iter().map(|axis| axis.short_name())).chain(["status"]).collect();
+    let row = |(index, note): (usize, String)| {
+        [
+            vec![(index + 1).to_string()],
+            point_label(manifest, &manifest.points[index], 0..manifest.axes.len()),
+            vec![note],
+        ]
+        .concat()
+    };
+    Body::table(&header, header.len(), points.map(row))
+}
+
+fn estimate_text(field: &str, estimate: Option<Estimate>) -> String {
+    let text = |number| figure(Unit::of_field(field), number);
+    estimate.map_or(text(None), |Estimate { mean, margin }| match margin.filter(|&margin| margin > 0.0) {
+        Some(margin) => format!("{} ± {}", text(Some(mean)), text(Some(margin))),
+        None => text(Some(mean)),
+    })
+}
+
+fn verdict(design: &Design) -> String {
+    match (&design.failure, &design.saturated) {
+        (Some(status), _) => status.clone(),
+        (_, Some(layer)) => format!("{layer} cannot keep up"),
+        _ if !design.misses.is_empty() => format!("misses {}", design.misses.join(", ")),
+        _ => "ok".into(),
+    }
+}
+
+/// The metrics that some design has a figure for.
+fn shown_metrics(analysis: &Analysis) -> Vec<usize> {
+    let has_figure =
+        |&metric: &usize| analysis.designs.iter().any(|design| design.mean(metric).is_some_and(f64::is_finite));
+    (0..analysis.metrics.len())
+        .filter(|&metric| analysis.is_priced || metric != analysis.cost)
+        .filter(has_figure)
+        .collect()
+}
+
+fn design_table<'a>(
+    analysis: &Analysis,
+    designs: impl Iterator<Item = &'a Design>,
+    cell: impl Fn(&Design, usize) -> String,
+) -> Body {
+    let (metrics, names) = (
+        shown_metrics(analysis),
+        analysis.axes.iter().map(|&axis| analysis.manifest.axes[axis].short_name().to_owned()),
+    );
+    let header: Vec<_> = names
+        .chain(["verdict".into()])
+        .chain(metrics.iter().map(|&metric| metric_name(&analysis.metrics[metric])))
+        .collect();
+    let row = |design: &Design| {
+        let missed =
+            analysis.manifest.study.requirement_fields(&design.misses).map(metric_name).collect::<Vec<_>>().join(", ");
+        let short = match design.failure.as_deref() {
+            Some(status) if status != crate::sweep::folder::NOT_RUN => "failed".into(),
+            None if design.saturated.is_none() && !missed.is_empty() => format!("misses {missed}"),
+            _ => verdict(design),
+        };
+        design_label(analysis, design)
+            .into_iter()
+            .chain([short])
+            .chain(metrics.iter().map(|&metric| cell(design, metric)))
+            .collect()
+    };
+    Body::table(&header, analysis.axes.len() + 1, designs.map(row))
+}
+
+fn answer(analysis: &Analysis) -> Body {
+    let (study, points) = (&analysis.manifest.study, analysis.manifest.points.len());
+    let goal = format!(
+        "{} {}",
+        if study.maximize.is_some() { "Highest" } else { "Lowest" },
+        metric_name(&analysis.metrics[analysis.goal])
+    );
+    let requirements = study.require.0.join(" and ");
+    let mut rows = Vec::from_iter((!requirements.is_empty()).then(|| ("Required".to_owned(), requirements.clone())));
+    rows.push((
+        goal,
+        match analysis.best.map(|best| &analysis.designs[best]) {
+            Some(best) => {
+                let names = analysis.axes.iter().map(|&axis| analysis.manifest.axes[axis].short_name());
+                let settings = names.zip(design_label(analysis, best)).map(|(name, value)| format!("{name} = {value}"));
+                Some(settings.collect::<Vec<_>>().join(", "))
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or("the only design".into())
+            }
+            None if analysis.designs.iter().all(|design| design.failure.is_some()) => {
+                "none: no design has all its results".into()
+            }
+            None if analysis.designs.iter().any(Design::is_acceptable) => "none: no design has that figure".into(),
+            None if requirements.is_empty() => "none: no design keeps up with the workload".into(),
+            None => "none: no design meets the requirements".into(),
+        },
+    ));
+    for best in analysis.best.iter().map(|&best| &analysis.designs[best]) {
+        let figure = |metric: usize| {
+            (
+                format!("  {}", metric_name(&analysis.metrics[metric])),
+                estimate_text(&analysis.metrics[metric], best.figures[metric]),
+            )
+        };
+        rows.extend(shown_metrics(analysis).into_iter().map(figure));
+    }
+    let (failed, unfinished) = (analysis.failures().count(), analysis.unfinished.len());
+    let mut counts = format!("{} of {points} done", points - unfinished);
+    if unfinished > 0 {
+        counts += &format!(", {failed} failed, {} not run. The answer leaves those out", unfinished - failed);
+    }
+    rows.push(("Points".into(), counts));
+    if let Some(runs @ 2..) = analysis.designs.iter().map(|design| design.runs).max() {
+        rows.push(("Figures".into(), format!("means of {runs} runs, ± their 95% confidence intervals")));
+    }
+    Body::List(rows)
+}
+
+fn document(analysis: &Analysis, most_rows: usize) -> Document {
+    let figure = |design: &Design, metric: usize| estimate_text(&analysis.metrics[metric], design.figures[metric]);
+    let change = |design: &Design, metric: usize| {
+        let Some((change, mean)) = design.changes[metric].zip(design.mean(metric)) else { return "-".into() };
+        let (reference, sign) = (mean - change.mean, if change.mean < 0.0 { "-" } else { "+" });
+        if reference == 0.0 {
+            return sign.to_owned() + &estimate_text(&analysis.metrics[metric], Some(change));
+        }
+        let percent = |number: f64| three_digits((100.0 * number / reference).abs());
+        let margin = change.margin.filter(|&margin| margin > 0.0).map(|margin| format!(" ± {}", percent(margin)));
+        format!("{sign}{}{}%", percent(change.mean), margin.unwrap_or_default())
+    };
+    let mut front: Vec<_> = analysis.designs.iter().filter(|design| design.is_on_front).collect();
+    front.sort_by(|a, b| a.mean(analysis.cost).unwrap_or(0.0).total_cmp(&b.mean(analysis.cost).unwrap_or(0.0)));
+    let all = analysis.designs.iter().filter(|_| analysis.designs.len() <= most_rows);
+    let compared = all.clone().filter(|design| design.changes.iter().any(Option::is_some));
+    Document::new([
+        ("Answer", answer(analysis)),
+        ("Pareto front of cost against latency", design_table(analysis, front.into_iter(), figure)),
+        ("All designs", design_table(analysis, all, figure)),
+        ("Change from the baseline", design_table(analysis, compared, change)),
+        ("Failed points", point_table(&analysis.manifest, analysis.failures().take(most_rows).cloned())),
+    ])
+}
+
+pub(crate) fn terminal(analysis: &Analysis) -> String {
+    document(analysis, MAX_TERMINAL_ROWS).text()
+}
+
+/// A design's row of `summary.csv`.
+fn summary_row(analysis: &Analysis, index: usize) -> serde_json::Map<String, Value> {
+    let (design, manifest) = (&analysis.designs[index], &analysis.manifest);
+    let mut row: serde_json::Map<_, _> = analysis
+        .axes
+        .iter()
+        .map(|&axis| {
+            (format!("scenario.{}", manifest.axes[axis].key), manifest.points[design.point].values[axis].clone())
+        })
+        .collect();
+    let facts = [
+        ("verdict", json!(verdict(design))),
+        ("runs", json!(design.runs)),
+        ("on_front", json!(design.is_on_front)),
+        ("best", json!(analysis.best == Some(index))),
+    ];
+    row.extend(facts.map(|(name, value)| (name.to_owned(), value)));
+    for (metric, field) in analysis.metrics.iter().enumerate() {
+        let change = (!manifest.study.baseline.is_empty()).then(|| (format!("{field}.change"), design.changes[metric]));
+        for (name, estimate) in [(field.clone(), design.figures[metric])].into_iter().chain(change) {
+            row.entry(&name).or_insert(json!(estimate.map(|estimate| estimate.mean)));
+            row.insert(format!("{name}.ci95"), json!(estimate.and_then(|estimate| estimate.margin)));
+        }
+    }
+    row
+}
+
+pub(crate) fn json(analysis: &Analysis) -> Value {
+    let rows: Vec<_> = (0..analysis.designs.len()).map(|index| summary_row(analysis, index)).collect();
+    let (failed, points) = (analysis.failures().count(), analysis.manifest.points.len());
+    json!({
+        "points": points,
+        "failed": failed,
+        "not_run": analysis.unfinished.len() - failed,
+        "best": analysis.best.map(|best| &rows[best]),
+        "designs": rows,
+        "warnings": analysis.warnings,
+    })
+}
+
+/// Writes the tables and the page from what the folder holds, and again if another shard has added to it meanwhile.
+pub(crate) fn write_files(folder: &Folder<'_>, manifest: &Manifest) -> Result<Analysis, Error> {
+    loop {
+        let (saved_count, analysis) = (folder.saved_count(), Analysis::new(folder, manifest.clone()));
+        files::write_whole(&folder.0.join("results.csv"), &results_csv(folder, manifest))?;
+        let rows: Vec<_> = (0..analysis.designs.len()).map(|index| summary_row(&analysis, index)).collect();
+        let header = rows.first().map(|row| row.keys().cloned().collect()).unwrap_or_default();
+        files::write_whole(
+            &folder.0.join("summary.csv"),
+            &to_csv(header, rows.iter().map(|row| row.values().map(value_cell).collect())),
+        )?;
+        let (title, charts) = (format!("Sweep of {}", manifest.name), charts::sweep::of_sweep(&analysis));
+        document(&analysis, MAX_PAGE_ROWS).write_page(folder.0, &title, &analysis.warnings, &charts)?;
+        // While points are missing, the shard that runs them will write again.
+        let is_whole = || {
+            manifest
+                .points
+                .iter()
+                .all(|point| folder.load(point).err().is_none_or(|status| status != crate::sweep::folder::NOT_RUN))
+        };
+        if folder.saved_count() == saved_count || analysis.unfinished.is_empty() || !is_whole() {
+            return Ok(analysis);
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! What a sweep's results say: each design's figures, the front of cost against latency, and the best design.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::{
+    folder::{Folder, NOT_RUN},
+    points::Manifest,
+    study::unknown_field,
+    table::Fields,
+};
+
+const CONFIDENCE: f64 = 0.95;
+const MEAN_LATENCY: &str = "workload.latency.all.mean_s";
+const TAIL_LATENCY: &str = "workload.latency.all.p99_s";
+const MAX_WARNINGS: usize = 12;
+
+/// A mean, and half the width of its confidence interval.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Estimate {
+    pub mean: f64,
+    pub margin: Option<f64>,
+}
+
+impl Estimate {
+    /// Nothing if a sample is missing.
+    fn of(samples: impl Iterator<Item = Option<f64>>) -> Option<Self> {
+        let samples: Vec<_> = samples.collect::<Option<_>>()?;
+        let (first, count) = (*samples.first()?, samples.len() as f64);
+        let mean =
+            if samples.iter().all(|&sample| sample == first) { first } else { samples.iter().sum::<f64>() / count };
+        let variance = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.5 + CONFIDENCE / 2.0));
+        Some(Self { mean, margin: quantile.map(|t| t * (variance / count).sqrt()).filter(|margin| margin.is_finite()) })
+    }
+}
+
+/// The points that differ only in the axes that are averaged over.
+pub(crate) struct Design {
+    /// The index of its first point.
+    pub point: usize,
+    pub runs: usize,
+    /// Why it has no figures.
+    pub failure: Option<String>,
+    /// By metric. A change is from the baseline, run by run.
+    pub figures: Vec<Option<Estimate>>,
+    pub changes: Vec<Option<Estimate>>,
+    /// The requirements that it misses, and the layer that could not keep up.
+    pub misses: Vec<String>,
+    pub saturated: Option<String>,
+    pub is_on_front: bool,
+}
+
+impl Design {
+    pub fn mean(&self, metric: usize) -> Option<f64> {
+        self.figures[metric].map(|figure| figure.mean)
+    }
+
+    pub fn is_acceptable(&self) -> bool {
+        self.failure.is_none() && self.saturated.is_none() && self.misses.is_empty()
+    }
+}
+
+pub(crate) struct Analysis {
+    pub manifest: Manifest,
+    /// The axes that tell designs apart.
+    pub axes: Vec<usize>,
+    /// Fields of results. The three below are indexes into it.
+    pub metrics: IndexSet<String>,
+    pub cost: usize,
+    pub latency: usize,
+    pub goal: usize,
+    pub is_priced: bool,
+    pub designs: Vec<Design>,
+    pub best: Option<usize>,
+    /// The index and status of each point that has no result.
+    pub unfinished: Vec<(usize, String)>,
+    /// Why the study's question cannot be answered as it is asked.
+    pub unknown_field: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+/// What is kept of one result.
+struct Run {
+    figures: Vec<Option<f64>>,
+    saturated: Option<String>,
+}
+
+impl Analysis {
+    pub fn new(folder: &Folder<'_>, manifest: Manifest) -> Self {
+        let (study, named) = (&manifest.study, manifest.study.named_fields());
+        let first_named =
+            |is_wanted: fn(&str) -> bool| named.iter().map(|entry| entry.1).find(|field| is_wanted(field));
+        let cost = first_named(|field| field.ends_with("cost_usd")).unwrap_or("cost_usd");
+        let latency =
+            study.latency.as_deref().or(first_named(|field| field.contains("latency."))).unwrap_or(MEAN_LATENCY);
+        let usual = [MEAN_LATENCY, TAIL_LATENCY]
+            .into_iter()
+            .filter(|_| latency == MEAN_LATENCY)
+            .chain(["write_amplification", "flash_lifetime_years"]);
+        let metrics: IndexSet<_> = [cost, latency]
+            .into_iter()
+            .chain(named.iter().map(|entry| entry.1))
+            .chain(usual)
+            .map(String::from)
+            .collect();
+
+        let (mut known, mut warnings) = (IndexSet::new(), IndexMap::<_, (String, usize)>::new());
+        let mut read = |result: crate::RunResult| {
+            let fields = Fields::of(&result);
+            let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
+            known.extend(fields.0.into_keys());
+            for warning in result.outcome.warnings {
+                warnings.entry(gist(&warning)).or_insert((warning, 0)).1 += 1;
+            }
+            Run { figures, saturated: result.outcome.saturated }
+        };
+        let runs: Vec<_> = manifest.points.iter().map(|point| folder.load(point).map(&mut read)).collect();
+        let is_priced = runs.iter().flatten().any(|run| run.figures[0] > Some(0.0));
+        let goal =
+            study.minimize.as_deref().or(study.maximize.as_deref()).unwrap_or(if is_priced { cost } else { latency });
+        let is_unknown =
+            |field: &str| !known.is_empty() && !known.contains(field) && !field.starts_with("workload.failed.");
+        let unknown = named.iter().find(|entry| is_unknown(entry.1));
+        let averaged = study.averaged(&manifest.axes);
+        let index_of = |metric: &str| metrics.get_index_of(metric).unwrap_or(0);
+
+        let mut analysis = Self {
+            axes: (0..averaged.len()).filter(|&axis| !averaged[axis]).collect(),
+            cost: index_of(cost),
+            latency: index_of(latency),
+            goal: index_of(goal),
+            is_priced,
+            designs: Vec::new(),
+            best: None,
+            unfinished: runs
+                .iter()
+                .enumerate()
+                .filter_map(|(index, run)| Some((index, run.as_ref().err()?.clone())))
+                .collect(),
+            unknown_field: unknown
+                .map(|(key, field)| format!("study.{key}: {}", unknown_field(field, known.iter().map(String::as_str)))),
+            warnings: warnings
+                .values()
+                .take(MAX_WARNINGS)
+                .map(|(text, count)| format!("In {count} of {} points: {text}", runs.len()))
+                .collect(),
+            metrics,
+            manifest,
+        };
+        analysis
+            .warnings
+            .extend((warnings.len() > MAX_WARNINGS).then(|| "The column `warnings` of results.csv has more.".into()));
+        analysis.group(&runs);
+        analysis.warn_of_idle_seeds(&runs);
+        analysis.judge();
+        analysis
+    }
+
+    /// A point's choices on the axes that tell designs apart, and on the others.
+    fn split(&self, point: usize) -> (Vec<usize>, Vec<usize>) {
+        let choices = self.manifest.points[point].choices.iter().enumerate();
+        let (own, averaged): (Vec<_>, Vec<_>) = choices.partition(|(axis, _)| self.axes.contains(axis));
+        [own, averaged].map(|choices| choices.into_iter().map(|entry| *entry.1).collect()).into()
+    }
+
+    fn group(&mut self, runs: &[Result<Run, String>]) {
+        let mut groups = IndexMap::<_, IndexMap<_, _>>::new();
+        for point in 0..runs.len() {
+            let (design, repeat) = self.split(point);
+            groups.entry(design).or_default().insert(repeat, point);
+        }
+        let baseline = self.manifest.study.baseline_choices(&self.manifest.axes).unwrap_or_default();
+        let figure = |point: usize, metric: usize| runs[point].as_ref().ok()?.figures[metric];
+        let design = |(choices, points): (&Vec<usize>, &IndexMap<Vec<usize>, usize>)| {
+            // On the axes that the baseline leaves open, each design is compared with its own like.
+            let reference: Vec<_> = self
+                .axes
+                .iter()
+                .zip(choices)
+                .map(|(&axis, &own)| baseline.get(axis).copied().flatten().unwrap_or(own))
+                .collect();
+            let reference = groups.get(&reference).filter(|_| reference != *choices);
+            let change =
+                |metric| {
+                    Estimate::of(points.iter().map(|(repeat, &point)| {
+                        Some(figure(point, metric)? - figure(*reference?.get(repeat)?, metric)?)
+                    }))
+                };
+            Design {
+                point: points[0],
+                runs: points.len(),
+                failure: points.values().find_map(|&point| runs[point].as_ref().err().cloned()),
+                figures: (0..self.metrics.len())
+                    .map(|metric| Estimate::of(points.values().map(|&point| figure(point, metric))))
+                    .collect(),
+                changes: (0..self.metrics.len())
+                    .map(|metric| change(metric).filter(|change| change.mean.is_finite()))
+                    .collect(),
+                misses: Vec::new(),
+                saturated: points.values().find_map(|&point| runs[point].as_ref().ok()?.saturated.clone()),
+                is_on_front: false,
+            }
+        };
+        self.designs = groups.iter().map(design).collect();
+    }
+
+    fn warn_of_idle_seeds(&mut self, runs: &[Result<Run, String>]) {
+        let Some(seed) = self.manifest.axes.iter().position(|axis| axis.key == "seed") else { return };
+        let (mut first_runs, mut comparisons) = (IndexMap::new(), Vec::new());
+        for (point, run) in
+            self.manifest.points.iter().zip(runs).filter_map(|(point, run)| Some((point, run.as_ref().ok()?)))
+        {
+            let others = [&point.choices[..seed], &point.choices[seed + 1..]].concat();
+            comparisons.extend(first_runs.insert(others, run).map(|earlier| earlier.figures == run.figures));
+        }
+        if !comparisons.is_empty() && !comparisons.contains(&false) {
+            let advice =
+                "Nothing in this scenario is random. Average over something that varies, such as `workload.volume`.";
+            self.warnings
+                .insert(0, format!("The seeds changed nothing, so the intervals show no real certainty. {advice}"));
+        }
+    }
+
+    fn judge(&mut self) {
+        let (cost, latency, goal) = (self.cost, self.latency, self.goal);
+        let mut close_calls = Vec::new();
+        for (text, condition) in self.manifest.study.requirements() {
+            let (metric, limit) =
+                (self.metrics.get_index_of(condition.left).unwrap_or(0), condition.limit().unwrap_or(f64::NAN));
+            for (index, design) in self.designs.iter_mut().enumerate().filter(|(_, design)| design.failure.is_none()) {
+                match design.figures[metric].filter(|figure| condition.holds_for(figure.mean, limit)) {
+                    Some(figure) if Some((figure.mean - limit).abs()) < figure.margin => {
+                        close_calls.push((index, text))
+                    }
+                    Some(_) => {}
+                    None => design.misses.push(text.clone()),
+                }
+            }
+        }
+        // The latency of a saturated design says only how long the run was.
+        let sound = self.designs.iter().enumerate().filter(|(_, design)| self.is_priced && design.saturated.is_none());
+        let mut placed: Vec<_> =
+            sound.filter_map(|(index, design)| Some((design.mean(cost)?, design.mean(latency)?, index))).collect();
+        placed.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let mut fastest_s = f64::INFINITY;
+        for (_, latency_s, index) in placed {
+            self.designs[index].is_on_front = latency_s < fastest_s;
+            fastest_s = fastest_s.min(latency_s);
+        }
+        let sign = if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 };
+        let acceptable = self.designs.iter().enumerate().filter(|(_, design)| design.is_acceptable());
+        let ranked = acceptable.filter_map(|(index, design)| {
+            Some((sign * design.mean(goal)?, design.mean(latency).unwrap_or(0.0), index))
+        });
+        self.best = ranked.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|best| best.2);
+        for (_, text) in close_calls.into_iter().filter(|call| Some(call.0) == self.best) {
+            self.warnings.insert(
+                0,
+                format!("The best design meets `{text}` by less than its confidence interval. Use more repeats."),
+            );
+        }
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &(usize, String)> {
+        self.unfinished.iter().filter(|(_, status)| status != NOT_RUN)
+    }
+}
+
+/// Warnings that differ only in their figures are one.
+fn gist(warning: &str) -> String {
+    let before_figures =
+        warning.split_whitespace().take_while(|word| !word.starts_with(|first: char| first.is_ascii_digit()));
+    before_figures.take(12).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_is_students() {
+        // The deviation is 1, and t is 4.303 for two degrees of freedom.
+        let estimate = Estimate::of([4.0, 5.0, 6.0].map(Some).into_iter()).unwrap();
+        assert!(estimate.mean == 5.0 && (estimate.margin.unwrap() - 4.303 / 3f64.sqrt()).abs() < 1e-3);
+        assert_eq!(Estimate::of([Some(1.0)].into_iter()).unwrap().margin, None);
+    }
+}

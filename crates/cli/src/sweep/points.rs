@@ -1,0 +1,227 @@
+//! Lists a sweep's points, checks each, and gives it the key under which its result is kept.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use stacksim_core::config::{ConfigError, Registry, parse_keys, require, unknown_name};
+use stacksim_traces::TraceCache;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::{
+    axes::{self, Axis},
+    condition::Condition,
+    quantity,
+    study::{Study, find_axis},
+};
+use crate::{
+    Error, Scenario,
+    run::{Fault, Plan},
+};
+
+pub(crate) const SWEEP_FORMAT: u32 = 1;
+const MAX_POINTS: usize = 100_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Point {
+    /// By axis, the index of its value, and that value in the units of results.
+    pub choices: Vec<usize>,
+    pub values: Vec<Value>,
+    /// A hash of its resolved scenario, its trace and the program; or why it cannot run.
+    pub key: Option<String>,
+    pub error: Option<String>,
+}
+
+/// What `sweep.json` holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub format: u32,
+    pub name: String,
+    pub axes: Vec<Axis>,
+    pub study: Study,
+    pub points: Vec<Point>,
+}
+
+pub(crate) struct Sweep<'r> {
+    pub manifest: Manifest,
+    registry: &'r Registry,
+    scenario: Scenario,
+    traces: TraceCache,
+}
+
+/// What checking a point gave.
+struct Checked {
+    point: Point,
+    fault: Option<Fault>,
+    layers: Vec<String>,
+    /// By axis, whether the resolved scenario has its key.
+    has_key: Vec<bool>,
+}
+
+impl<'r> Sweep<'r> {
+    pub fn new(registry: &'r Registry, scenario: Scenario) -> Result<Self, Error> {
+        let (axes, study) = read_tables(&scenario).map_err(|error| scenario.refuse(&error))?;
+        let in_study = |error: ConfigError| scenario.refuse(&error.within(&["study"]));
+        let combinations = combinations(&axes, &study).map_err(in_study)?;
+        let varies_workload = axes.iter().any(|axis| axis.key.starts_with("workload"));
+        let traces = if varies_workload { TraceCache::of_whole_traces() } else { TraceCache::default() };
+        let manifest = Manifest { format: SWEEP_FORMAT, name: scenario.name(), axes, study, points: Vec::new() };
+        let mut sweep = Self { manifest, registry, scenario, traces };
+
+        let program = program_digest()?;
+        let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices, program)).collect();
+        sweep.refuse_if_hopeless(&checked)?;
+        sweep.manifest.points = checked.into_iter().map(|checked| checked.point).collect();
+        Ok(sweep)
+    }
+
+    pub fn plan(&self, choices: &[usize]) -> Result<Plan<'r>, Fault> {
+        let mut scenario = self.scenario.clone();
+        for (axis, &choice) in self.manifest.axes.iter().zip(choices) {
+            scenario
+                .vary(&axis.key, axis.values[choice].clone())
+                .map_err(|message| Fault::Key(axis.refuse(message)))?;
+        }
+        Plan::new(self.registry, &scenario, &self.traces)
+    }
+
+    fn check(&self, choices: Vec<usize>, program: u128) -> Checked {
+        let plan = self.plan(&choices);
+        let resolved = plan.as_ref().map(Plan::resolved).unwrap_or_default();
+        let find = |axis: &Axis| axis.key.split('.').try_fold(&resolved, |table, name| table.get(name));
+        let value = |(axis, &choice): (&Axis, &usize)| {
+            let written = &axis.values[choice];
+            let is_text = find(axis).is_some_and(Value::is_string) && axis.key != "workload.warmup";
+            let number = find(axis)
+                .and_then(Value::as_f64)
+                .or(quantity::of(written).filter(|_| !is_text).map(|quantity| quantity.0));
+            if written.is_u64() { written.clone() } else { number.map_or(written.clone(), quantity::plain) }
+        };
+        let key = plan.as_ref().ok().map(|plan| {
+            let mut hasher = Xxh3::new();
+            hasher.update(format!("{program} {} {resolved} {:?}", plan.workload.digest(), plan.warnings()).as_bytes());
+            format!("{:032x}", hasher.digest128())
+        });
+        let (axes, fault) = (&self.manifest.axes, plan.err());
+        Checked {
+            point: Point {
+                values: axes.iter().zip(&choices).map(value).collect(),
+                choices,
+                key,
+                error: fault.as_ref().map(Fault::summary),
+            },
+            fault,
+            layers: resolved["layers"].as_object().map(|layers| layers.keys().cloned().collect()).unwrap_or_default(),
+            // A policy's parameter is resolved only as part of its table.
+            has_key: axes
+                .iter()
+                .map(|axis| axis.key.split('.').take(3).try_fold(&resolved, |table, name| table.get(name)).is_some())
+                .collect(),
+        }
+    }
+
+    /// A misspelt axis, or a fault that no axis causes, refuses the whole sweep.
+    fn refuse_if_hopeless(&self, checked: &[Checked]) -> Result<(), Error> {
+        let (axes, refuse) = (&self.manifest.axes, |error: ConfigError| Err(self.scenario.refuse(&error)));
+        let axis_of =
+            |error: &ConfigError| axes.iter().find(|axis| axis.key.split('.').zip(&error.path).all(|(a, b)| a == b));
+        if checked.iter().all(|checked| checked.fault.is_some()) {
+            for fault in checked.iter().filter_map(|checked| checked.fault.as_ref()) {
+                match fault {
+                    Fault::Key(error) => match axis_of(error) {
+                        Some(axis) if error.message.starts_with("unknown key") => {
+                            return refuse(axis.refuse(&error.message));
+                        }
+                        None if checked.iter().all(|other| other.point.error == checked[0].point.error) => {
+                            return refuse(error.clone());
+                        }
+                        _ => {}
+                    },
+                    Fault::Other(error) if !axes.iter().any(|axis| axis.key.starts_with("workload")) => {
+                        return Err(error.clone());
+                    }
+                    Fault::Other(_) => {}
+                }
+            }
+            return Ok(());
+        }
+        let mut layers: Vec<_> = checked.iter().flat_map(|checked| checked.layers.iter().cloned()).collect();
+        layers.sort_unstable();
+        layers.dedup();
+        if let Some((_, axis)) =
+            axes.iter().enumerate().find(|&(index, _)| checked.iter().all(|checked| !checked.has_key[index]))
+        {
+            return refuse(axis.refuse(
+                match axis.key.strip_prefix("layers.").and_then(|rest| rest.split('.').next()) {
+                    Some(layer) => unknown_name("layer", layer, layers.iter().map(String::as_str)),
+                    None => "no run reads this key".into(),
+                },
+            ));
+        }
+        self.manifest.study.check_fields(&layers).or_else(|error| refuse(error.within(&["study"])))
+    }
+}
+
+fn read_tables(scenario: &Scenario) -> Result<(Vec<Axis>, Study), ConfigError> {
+    let mut axes = Vec::new();
+    axes::read(&scenario.table("sweep")?, &["sweep".into()], &mut axes)?;
+    let study: Study = parse_keys(&scenario.table("study")?, &[]).map_err(|error| error.within(&["study"]))?;
+    for axis in &mut axes {
+        // A key that the command line sets has that value alone.
+        if let Some(value) = scenario.set_value(&axis.key) {
+            axis.values = vec![value.clone()];
+        }
+    }
+    if let Some(repeats @ 2..=10_000) = study.repeats {
+        require(find_axis(&axes, "seed").is_err(), "repeats", "`seed` is an axis already")
+            .map_err(|error| error.within(&["study"]))?;
+        let first = scenario.keys()?.seed;
+        let values = (0..repeats).map(|index| first.wrapping_add(index.into()).into()).collect();
+        axes.push(Axis { key: "seed".into(), values, written_at: vec!["study".into(), "repeats".into()] });
+    }
+    require(
+        !axes.is_empty(),
+        "sweep",
+        "has no axis. Add a table [sweep] with lines such as \"layers.cache.size\" = [\"1 GB\", \"2 GB\"]",
+    )?;
+    study.check(&axes).map_err(|error| error.within(&["study"]))?;
+    Ok((axes, study))
+}
+
+/// Every choice of values that is not skipped. The last axis changes fastest.
+fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigError> {
+    let (sets, mut all) = (study.lockstep_sets(axes)?, vec![Vec::new()]);
+    for (index, axis) in axes.iter().enumerate() {
+        let leader = sets
+            .iter()
+            .find(|set| set.contains(&index))
+            .and_then(|set| set.iter().copied().min())
+            .filter(|&leader| leader < index);
+        let message =
+            format!("the sweep has more than {MAX_POINTS} points: use fewer values, or let axes move in step");
+        require(leader.is_some() || all.len() * axis.values.len() <= MAX_POINTS, "lockstep", message)?;
+        let extend = |chosen: Vec<usize>| {
+            let choices = leader.map_or(0..axis.values.len(), |leader| chosen[leader]..chosen[leader] + 1);
+            choices.map(move |choice| [&chosen[..], &[choice]].concat())
+        };
+        all = all.into_iter().flat_map(extend).collect();
+    }
+    let rules: Vec<_> = study.skip.0.iter().filter_map(|text| Condition::parse_all(text).ok()).collect();
+    all.retain(|choices| {
+        let side = |name: &str| {
+            find_axis(axes, name).map_or_else(|_| name.into(), |index| axes[index].values[choices[index]].clone())
+        };
+        !rules.iter().any(|rule| {
+            rule.iter().all(|condition| condition.holds_for_values(&side(condition.left), &side(condition.right)))
+        })
+    });
+    require(!all.is_empty(), "skip", "leaves no point")?;
+    Ok(all)
+}
+
+/// A rebuilt model must not inherit old numbers.
+fn program_digest() -> Result<u128, Error> {
+    let program = std::env::current_exe().and_then(std::fs::read);
+    program
+        .map(|bytes| xxh3_128(&bytes))
+        .map_err(|error| Error::Failed(format!("cannot read the program's own file, which keys the results: {error}")))
+}

@@ -1,0 +1,173 @@
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::program::*;
+
+/// A device whose latency is its only property, and whose price is an axis too.
+const IDEAL: &str = "stack = ['ideal']\n[workload]\ngenerator = 'synthetic'\nrequests = 100\n";
+const PRICED: &str = "[sweep]\n'layers.ideal.latency' = ['9 ms', '4 ms', '5 ms', '1 ms']\n'layers.ideal.price' = [10, 20, 30, 40]\n\
+                      [study]\nlockstep = ['layers.ideal.latency', 'layers.ideal.price']\n";
+const SWEEP: [&str; 4] = ["sweep", "scenario.toml", "--out", "out"];
+
+fn sweep(folder: &Folder, status: i32, more: &[&str]) -> (String, String) {
+    folder.stacksim(status, &[&SWEEP[..], more].concat())
+}
+
+fn column(folder: &Folder, file: &str, name: &str) -> Vec<String> {
+    let text = folder.read(&format!("out/{file}.csv"));
+    csv::Reader::from_reader(text.as_bytes())
+        .deserialize()
+        .map(|row: Result<HashMap<String, String>, _>| row.unwrap()[name].clone())
+        .collect()
+}
+
+fn listed(tables: &str) -> Vec<Value> {
+    let points = Folder::with_scenario(format!("{IDEAL}{tables}")).json(&["sweep", "scenario.toml", "--list"]);
+    points
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|point| point["values"].as_object().unwrap().values().cloned().collect())
+        .collect()
+}
+
+#[test]
+fn ranges_and_rules_give_the_points() {
+    let sizes = listed("[sweep]\nworkload.size = { from = '4 KiB', to = '20 KiB', factor = 2 }");
+    assert_eq!(json!(sizes), json!([[4096], [8192], [16384]]));
+    assert_eq!(
+        json!(listed("[sweep]\n'workload.read_share' = { from = 0.1, to = 0.3, step = 0.1 }")),
+        json!([[0.1], [0.2], [0.3]])
+    );
+    assert_eq!(
+        json!(listed("[sweep]\n'layers.ideal.latency' = { from = 0, to = '1 ms', count = 3 }")),
+        json!([[0], [0.0005], [0.001]])
+    );
+    let rules = "[sweep]\nseed = [1, 2, 3]\n'workload.depth' = [1, 2]\n[study]\nskip = ['seed < workload.depth', 'seed = 3 and workload.depth != 2']";
+    assert_eq!(json!(listed(rules)), json!([[1, 1], [2, 1], [2, 2], [3, 2]]));
+}
+
+#[test]
+fn the_front_and_the_cheapest_design_that_meets_the_requirements() {
+    let folder = Folder::with_scenario(format!(
+        "{IDEAL}{PRICED}require = ['workload.latency.all.p99_s < 6 ms', 'flash_lifetime_years > 5']"
+    ));
+    assert_eq!(folder.json(&SWEEP)["best"]["cost_usd"], 20.0);
+    assert_eq!(column(&folder, "summary", "on_front"), ["true", "true", "false", "true"]);
+    assert_has(&folder.read("out/charts/front.svg"), &["best: 4 ms, 20", "p99 latency (ms)"]);
+    let (report, notes) = sweep(&folder, 0, &["--set", "study.require=workload.latency.all.p99_s < 0.0001"]);
+    assert_has(&(report + &notes), &["no design meets the requirements", "Ran 0 of 4"]);
+}
+
+#[test]
+fn only_what_is_missing_or_changed_runs_again() {
+    let folder = Folder::with_scenario(format!("stack = ['ideal']\nworkload.trace = 't.csv'\n{PRICED}"));
+    folder.write("t.csv", "op,offset,size\nread,0,512\n");
+    assert_has(&sweep(&folder, 0, &["--shard", "2/3"]).1, &["Ran 1 of 1"]);
+    assert_eq!(column(&folder, "results", "status"), ["not run", "ok", "not run", "not run"]);
+    assert_has(&sweep(&folder, 0, &[]).1, &["Ran 3 of 4"]);
+    let key = folder.json(&["sweep", "scenario.toml", "--list"])[0]["key"].clone();
+    folder.write(&format!("out/points/{}.json", key.as_str().unwrap()), "{");
+    assert_has(&sweep(&folder, 0, &[]).1, &["Ran 1 of 4"]);
+    folder.write("t.csv", "op,offset,size\nread,1,512\n");
+    assert_has(&sweep(&folder, 0, &[]).1, &["Ran 4 of 4"]);
+}
+
+#[test]
+fn another_build_of_the_program_inherits_nothing() {
+    let folder = Folder::with_scenario(format!("{IDEAL}{PRICED}"));
+    sweep(&folder, 0, &[]);
+    let (program, rebuilt) = (assert_cmd::cargo::cargo_bin!("stacksim"), folder.0.path().join("rebuilt"));
+    // Another process makes the copy, so that no fork of this one holds it open for writing.
+    let script = r#"cp "$0" "$1" && echo >> "$1" && "$1" sweep scenario.toml --out out"#;
+    let done = std::process::Command::new("sh")
+        .current_dir(&folder.0)
+        .args(["-c", script])
+        .args([program, &rebuilt])
+        .output()
+        .unwrap();
+    assert_has(&String::from_utf8_lossy(&done.stderr), &["Ran 4 of 4"]);
+}
+
+#[test]
+fn volumes_are_averaged_and_paired_with_the_baseline() {
+    let tables = "[sweep]\n'layers.ideal.latency' = ['1 s', '2 s']\n'workload.volume' = ['a', 'b', 'c']\n\
+                  [study]\naverage_over = 'workload.volume'\nbaseline = { 'layers.ideal.latency' = '1000 ms' }";
+    let folder = Folder::with_scenario(format!(
+        "stack = ['ideal']\nworkload.trace = 't.csv'\nlayers.ideal.bandwidth = '1 kB/s'\n{tables}"
+    ));
+    folder.write("t.csv", "op,offset,size,volume\nread,0,1000,a\nread,0,2000,b\nread,0,3000,c\n");
+    let slower = &folder.json(&SWEEP)["designs"][1];
+    let figure = |ending: &str| slower[format!("workload.latency.all.mean_s{ending}")].as_f64().unwrap();
+    // The volumes differ by a second each, but every one is slower by exactly a second.
+    assert_eq!(
+        [figure(""), (figure(".ci95") * 100.0).round(), figure(".change"), figure(".change.ci95")],
+        [4.0, 248.0, 1.0, 0.0]
+    );
+}
+
+#[test]
+fn seeds_that_change_nothing_are_pointed_out() {
+    let warns = |stack: &str| {
+        let folder = Folder::with_scenario(format!("{}[study]\nrepeats = 3", IDEAL.replace("ideal", stack)));
+        sweep(&folder, 0, &[]).1.contains("seeds changed nothing")
+    };
+    assert_eq!([warns("ideal"), warns("hdd")], [true, false]);
+}
+
+#[test]
+fn stacks_and_presets_are_axes_and_a_bad_point_is_a_row() {
+    let tables = "[sweep]\nstack = [['disk'], ['cache', 'disk']]\n'layers.disk.preset' = ['wd5000ys', '=nothing', 'mqsim-default']";
+    let folder = Folder::with_scenario(format!("{IDEAL}{tables}"));
+    assert_has(&sweep(&folder, 1, &["--memory", "1", "--jobs", "3"]).1, &["2 of 6 points failed"]);
+    assert_eq!(column(&folder, "results", "layers.disk.model"), ["hdd", "", "ssd", "hdd", "", "ssd"]);
+    assert_eq!(column(&folder, "results", "scenario.layers.disk.preset")[1], "'=nothing");
+}
+
+#[test]
+fn mistakes_are_refused_before_anything_runs() {
+    for (tables, words) in [
+        ("[sweep]\n'layers.ideal.latncy' = ['1 ms']", &["scenario.toml:6", "`latency`"][..]),
+        ("[sweep]\n'layers.idael.latency' = ['1 ms']", &["scenario.toml:6", "`ideal`"]),
+        ("[sweep]\nseed = []", &["empty"]),
+        ("[sweep]\nseed = { from = 3, to = 1 }", &["empty"]),
+        ("[sweep]\nseed = [1]\n[study]\nminimize = 'cost'", &["scenario.toml:8", "cost_usd"]),
+        ("[sweep]\nseed = [1]\n[study]\nrequire = ['cost_usd < 5 ms']", &["unit"]),
+        ("[sweep]\nseed = [1]\n'workload.depth' = [1, 2]\n[study]\nlockstep = ['seed', 'workload.depth']", &["has 2"]),
+        ("", &["no axis"]),
+    ] {
+        let folder = Folder::with_scenario(format!("{IDEAL}{tables}"));
+        assert_has(&sweep(&folder, 2, &[]).1, words);
+        assert!(!folder.0.path().join("out").exists());
+    }
+}
+
+#[test]
+fn flash_that_wears_out_is_bought_again() {
+    let scenario = "stack = ['ssd']\n[workload]\ngenerator = 'synthetic'\nrequests = 1000\nrate = 50_000\n[layers.ssd]\nprice = 100";
+    let folder = Folder::with_scenario(scenario);
+    let years = folder.json(&["run", "scenario.toml"])["flash_lifetime_years"].as_f64().unwrap();
+    let cost = |lives: f64| {
+        folder.json(&["run", "scenario.toml", "--set", &format!("service_life={:.6} years", lives * years)])["service_cost_usd"].clone()
+    };
+    assert_eq!([cost(0.9), cost(2.1)], [100.0, 300.0]);
+}
+
+#[test]
+fn a_saved_run_is_reported_again_and_compared() {
+    let folder = Folder::with_scenario(
+        "stack = ['ideal']\nrequest_samples = 10\nworkload.trace = 't.csv'\nlayers.ideal.latency = '1 ms'",
+    );
+    folder.write("t.csv", "op,offset,size,activity\nwrite,512,512,=<b>\u{1}\n");
+    let printed = folder.stacksim(0, &["run", "scenario.toml", "--out", "out"]).0;
+    let page = folder.read("out/report.html");
+    assert!(page.contains("=&lt;b&gt;") && !page.contains("<b>") && !page.contains('\u{1}'));
+    assert_has(&folder.read("out/requests.csv"), &["0,ideal,write,512,512,'=<b>"]);
+    assert_eq!((folder.stacksim(0, &["report", "out"]).0, folder.read("out/report.html")), (printed, page));
+
+    folder.write("slow.toml", folder.read("scenario.toml").replace("1 ms", "3 ms"));
+    assert_has(&folder.stacksim(0, &["compare", "out", "slow.toml"]).0, &["3 ms (3x)", "layers.ideal.latency"]);
+    folder.write("out/result.json", folder.read("out/result.json").replacen("\"format\": 1", "\"format\": 2", 1));
+    assert_has(&folder.stacksim(2, &["report", "out"]).1, &["newer"]);
+}
