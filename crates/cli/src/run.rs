@@ -112,8 +112,10 @@ impl<'r> Plan<'r> {
 
         let workload = &self.workload;
         let (mut requests, total) = (workload.start(self.keys.seed), workload.requests());
-        let outcome = simulation
-            .run(requests.as_mut(), workload.pace(), workload.warm_up(), &mut |issued| on_progress(issued, total));
+        let outcome =
+            simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(self.keys.seed), &mut |issued| {
+                on_progress(issued, total)
+            });
         let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
         outcome.warnings.extend(workload.warnings());
         Ok(RunResult {

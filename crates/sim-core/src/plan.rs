@@ -36,6 +36,8 @@ pub(crate) struct LayerPlan {
     pub name: String,
     pub model_name: &'static str,
     pub model: Box<dyn AnyModel>,
+    /// What is built in its place, for a sample of the workload.
+    pub scaled: Option<Box<dyn AnyModel>>,
     pub takes: Interface,
     /// The layer below; a device has none.
     pub below: Option<usize>,
@@ -59,17 +61,45 @@ impl LayerPlan {
     }
 }
 
+/// Large sizes stay whole numbers of pages.
+fn scaled_model(
+    entry: &ModelEntry,
+    full: &dyn AnyModel,
+    keys: &Keys,
+    demand: &Demand,
+) -> Result<Option<Box<dyn AnyModel>>, ConfigError> {
+    let share = demand.sample.get();
+    if share == 1.0 || entry.scaled_keys.is_empty() {
+        return Ok(None);
+    }
+    let scale = |full: u64| {
+        Some((full as f64 * share).ceil() as u64)
+            .map(|scaled| if scaled < 1 << 20 { scaled } else { scaled.next_multiple_of(4096) })
+    };
+    let (resolved, mut keys, mut demand) = (full.keys(), keys.clone(), demand.clone());
+    keys.extend(
+        entry.scaled_keys.iter().filter_map(|&key| Some((key.to_owned(), scale(resolved.get(key)?.as_u64()?).into()))),
+    );
+    demand.footprint_bytes = demand.footprint_bytes.and_then(scale);
+    let explain = |error: ConfigError| ConfigError {
+        message: format!("once it is scaled by `workload.sample`: {}", error.message),
+        ..error
+    };
+    (entry.resolve)(&keys, &COMMON_KEYS, &demand).map(Some).map_err(explain)
+}
+
 /// A stack whose layers fit together. The first layer is the top.
 pub struct StackPlan<'r> {
     pub(crate) registry: &'r Registry,
     pub(crate) layers: Vec<LayerPlan>,
     pub(crate) warnings: Vec<String>,
+    workload: Demand,
 }
 
 impl<'r> StackPlan<'r> {
     /// Plans `stack`, top to bottom, from each layer's table in `tables`.
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
-        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new() };
+        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), workload: demand.clone() };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
         for name in tables.keys().filter(|name| plan.layers.iter().all(|layer| layer.name != **name)) {
             plan.warnings.push(format!(
@@ -125,8 +155,10 @@ impl<'r> StackPlan<'r> {
             if !entry.takes.contains(&takes) {
                 return Err(refuse(position, self.mismatch(giver, takes, name, entry)));
             }
-            demand.interface = takes;
+            (demand.interface, demand.sample, demand.footprint_bytes) =
+                (takes, self.workload.sample, self.workload.footprint_bytes);
             let model = (entry.resolve)(&keys, &COMMON_KEYS, &demand).map_err(in_table)?;
+            let scaled = scaled_model(entry, model.as_ref(), &keys, &demand).map_err(in_table)?;
             demand = model.demand_below(&demand);
             let message = format!("{name} has no size or capacity to price: give it one, or use `price`");
             require(common.price_per_gb == 0.0 || model.priced_bytes().is_some(), "price_per_gb", message)
@@ -137,6 +169,7 @@ impl<'r> StackPlan<'r> {
                 name: name.clone(),
                 model_name: entry.name,
                 model,
+                scaled,
                 takes,
                 below: given.map(|_| self.layers.len() + 1),
                 sides: Vec::new(),

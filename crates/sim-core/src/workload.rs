@@ -1,6 +1,6 @@
 //! What drives a stack.
 
-use crate::{Chains, Interface, Objects, Request, Time};
+use crate::{Chains, Interface, Objects, Request, Share, Time};
 
 /// A stream of requests. The kernel may ask again after its end.
 pub trait Workload {
@@ -50,7 +50,7 @@ pub enum WarmUp {
 }
 
 /// What a layer is told about its workload before the run.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Demand {
     /// What the workload gives.
@@ -59,6 +59,10 @@ pub struct Demand {
     pub nodes: u32,
     /// The keys that a store holds before the run.
     pub preload: Option<Preload>,
+    /// The share of its data that is simulated. See [`Model::SCALED_KEYS`](crate::config::Model::SCALED_KEYS).
+    pub sample: Share,
+    /// The distinct bytes that it reads and writes, if a layer has asked.
+    pub footprint_bytes: Option<u64>,
 }
 
 /// Rows that exist before the run. Their keys are [`spread_key`] of each index below `rows`.
@@ -80,7 +84,7 @@ pub fn spread_key(index: u64, rows: u64) -> u64 {
 impl Demand {
     /// A workload from one node.
     pub fn new(interface: Interface) -> Self {
-        Self { interface, nodes: 1, preload: None }
+        Self { interface, nodes: 1, preload: None, sample: Share::new(1.0), footprint_bytes: None }
     }
 }
 

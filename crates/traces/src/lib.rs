@@ -3,6 +3,7 @@
 mod formats;
 mod generators;
 mod plan;
+mod shaping;
 mod source;
 mod text;
 mod trace;

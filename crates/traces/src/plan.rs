@@ -6,13 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stacksim_core::{
-    Demand, Pace, Time, WarmUp, Workload,
+    Chains, Demand, Interface, Objects, Pace, Share, Time, WarmUp, Workload,
     config::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, require, require_within, to_keys, unknown_name},
 };
 
 use crate::{
     TraceCache, TraceError, TraceInfo,
     generators::GENERATORS,
+    shaping::{Sampled, SpedUp},
     source::{Capacity, Source, Timing},
     trace::{TraceKeys, TraceSource},
 };
@@ -42,9 +43,13 @@ struct CommonKeys {
     depth: Option<u32>,
     /// A number of requests, or a duration, that is simulated but left out of every figure.
     warmup: WarmUpKey,
+    /// Divides the gaps between requests. Left out it is 1.
+    speed: Option<f64>,
+    /// Keeps this share of the addresses or files, and scales caches and devices to match. Left out it is 1.
+    sample: Option<Share>,
 }
 
-const COMMON_KEYS: [&str; 4] = ["generator", "replay", "depth", "warmup"];
+const COMMON_KEYS: [&str; 6] = ["generator", "replay", "depth", "warmup", "speed", "sample"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -99,6 +104,9 @@ pub struct WorkloadPlan {
     common: CommonKeys,
     source: Box<dyn Source>,
     pace: Pace,
+    /// Whether the sample is still to be taken from the source's requests.
+    is_filtered: bool,
+    capacity_bytes: Option<u64>,
     warnings: Vec<String>,
 }
 
@@ -116,7 +124,7 @@ impl WorkloadPlan {
     ) -> Result<Self, WorkloadError> {
         let common_table = table.clone().into_iter().filter(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
         let mut common: CommonKeys = parse_keys(&common_table.collect(), &[])?;
-        let source: Box<dyn Source> = match &common.generator {
+        let mut source: Box<dyn Source> = match &common.generator {
             Some(name) => {
                 require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
                 let unknown = || unknown_name("generator", name, GENERATORS.iter().map(|generator| generator.name));
@@ -134,22 +142,39 @@ impl WorkloadPlan {
             let message = format!("{warm_up} requests leave none of the workload's {requests} to measure");
             require(warm_up < requests, "warmup", message)?;
         }
-        Ok(Self { common, source, pace, warnings })
+        let share = common.resolve_shaping(source.as_ref(), &mut warnings)?;
+        let is_filtered = share < 1.0 && !source.take_sample(share);
+        Ok(Self { common, source, pace, is_filtered, capacity_bytes: None, warnings })
     }
 
     /// What the workload asks of a stack.
     pub fn demand(&self) -> Demand {
-        self.source.demand()
+        let mut demand = self.source.demand();
+        demand.sample = self.common.sample.unwrap_or(demand.sample);
+        demand
     }
 
     /// Adapts the workload to a stack that can address `capacity_bytes`, a limit set by `layer`, or refuses that stack.
     pub fn fit(&mut self, capacity_bytes: Option<u64>, layer: &str) -> Result<(), ConfigError> {
-        self.source.fit(capacity_bytes.map(|bytes| Capacity { bytes, layer }))
+        self.capacity_bytes = capacity_bytes;
+        let unscaled = |bytes: u64| {
+            if self.is_filtered { (bytes as f64 / self.demand().sample.get()).ceil() as u64 } else { bytes }
+        };
+        self.source.fit(capacity_bytes.map(|bytes| Capacity { bytes: unscaled(bytes), layer }))
     }
 
     /// The requests, from the first.
     pub fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        self.source.start(seed)
+        let inner = if self.is_filtered { Box::new(self.sampled(seed)) } else { self.source.start(seed) };
+        match self.common.speed.filter(|&speed| speed != 1.0) {
+            Some(speed) => Box::new(SpedUp { inner, speed }),
+            None => inner,
+        }
+    }
+
+    fn sampled(&self, seed: u64) -> Sampled<'_> {
+        let demand = self.demand();
+        Sampled::new(self.source.start(seed), demand.interface, demand.sample.get(), seed, self.capacity_bytes)
     }
 
     /// When to issue them.
@@ -158,16 +183,23 @@ impl WorkloadPlan {
     }
 
     /// Which to leave out of the figures.
-    pub fn warm_up(&self) -> WarmUp {
-        match self.common.warmup.0 {
-            WarmUp::Requests(count) => WarmUp::Requests(count + self.source.preparing_requests()),
-            until => until,
+    pub fn warm_up(&self, seed: u64) -> WarmUp {
+        let WarmUp::Requests(count) = self.common.warmup.0 else { return self.common.warmup.0 };
+        let count = count + self.source.preparing_requests();
+        if !self.is_filtered {
+            return WarmUp::Requests(count);
         }
+        // The count is of the whole workload's requests, so that a sample measures the same part of it.
+        let (mut sampled, mut objects, mut chains) = (self.sampled(seed), Objects::default(), Chains::default());
+        let kept = std::iter::from_fn(|| {
+            sampled.next_arrival(&mut objects, &mut chains).ok().flatten().filter(|_| sampled.seen <= count)
+        });
+        WarmUp::Requests(kept.count() as u64)
     }
 
     /// How many there are, if that is known.
     pub fn requests(&self) -> Option<u64> {
-        self.source.requests()
+        self.source.requests().filter(|_| !self.is_filtered)
     }
 
     /// What was read, if the workload is a trace.
@@ -192,6 +224,28 @@ impl WorkloadPlan {
 }
 
 impl CommonKeys {
+    /// Returns the share that is sampled.
+    fn resolve_shaping(&mut self, source: &dyn Source, warnings: &mut Vec<String>) -> Result<f64, ConfigError> {
+        let (speed, share) = (*self.speed.get_or_insert(1.0), self.sample.get_or_insert(Share::new(1.0)).get());
+        require_within("speed", speed, 1e-6..=1e9)?;
+        require(source.timing() != Timing::None || speed == 1.0, "speed", "needs a workload with times")?;
+        require_within("sample", share, 1e-6..=1.0)?;
+        let takes_keys = source.demand().interface == Interface::KeyValue;
+        require(
+            share == 1.0 || !takes_keys,
+            "sample",
+            "applies to blocks and files. A database samples its keys by itself",
+        )?;
+        warnings.extend((share < 1.0).then(|| {
+            format!(
+                "Only {share} of the data was simulated, on caches and devices scaled to match, and counts and bytes \
+                 are those of that sample. Hit rates and wear carry over; latency does not, as the devices have less \
+                 to do. Other seeds take other samples, and so show the error."
+            )
+        }));
+        Ok(share)
+    }
+
     fn resolve_pace(&mut self, timing: Timing, warnings: &mut Vec<String>) -> Result<Pace, ConfigError> {
         let replay = *self.replay.get_or_insert(match timing {
             Timing::Arrivals => Replay::Timed,

@@ -36,6 +36,11 @@ pub(crate) trait Source: Send + Sync {
         0
     }
 
+    /// Makes only `share` of its data from now on, if it can do that by itself.
+    fn take_sample(&mut self, _share: f64) -> bool {
+        false
+    }
+
     /// Adapts to the stack, or refuses it.
     fn fit(&mut self, _capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
         Ok(())

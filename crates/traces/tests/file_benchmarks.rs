@@ -18,7 +18,7 @@ fn measured(table: Value) -> (Vec<Request>, usize) {
             .take_while(|&id| id != ObjectId::ROOT)
             .count()
     };
-    let WarmUp::Requests(warm_up) = plan.warm_up() else { panic!() };
+    let WarmUp::Requests(warm_up) = plan.warm_up(1) else { panic!() };
     assert!(warm_up == 0 || all[warm_up as usize - 1].op == Op::Control(Control::DropCaches));
     (all[warm_up as usize..].into(), all.iter().map(|request| depth(request.object())).max().unwrap())
 }

@@ -34,6 +34,8 @@ pub(crate) fn register(registry: &mut Registry) {
 struct Cache {
     /// The memory that it has; with 0 there is only flash, or no cache at all. The default is an estimate.
     size: Bytes,
+    /// Sets `size` to this share of the distinct data that the whole workload reads and writes.
+    footprint_share: Option<Share>,
     /// The unit that is cached, fetched and written back. The default is Linux's on x86.
     page: Bytes,
     /// Which page to evict.
@@ -79,6 +81,7 @@ impl Default for Cache {
     fn default() -> Self {
         Self {
             size: Bytes::gib(8),
+            footprint_share: None,
             page: Bytes::kib(4),
             policy: PolicyChoice::named("lru"),
             write: WritePolicy::Through,
@@ -103,12 +106,18 @@ impl Cache {
 
 impl Model for Cache {
     const TAKES: &'static [Interface] = &[Interface::File, Interface::Block];
+    const SCALED_KEYS: &'static [&'static str] = &["size"];
 
     fn gives(taken: Interface) -> Option<Interface> {
         Some(taken)
     }
 
-    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        if let Some(share) = self.footprint_share {
+            let unknown = || ConfigError::new("footprint_share", "needs a workload of blocks or files");
+            let bytes = share.of(demand.footprint_bytes.ok_or_else(unknown)?);
+            self.size = Bytes(if share.get() > 0.0 { bytes.max(self.page.0) } else { 0 });
+        }
         require_within("page", self.page, Bytes(1)..=Bytes::gib(1))?;
         let message = format!("{} is not a whole number of sectors: 4 KB is 4000 bytes, and 4 KiB is 4096", self.page);
         require(self.page.0.is_multiple_of(512) || self.page.0.is_power_of_two(), "page", message)?;

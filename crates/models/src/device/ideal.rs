@@ -28,6 +28,7 @@ pub(crate) struct Ideal {
 
 impl Model for Ideal {
     const TAKES: &'static [Interface] = &[Interface::KeyValue, Interface::File, Interface::Block];
+    const SCALED_KEYS: &'static [&'static str] = &["capacity"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None

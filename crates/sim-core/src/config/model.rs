@@ -11,6 +11,9 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     /// The interfaces that it can serve.
     const TAKES: &'static [Interface];
 
+    /// The sizes and counts that shrink with a sample of the workload's data. Prices and results keep the full ones.
+    const SCALED_KEYS: &'static [&'static str] = &[];
+
     /// What it gives to the layer below when it takes `taken`. A device gives nothing.
     fn gives(taken: Interface) -> Option<Interface>;
 

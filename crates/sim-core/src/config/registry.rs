@@ -22,6 +22,7 @@ pub struct ModelEntry {
     pub gives: fn(Interface) -> Option<Interface>,
     /// Lists its keys.
     pub keys: fn() -> Vec<KeyHelp>,
+    pub(crate) scaled_keys: &'static [&'static str],
     pub(crate) resolve: Resolver,
 }
 
@@ -61,7 +62,15 @@ impl Registry {
             model.resolve(demand)?;
             Ok(Box::new(model))
         };
-        let entry = ModelEntry { name, summary, takes: M::TAKES, gives: M::gives, keys: describe_keys::<M>, resolve };
+        let entry = ModelEntry {
+            name,
+            summary,
+            takes: M::TAKES,
+            gives: M::gives,
+            keys: describe_keys::<M>,
+            scaled_keys: M::SCALED_KEYS,
+            resolve,
+        };
         self.models.insert(name, entry);
     }
 

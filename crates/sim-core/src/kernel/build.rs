@@ -56,7 +56,12 @@ impl Instances {
             path: &path,
             seed,
         };
-        let built = layer.model.build(&mut site).map_err(|error| error.within(&["layers", &layer.name]))?;
+        let built = layer
+            .scaled
+            .as_ref()
+            .unwrap_or(&layer.model)
+            .build(&mut site)
+            .map_err(|error| error.within(&["layers", &layer.name]))?;
         let below = children.iter().map(|child| child.0.0).chain(sides.iter().map(|side| side.1.0)).collect();
         self.wiring.push(Wiring {
             layer: index as u32,

@@ -62,7 +62,7 @@ impl<'a> Replay<'a> {
 
 impl Workload for Replay<'_> {
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
-        let (survey, speed) = (&self.source.survey, self.source.keys.speed);
+        let survey = &self.source.survey;
         if self.left == 0 {
             return Ok(None);
         }
@@ -114,9 +114,6 @@ impl Workload for Replay<'_> {
         } else {
             record.time
         };
-        Ok(Some(Arrival {
-            request,
-            time: if speed == 1.0 { time } else { Time::from_ns_f64(time.ns() as f64 / speed) },
-        }))
+        Ok(Some(Arrival { request, time }))
     }
 }

@@ -43,8 +43,6 @@ pub(crate) struct TraceKeys {
     pub(super) end: Option<Time>,
     /// Stops after this many requests.
     pub(super) limit: Option<u64>,
-    /// Divides the gaps between requests.
-    pub(super) speed: f64,
     /// How many times the trace is played.
     pub(super) repeat: u64,
     /// What to do about addresses beyond the stack's capacity.
@@ -78,7 +76,6 @@ impl Default for TraceKeys {
             start: Time::ZERO,
             end: None,
             limit: None,
-            speed: 1.0,
             repeat: 1,
             fit: Fit::Refuse,
         }
@@ -138,7 +135,6 @@ pub(crate) struct TraceSource {
 
 impl TraceSource {
     pub fn new(keys: TraceKeys, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
-        require_within("speed", keys.speed, 1e-6..=1e9)?;
         require_within("repeat", keys.repeat, 1..=1_000_000_000)?;
         require(keys.limit != Some(0), "limit", "must be above zero")?;
         require(keys.end.is_none_or(|end| end > keys.start), "end", "must come after `start`")?;
@@ -151,7 +147,6 @@ impl TraceSource {
             if keys.end.is_some() { "end" } else { "start" },
             "needs a trace with arrival times",
         )?;
-        require(survey.reading.timing != Timing::None || keys.speed == 1.0, "speed", "needs a trace with times")?;
         if let Some(VolumeName(wanted)) = &keys.volume {
             let known = survey.names.volumes.names()[1..].iter().map(String::as_str);
             require(

@@ -143,6 +143,7 @@ impl Hdfs {
 
 impl Model for Hdfs {
     const TAKES: &'static [Interface] = &[Interface::File];
+    const SCALED_KEYS: &'static [&'static str] = &["idle_data"];
 
     fn gives(taken: Interface) -> Option<Interface> {
         Some(taken)

@@ -70,6 +70,7 @@ impl Hdd {
 
 impl Model for Hdd {
     const TAKES: &'static [Interface] = &[Interface::Block];
+    const SCALED_KEYS: &'static [&'static str] = &["capacity"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None

@@ -112,6 +112,7 @@ impl Smr {
 
 impl Model for Smr {
     const TAKES: &'static [Interface] = &[Interface::Block];
+    const SCALED_KEYS: &'static [&'static str] = &["capacity", "persistent_cache", "map_entries"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None

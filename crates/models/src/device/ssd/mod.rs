@@ -121,6 +121,7 @@ impl Default for Ssd {
 
 impl Model for Ssd {
     const TAKES: &'static [Interface] = &[Interface::Block];
+    const SCALED_KEYS: &'static [&'static str] = &["capacity", "rated_endurance"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None

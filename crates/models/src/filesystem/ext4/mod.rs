@@ -150,6 +150,7 @@ impl Ext4 {
 
 impl Model for Ext4 {
     const TAKES: &'static [Interface] = &[Interface::File];
+    const SCALED_KEYS: &'static [&'static str] = &["size", "journal_size", "metadata_cache"];
 
     fn gives(_: Interface) -> Option<Interface> {
         Some(Interface::Block)

@@ -74,10 +74,10 @@ struct Cluster {
 impl Cluster {
     fn new(config: &Messages, seed: u64, objects: &mut Objects, chains: &mut Chains) -> Self {
         let stream = |name: &str| random::stream(seed, &format!("workload/{name}"));
-        let arrivals =
-            |node_rate_per_s: f64, name| Poisson::new(node_rate_per_s * f64::from(config.nodes), stream(name));
-        let (rows, get_chain) = (Rows::new(&mut stream("rows")), chains.activity("get"));
-        let store = Store::new(config.nodes, rows.file_bytes(), stream("store"), objects, chains);
+        let machines = f64::from(config.nodes) * config.share;
+        let arrivals = |node_rate_per_s: f64, name| Poisson::new(node_rate_per_s * machines, stream(name));
+        let (rows, get_chain) = (Rows::new(config.share, &mut stream("rows")), chains.activity("get"));
+        let store = Store::new(config.nodes, config.share, rows.file_bytes(), stream("store"), objects, chains);
         let (mut agenda, mut logs) = (Agenda::default(), Vec::new());
         let mut appends = arrivals(LOG_BYTES_PER_S / APPEND_MEAN_BYTES as f64, "appends");
         if config.logging {
@@ -87,7 +87,7 @@ impl Cluster {
         } else {
             appends.next = Time::MAX;
         }
-        let major_gap_s = 1.0 / store.majors_per_node_per_s() / f64::from(config.nodes);
+        let major_gap_s = 1.0 / store.majors_per_node_per_s() / machines;
         Self {
             nodes: config.nodes,
             gets: arrivals(GET_BYTES_PER_S / rows.mean_run_bytes(), "gets"),

@@ -29,11 +29,14 @@ pub(super) struct Messages {
     nodes: u16,
     /// Whether puts are logged. Without logs there are a quarter as many requests, and those are unchanged.
     logging: bool,
+    /// The share of each machine's regions, and of its load, that is made.
+    #[serde(skip)]
+    share: f64,
 }
 
 impl Default for Messages {
     fn default() -> Self {
-        Self { duration: figures::TRACED_TIME, nodes: figures::TRACED_NODES, logging: true }
+        Self { duration: figures::TRACED_TIME, nodes: figures::TRACED_NODES, logging: true, share: 1.0 }
     }
 }
 
@@ -57,6 +60,11 @@ impl Source for Messages {
 
     fn requests(&self) -> Option<u64> {
         None
+    }
+
+    fn take_sample(&mut self, share: f64) -> bool {
+        self.share = share;
+        true
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {

@@ -23,13 +23,13 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(random: &mut Stream) -> Self {
+    pub fn new(share: f64, random: &mut Stream) -> Self {
         let (mut run_starts, mut end) = (vec![0], 0);
         for _ in 0..RUNS_PER_REGION {
             end += log_normal_bytes(RUN_MEDIAN_BYTES, RUN_SIGMA, random);
             run_starts.push(end);
         }
-        Self { run_starts, popularity_scale_runs: POPULARITY_SCALE_BYTES / end as f64 * RUNS_PER_REGION as f64 }
+        Self { run_starts, popularity_scale_runs: share * POPULARITY_SCALE_BYTES / end as f64 * RUNS_PER_REGION as f64 }
     }
 
     pub fn file_bytes(&self) -> u64 {

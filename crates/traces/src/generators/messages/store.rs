@@ -53,10 +53,17 @@ const MAJOR_BYTES_PER_S: f64 = COMPACTION_WRITE_BYTES_PER_S - FLUSH_BYTES_PER_S;
 
 impl Store {
     /// The store as it is after running for long.
-    pub fn new(nodes: u16, main_bytes: u64, random: Stream, objects: &mut Objects, chains: &mut Chains) -> Self {
+    pub fn new(
+        nodes: u16,
+        share: f64,
+        main_bytes: u64,
+        random: Stream,
+        objects: &mut Objects,
+        chains: &mut Chains,
+    ) -> Self {
         // On average a region is half way to its next major compaction, and has half of that round's flushes.
         let region_bytes = main_bytes as f64 * (1.0 + FLUSH_BYTES_PER_S / MAJOR_BYTES_PER_S / 2.0);
-        let regions_per_node = (NODE_STORED_BYTES / region_bytes).round() as usize;
+        let regions_per_node = (share * NODE_STORED_BYTES / region_bytes).round().max(1.0) as usize;
         let mut store = Self {
             regions: Vec::new(),
             regions_per_node,
