@@ -60,12 +60,9 @@ pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
 /// Replaces a file in one step.
 pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<(), Error> {
     let write = || -> io::Result<()> {
-        let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(".".as_ref());
-        // Made like any other file, so that it has the usual permissions.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        let mut file = stacksim_traces::temporary_beside(path)?;
         file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        stacksim_traces::put_in_place(file, path)
     };
     write().map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))
 }

@@ -82,7 +82,12 @@ impl<'r> Plan<'r> {
     pub fn new(registry: &'r Registry, scenario: &Scenario, traces: &TraceCache) -> Result<Self, Fault> {
         let keys = scenario.keys().map_err(Fault::Key)?;
         let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
-        let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &workload.demand()).map_err(Fault::Key)?;
+        let mut demand = workload.demand();
+        // It takes a pass over the whole workload, so it is measured only for a layer that asks.
+        if keys.layers.values().any(|table| table.get("footprint_share").is_some()) {
+            demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
+        }
+        let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
         Ok(Self { keys, workload, stack })
     }
 
@@ -118,6 +123,7 @@ impl<'r> Plan<'r> {
             });
         let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
         outcome.warnings.extend(workload.warnings());
+        outcome.warnings.extend(unmerged_warning(workload.trace_info(), &outcome));
         Ok(RunResult {
             format: RESULT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
@@ -127,6 +133,20 @@ impl<'r> Plan<'r> {
             outcome,
         })
     }
+}
+
+/// Linux merges neighbouring requests after they are queued, and a disk is far slower without that.
+fn unmerged_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<String> {
+    let has = |models: &[&str]| {
+        outcome.layers.iter().find(|(_, layer)| layer.instances > 0 && models.contains(&&*layer.model))
+    };
+    let (disk, _) = has(&["hdd", "smr"]).filter(|_| {
+        has(&["scheduler"]).is_none() && trace.and_then(|trace| trace.events.as_deref()) == Some("queued")
+    })?;
+    Some(format!(
+        "The trace's queued events reach {disk} with no scheduler above it to merge them, so it gets more and smaller \
+         requests than the real disk did. Set `events = \"issued\"` in [workload] to replay what that disk got."
+    ))
 }
 
 /// A layer that wears out is bought again, whole, each time that its shortest-lived instance does.

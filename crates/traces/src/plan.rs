@@ -1,6 +1,6 @@
 //! Checks a scenario's `[workload]` table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,13 @@ use stacksim_core::{
 };
 
 use crate::{
-    TraceCache, TraceError, TraceInfo,
-    generators::GENERATORS,
-    shaping::{Sampled, SpedUp},
+    TraceCache, TraceError, TraceInfo, WriteError,
+    analysis::{DEFAULT_PAGE_BYTES, Reuse},
+    generators::{GENERATORS, ycsb},
+    shaping::{Mix, Sampled, SpedUp},
     source::{Capacity, Source, Timing},
-    trace::{TraceKeys, TraceSource},
+    trace::{Reading, Selection, Survey, TraceKeys, TraceSource},
+    write::{Generated, Target},
 };
 
 /// Why a workload cannot be used.
@@ -33,6 +35,9 @@ pub enum WorkloadError {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct CommonKeys {
+    /// Several workloads with arrival times, each a table like this one with a `name`, to run on the one stack.
+    #[serde(skip_serializing)]
+    mix: Option<Vec<Keys>>,
     /// A generator's name, in place of `trace`.
     generator: Option<String>,
     /// `timed`: requests arrive on schedule. `paced`: the gaps are kept, but the rest slides later while `depth` are
@@ -49,7 +54,7 @@ struct CommonKeys {
     sample: Option<Share>,
 }
 
-const COMMON_KEYS: [&str; 6] = ["generator", "replay", "depth", "warmup", "speed", "sample"];
+const COMMON_KEYS: [&str; 7] = ["mix", "generator", "replay", "depth", "warmup", "speed", "sample"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -99,6 +104,21 @@ pub fn describe_workloads() -> Vec<(&'static str, Vec<KeyHelp>)> {
         .collect()
 }
 
+/// The footprint is exact up to this many pages, and within about 0.1% beyond.
+const MAX_FOOTPRINT_PAGES: usize = 1 << 21;
+
+/// `table`, laid over the keys of the YCSB file that it names.
+fn with_ycsb_keys(table: &Keys, folder: &Path, warnings: &mut Vec<String>) -> Result<Keys, TraceError> {
+    let is_kv = table.get("generator").and_then(Value::as_str).is_some_and(|name| name.eq_ignore_ascii_case("kv"));
+    let Some(file) = table.get("ycsb").and_then(Value::as_str).filter(|_| is_kv) else { return Ok(table.clone()) };
+    let mut keys = ycsb::read(&folder.join(file), warnings)?;
+    if keys.contains_key("rate") || table.contains_key("rate") {
+        keys.shift_remove("depth");
+    }
+    keys.extend(table.clone());
+    Ok(keys)
+}
+
 /// A checked workload. A trace has been read through once, so every line of it is known to be good.
 pub struct WorkloadPlan {
     common: CommonKeys,
@@ -122,18 +142,28 @@ impl WorkloadPlan {
         folder_of: &dyn Fn(&str) -> PathBuf,
         traces: &TraceCache,
     ) -> Result<Self, WorkloadError> {
+        let mut warnings = Vec::new();
+        let table = &with_ycsb_keys(table, &folder_of("ycsb"), &mut warnings)?;
         let common_table = table.clone().into_iter().filter(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
         let mut common: CommonKeys = parse_keys(&common_table.collect(), &[])?;
-        let mut source: Box<dyn Source> = match &common.generator {
-            Some(name) => {
+        let mut source: Box<dyn Source> = match (&common.mix, &common.generator) {
+            (Some(parts), generator) => {
+                let stray = table
+                    .keys()
+                    .find(|key| !COMMON_KEYS.contains(&key.as_str()))
+                    .map(String::as_str)
+                    .or(generator.as_ref().map(|_| "generator"));
+                require(stray.is_none(), stray.unwrap_or_default(), "belongs in one part of the `mix`")?;
+                Box::new(Mix::new(parts, &folder_of("mix"), traces)?)
+            }
+            (None, Some(name)) => {
                 require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
                 let unknown = || unknown_name("generator", name, GENERATORS.iter().map(|generator| generator.name));
                 let generator = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
                 (generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan)(table, &COMMON_KEYS)?
             }
-            None => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"), traces)?),
+            (None, None) => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"), traces)?),
         };
-        let mut warnings = Vec::new();
         let pace = common.resolve_pace(source.timing(), &mut warnings)?;
         let is_counted = matches!(common.warmup.0, WarmUp::Requests(_)) || source.preparing_requests() == 0;
         require(is_counted, "warmup", "must be a number of requests, since this workload builds its tree first")?;
@@ -175,6 +205,44 @@ impl WorkloadPlan {
     fn sampled(&self, seed: u64) -> Sampled<'_> {
         let demand = self.demand();
         Sampled::new(self.source.start(seed), demand.interface, demand.sample.get(), seed, self.capacity_bytes)
+    }
+
+    pub(crate) fn reach_bytes(&self) -> u64 {
+        self.source.reach_bytes()
+    }
+
+    /// The distinct bytes that all of it reads and writes, unless it has keys or does not know its addresses yet.
+    pub fn footprint_bytes(&self, seed: u64, traces: &TraceCache) -> Result<Option<u64>, TraceError> {
+        let interface = self.demand().interface;
+        if interface == Interface::KeyValue || interface == Interface::Block && self.reach_bytes() == 0 {
+            return Ok(None);
+        }
+        let measure = || {
+            let mut reuse = Reuse::new(DEFAULT_PAGE_BYTES, MAX_FOOTPRINT_PAGES, 1.0, &[0]);
+            let (mut requests, mut objects, mut chains) =
+                (self.source.start(seed), Objects::default(), Chains::default());
+            while let Some(arrival) = requests.next_arrival(&mut objects, &mut chains).map_err(TraceError)? {
+                let request = arrival.request;
+                let bytes = if request.op.is_read() || request.op.is_write() { request.length } else { 0 };
+                reuse.add(request.target, request.offset, bytes, false);
+                request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
+            }
+            // A generator that makes its own sample shows only that.
+            Ok((reuse.footprint_bytes() as f64 / if self.is_filtered { 1.0 } else { self.demand().sample.get() })
+                as u64)
+        };
+        traces.footprint_bytes(format!("{seed} {} {:?}", self.digest(), self.resolved_table()), measure).map(Some)
+    }
+
+    /// Saves its requests as a native trace, and returns how many there are.
+    pub fn save(&self, seed: u64, out: &Path) -> Result<u64, WriteError> {
+        let (target, reading) =
+            (Target::new(out)?, Reading::new("generated", self.demand().interface, self.source.timing()));
+        let survey = Survey::of(
+            &mut Generated::new(self.start(seed), Reading { warnings: self.warnings(), ..reading }),
+            &Selection::default(),
+        )?;
+        target.write_whole(&survey).map(|_| survey.info.requests)
     }
 
     /// When to issue them.

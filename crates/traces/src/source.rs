@@ -8,7 +8,8 @@ use stacksim_core::{
 use crate::TraceInfo;
 
 /// What the `time` of a workload's requests means.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Timing {
     Arrivals,
     ThinkTimes,
@@ -39,6 +40,11 @@ pub(crate) trait Source: Send + Sync {
     /// Makes only `share` of its data from now on, if it can do that by itself.
     fn take_sample(&mut self, _share: f64) -> bool {
         false
+    }
+
+    /// The end of its addresses, once it has been fitted.
+    fn reach_bytes(&self) -> u64 {
+        0
     }
 
     /// Adapts to the stack, or refuses it.

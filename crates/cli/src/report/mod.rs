@@ -7,3 +7,4 @@ pub(crate) mod document;
 pub(crate) mod run;
 pub(crate) mod sweep;
 pub(crate) mod text;
+pub(crate) mod trace;

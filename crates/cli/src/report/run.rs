@@ -1,12 +1,11 @@
 //! The reports that `run` and `trace info` print.
 
 use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
-use stacksim_traces::TraceInfo;
 
 use super::{
     charts,
     document::{Body, Document},
-    text::{bytes, count, described_list, duration, factor, figure, percent, years},
+    text::{bytes, count, duration, factor, figure, percent, years},
 };
 use crate::{
     Error, RunResult,
@@ -167,9 +166,7 @@ fn details(result: &RunResult) -> Body {
         "workload".to_owned(),
         format!("{requests} requests in {elapsed} ({replay} replay), then {settle} to settle"),
     )];
-    rows.extend(result.trace.as_ref().map(|trace| {
-        ("trace".into(), format!("read as {}; {} lines were not I/O", trace.format, count(trace.non_io_lines)))
-    }));
+    rows.extend(result.trace.as_ref().map(|trace| ("trace".into(), super::trace::how_it_was_read(trace))));
     for (name, layer) in present(outcome).filter(|(_, layer)| !layer.stats.is_empty()) {
         let stats = layer.stats.iter().filter_map(|(name, stat)| match stat {
             Stat::Count(number) => Some(format!("{name}={number}")),
@@ -178,19 +175,4 @@ fn details(result: &RunResult) -> Body {
         rows.push((name.clone(), stats.collect::<Vec<_>>().join("  ")));
     }
     Body::List(rows)
-}
-
-pub(crate) fn trace_info(info: &TraceInfo) -> String {
-    let rows = [
-        ("format", format!("{}, {}", info.format, info.interface)),
-        ("requests", count(info.requests)),
-        ("reads", format!("{} ({})", count(info.reads), bytes(info.read_bytes))),
-        ("writes", format!("{} ({})", count(info.writes), bytes(info.write_bytes))),
-        ("discards", count(info.discards)),
-        ("flushes", count(info.flushes)),
-        ("volumes", count(info.volumes)),
-        ("duration", info.duration_s.map_or("no arrival times".into(), duration)),
-        ("lines not I/O", count(info.non_io_lines)),
-    ];
-    described_list(rows.map(|(name, value)| (name.to_owned(), value)))
 }

@@ -133,8 +133,12 @@ impl Scenario {
         table.ok_or_else(|| ConfigError::new(name, format!("must be a table: [{name}]")))
     }
 
+    pub(crate) fn unchecked_keys(&self) -> Result<ScenarioKeys, ConfigError> {
+        parse_keys(&self.tables, &SWEEP_TABLES)
+    }
+
     pub(crate) fn keys(&self) -> Result<ScenarioKeys, ConfigError> {
-        let keys: ScenarioKeys = parse_keys(&self.tables, &SWEEP_TABLES)?;
+        let keys = self.unchecked_keys()?;
         require(
             !keys.stack.0.is_empty(),
             "stack",

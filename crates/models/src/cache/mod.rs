@@ -114,7 +114,12 @@ impl Model for Cache {
 
     fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
         if let Some(share) = self.footprint_share {
-            let unknown = || ConfigError::new("footprint_share", "needs a workload of blocks or files");
+            let unknown = || {
+                ConfigError::new(
+                    "footprint_share",
+                    "needs a trace or generator of blocks or files, and for `synthetic` a `span`",
+                )
+            };
             let bytes = share.of(demand.footprint_bytes.ok_or_else(unknown)?);
             self.size = Bytes(if share.get() > 0.0 { bytes.max(self.page.0) } else { 0 });
         }

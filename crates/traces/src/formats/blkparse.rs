@@ -2,7 +2,7 @@
 
 use stacksim_core::{Flags, Interface, Op};
 
-use super::{Events, Format, Head, HeadError, Parser, Recognised};
+use super::{Format, Head, HeadError, Parser, Recognised, blktrace::Action};
 use crate::{
     source::Timing,
     text::{Lines, integer, quote, seconds},
@@ -34,9 +34,8 @@ const SUMMARY_STARTS: [&str; 16] = [
     "trace started",
 ];
 
-/// One request causes many events, of which one kind is replayed.
 struct Blkparse {
-    action: u8,
+    action: Action,
 }
 
 /// A line as far as its RWBS field.
@@ -73,31 +72,13 @@ fn is_summary(line: &[u8]) -> bool {
 fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
     let first_event = head.lines.iter().position(|line| event(line).is_some())?;
     let first_line = head.lines[..first_event].iter().position(|line| is_summary(line)).unwrap_or(first_event);
-    let preferred = if head.events == Events::Queued { *b"QDC" } else { *b"DCQ" };
-    let action = preferred.into_iter().find(|&action| has_requests(head, action)).unwrap_or(preferred[0]);
-    let meaning = |action| match action {
-        b'Q' => "queued (Q) events, which come before the kernel merges requests",
-        b'D' => "issued (D) events, which come after the recorded system's merging and queueing",
-        _ => "completion (C) events, whose times are those of the recorded device",
-    };
-    let fallback = (action != preferred[0]).then(|| {
-        format!(
-            "The trace has no {} events, so it was replayed from its {}.",
-            char::from(preferred[0]),
-            meaning(action)
-        )
-    });
+    let mut warnings = Vec::new();
+    let action = Action::choose(head.events, |action| has_requests(head, action.letter()), &mut warnings);
     let parser = Box::new(Blkparse { action });
-    Some(Ok(Recognised {
-        parser,
-        interface: Interface::Block,
-        timing: Timing::Arrivals,
-        first_line,
-        warnings: Vec::from_iter(fallback),
-    }))
+    Some(Ok(Recognised { parser, interface: Interface::Block, timing: Timing::Arrivals, first_line, warnings }))
 }
 
-/// Many recordings are filtered to some kinds of event. A file that cannot be read is reported by the replay.
+/// A file that cannot be read is reported by the replay.
 fn has_requests(head: &Head<'_>, action: u8) -> bool {
     let Ok(mut lines) = Lines::open(head.path) else { return false };
     while let Ok(Some(line)) = lines.next_line() {
@@ -135,7 +116,7 @@ impl Parser for Blkparse {
                 Err("it is neither an event nor part of blkparse's summary".into())
             };
         };
-        if !event.action.eq_ignore_ascii_case(&[self.action]) {
+        if !event.action.eq_ignore_ascii_case(&[self.action.letter()]) {
             return Ok(());
         }
         let (flushes_first, op, flags) = read_rwbs(event.rwbs)?;
@@ -151,13 +132,13 @@ impl Parser for Blkparse {
             _ => return Err("`sector + count` is missing".into()),
         };
         let (time, volume) = (seconds(event.time, "time")?, names.volumes.number(event.device)?);
-        // After the queue, a flush has an event of its own, whatever marks the write still carries.
-        if flushes_first && (self.action == b'Q' || length == 0) {
-            records.push(Record { volume, ..Record::new(Op::Flush, 0, 0, time) });
-        }
-        if let Some(op) = op.filter(|_| length > 0) {
-            records.push(Record { volume, flags, ..Record::new(op, offset, length, time) });
-        }
+        let request =
+            Record { volume, flags, ..Record::new(op.unwrap_or(Op::Read), offset, op.map_or(0, |_| length), time) };
+        self.action.add_requests(records, flushes_first, request);
         Ok(())
+    }
+
+    fn events(&self) -> Option<&'static str> {
+        Some(self.action.name())
     }
 }

@@ -1,22 +1,30 @@
 //! stacksim's own text trace: CSV with a header, for blocks, files or keys.
 
-use stacksim_core::{Control, Interface, Op, Time, config::unknown_name, random::mix};
+use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name, random::mix};
 
 use super::{Format, Head, HeadError, Parser, Recognised};
 use crate::{
     source::Timing,
     text::{Row, Splitter, column_name, integer, quote, seconds},
-    trace::{Names, Paths, Record},
+    trace::{Names, Paths, Record, codec::FLAGS},
 };
 
 pub(super) const FORMAT: Format =
     Format { name: "native", layout: "a header with op, and with time, offset, size or others", recognise };
 
-const COLUMNS: [&str; 11] =
-    ["op", "time", "think", "offset", "size", "volume", "client", "activity", "path", "to", "key"];
+const COLUMNS: [&str; 15] = [
+    "op", "time", "think", "offset", "size", "volume", "client", "activity", "path", "to", "key", "keysize", "flags",
+    "group", "nodes",
+];
 
-const CONTROL_OPS: [(&str, Op); 2] =
-    [("sync", Op::Control(Control::Sync)), ("drop-caches", Op::Control(Control::DropCaches))];
+/// A cell that begins with one of these is written after an apostrophe.
+pub(crate) const FORMULA_STARTS: &[u8] = b"=+-@";
+
+const CONTROL_OPS: [(&str, Op); 3] = [
+    ("settle", Op::Control(Control::Settle)),
+    ("sync", Op::Control(Control::Sync)),
+    ("drop-caches", Op::Control(Control::DropCaches)),
+];
 const BLOCK_OPS: &[(&str, Op)] =
     &[("read", Op::Read), ("write", Op::Write), ("discard", Op::Discard), ("flush", Op::Flush)];
 const KEY_VALUE_OPS: &[(&str, Op)] = &[("get", Op::Get), ("put", Op::Put), ("delete", Op::Delete), ("scan", Op::Scan)];
@@ -34,6 +42,29 @@ const FILE_OPS: &[(&str, Op)] = &[
     ("stat", Op::Stat),
 ];
 
+fn ops_of(interface: Interface) -> &'static [(&'static str, Op)] {
+    match interface {
+        Interface::Block => BLOCK_OPS,
+        Interface::File => FILE_OPS,
+        Interface::KeyValue => KEY_VALUE_OPS,
+    }
+}
+
+pub(crate) fn op_name(op: Op) -> &'static str {
+    [BLOCK_OPS, FILE_OPS, KEY_VALUE_OPS, &CONTROL_OPS]
+        .into_iter()
+        .flatten()
+        .find(|entry| entry.1 == op)
+        .map_or("", |entry| entry.0)
+}
+
+#[inline]
+pub(super) fn allows(interface: Interface, op: Op, has_paths: bool) -> bool {
+    let is_control = matches!(op, Op::Control(_));
+    (is_control || ops_of(interface).iter().any(|entry| entry.1 == op))
+        && has_paths == (interface == Interface::File && !is_control)
+}
+
 /// Where each column stands, if the file has it.
 struct Columns {
     op: usize,
@@ -47,6 +78,8 @@ struct Columns {
     path: Option<usize>,
     to: Option<usize>,
     key: Option<usize>,
+    /// `key_size`, `flags`, `group` and `nodes`, if it has any of them.
+    rare: Option<[Option<usize>; 4]>,
 }
 
 struct Native {
@@ -62,7 +95,7 @@ fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
         Splitter::candidates().find_map(|mut splitter| {
             let header: Vec<_> = splitter.split(line).ok()?.cells().map(column_name).collect();
             let has = |column: &str| header.iter().any(|name| name == column);
-            let is_header = has("op") && COLUMNS[1..].iter().any(|column| has(column));
+            let is_header = has("op") && COLUMNS[1..11].iter().any(|column| has(column));
             is_header.then(|| from_header(splitter, header, index).map_err(|cause| (index, cause)))
         })
     })
@@ -76,7 +109,7 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
         }
         if !COLUMNS.contains(&name.as_str()) {
             // Next to a column that is absent, an unknown one is likelier a misspelling than an extra.
-            let absent = COLUMNS.into_iter().filter(|column| !header.iter().any(|name| name == column));
+            let absent = COLUMNS.into_iter().take(11).filter(|column| !header.iter().any(|name| name == column));
             let has_times = header.iter().any(|name| name == "time" || name == "think");
             let absent: Vec<_> = absent
                 .filter(|column| column.len() > 3 && !(has_times && ["time", "think"].contains(column)))
@@ -95,17 +128,32 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
         (None, Some(_)) => Timing::ThinkTimes,
         (None, None) => Timing::None,
     };
-    let (interface, ops) = match (place("key"), place("path")) {
+    let interface = match (place("key"), place("path")) {
         (Some(_), Some(_)) => return Err("a trace has a `key` or a `path` column, not both".into()),
-        (Some(_), None) => (Interface::KeyValue, KEY_VALUE_OPS),
-        (None, Some(_)) => (Interface::File, FILE_OPS),
-        (None, None) => (Interface::Block, BLOCK_OPS),
+        (Some(_), None) => Interface::KeyValue,
+        (None, Some(_)) => Interface::File,
+        (None, None) => Interface::Block,
     };
     let [offset, size, volume, client, activity, path, to, key] =
         ["offset", "size", "volume", "client", "activity", "path", "to", "key"].map(place);
-    let columns =
-        Columns { op: place("op").unwrap_or(0), time, think, offset, size, volume, client, activity, path, to, key };
-    let parser = Box::new(Native { splitter, header, columns, interface, ops: [ops, &CONTROL_OPS].concat() });
+    let rare =
+        Some(["keysize", "flags", "group", "nodes"].map(place)).filter(|places| places.iter().any(Option::is_some));
+    let columns = Columns {
+        op: place("op").unwrap_or(0),
+        time,
+        think,
+        offset,
+        size,
+        volume,
+        client,
+        activity,
+        path,
+        to,
+        key,
+        rare,
+    };
+    let parser =
+        Box::new(Native { splitter, header, columns, interface, ops: [ops_of(interface), &CONTROL_OPS].concat() });
     Ok(Recognised { parser, interface, timing, first_line, warnings })
 }
 
@@ -114,8 +162,15 @@ fn cell(row: Row<'_>, place: Option<usize>) -> &[u8] {
     place.map_or(&[], |place| row.cell(place))
 }
 
+#[inline]
+fn text(row: Row<'_>, place: Option<usize>) -> &[u8] {
+    let is_formula =
+        |rest: &&[u8]| rest.iter().find(|&&byte| byte != b'\'').is_some_and(|first| FORMULA_STARTS.contains(first));
+    cell(row, place).strip_prefix(b"'").filter(is_formula).unwrap_or(cell(row, place))
+}
+
 fn required<'a>(row: Row<'a>, place: Option<usize>, what: &str) -> Result<&'a [u8], String> {
-    Some(cell(row, place)).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("the {what} is missing"))
+    Some(text(row, place)).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("the {what} is missing"))
 }
 
 impl Parser for Native {
@@ -158,9 +213,12 @@ impl Parser for Native {
             Interface::KeyValue => read_key(&mut record, required(row, columns.key, "key")?, cell(row, columns.size))?,
             Interface::Block => {}
         }
-        record.volume = names.volumes.number(cell(row, columns.volume))?;
-        record.client = names.clients.number(cell(row, columns.client))?;
-        record.activity = names.activities.number(cell(row, columns.activity))?;
+        record.volume = names.volumes.number(text(row, columns.volume))?;
+        record.client = names.clients.number(text(row, columns.client))?;
+        record.activity = names.activities.number(text(row, columns.activity))?;
+        if let Some(places) = columns.rare {
+            read_rare(&mut record, self.interface, text(row, columns.key), places.map(|place| cell(row, place)))?;
+        }
         records.push(record);
         Ok(())
     }
@@ -171,6 +229,52 @@ impl Parser for Native {
         let has_op = |row: Row<'_>| self.ops.iter().any(|(name, _)| row.cell(op).eq_ignore_ascii_case(name.as_bytes()));
         [path, key, volume, client, activity].contains(&Some(0)) && self.splitter.split(line).is_ok_and(has_op)
     }
+}
+
+/// The columns that let a converted trace keep everything.
+fn read_rare(
+    record: &mut Record,
+    interface: Interface,
+    key: &[u8],
+    [key_size, flags, group, nodes]: [&[u8]; 4],
+) -> Result<(), String> {
+    let words = |cell| <[u8]>::split(cell, u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    for word in words(flags) {
+        let flag = FLAGS.iter().find(|flag| word.eq_ignore_ascii_case(flag.0.as_bytes()));
+        record.flags = record.flags
+            | flag.ok_or_else(|| unknown_name("flag", quote(word).trim_matches('`'), FLAGS.map(|flag| flag.0)))?.1;
+    }
+    if interface != Interface::KeyValue && record.flags.contains(Flags::BATCH_CONTINUES) {
+        return Err("only keys and values come in batches".into());
+    }
+    let small = |cell, what, limit: u64| {
+        integer(cell, what).and_then(|number| {
+            if number < limit { Ok(number) } else { Err(format!("the {what} {number} is too large")) }
+        })
+    };
+    match interface {
+        Interface::KeyValue if !key_size.is_empty() && !matches!(record.op, Op::Control(_)) => {
+            let value_bytes = record
+                .length
+                .saturating_sub(std::mem::replace(&mut record.argument, small(key_size, "key size", 1 << 31)?));
+            record.length =
+                if record.op == Op::Put { value_bytes.saturating_add(record.argument) } else { record.length };
+            let digits = str::from_utf8(key)
+                .ok()
+                .filter(|key| key.len() == 18)
+                .and_then(|key| key.strip_prefix("0x").or(key.strip_prefix("0X")));
+            record.key = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(record.key);
+        }
+        Interface::File => {
+            record.key = if group.is_empty() { 0 } else { small(group, "group", u32::MAX.into())? + 1 };
+            let nodes = words(nodes)
+                .map(|node| small(node, "node", u16::MAX.into()).map(|node| node as u16))
+                .collect::<Result<Vec<_>, _>>()?;
+            record.argument = Request::new(record.op, 0, 0, Default::default()).on_nodes(nodes).argument;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// `size` is the value's, or for a scan that of all its rows.

@@ -24,6 +24,8 @@ const MAX_KEYS: u64 = 1 << 44;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct KeyValue {
+    /// A YCSB workload file to take these keys from. Keys given beside it override it.
+    ycsb: Option<String>,
     /// How many single requests there are, warm-up included.
     requests: u64,
     /// How many distinct keys there are. Left out it is `requests`.
@@ -38,8 +40,14 @@ pub(super) struct KeyValue {
     scan_share: Share,
     /// The share that are deletes. The rest are puts.
     delete_share: Share,
+    /// The share that are puts of new keys; the other puts then overwrite. Left out, `pattern` decides for all puts.
+    insert_share: Option<Share>,
+    /// The length of an overwrite's value, for one that changes one field of a row. Left out it is `value_size`.
+    update_size: Option<Bytes>,
     /// The rows that a scan reads.
     scan_rows: u32,
+    /// With `uniform`, a scan reads any number from 1 to `scan_rows`.
+    scan_lengths: ScanLengths,
     /// How keys are chosen. `unique` puts each key once, in random order, and reads those put so far. `latest` puts
     /// new keys too, and reads the newest most.
     pattern: Pattern,
@@ -65,6 +73,13 @@ enum Pattern {
     Latest,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum ScanLengths {
+    Fixed,
+    Uniform,
+}
+
 impl Default for KeyValue {
     fn default() -> Self {
         Self {
@@ -75,7 +90,11 @@ impl Default for KeyValue {
             read_share: Share::default(),
             scan_share: Share::default(),
             delete_share: Share::default(),
+            ycsb: None,
+            insert_share: None,
+            update_size: None,
             scan_rows: 100,
+            scan_lengths: ScanLengths::Fixed,
             pattern: Pattern::Uniform,
             zipf_exponent: DEFAULT_ZIPF_EXPONENT,
             batch: 1,
@@ -106,6 +125,12 @@ impl Generator for KeyValue {
         require_within("batch", self.batch, 1..=65_536)?;
         require_within("scan_rows", self.scan_rows, 1..=1_000_000)?;
         require(self.put_share() > -1e-9, "read_share", "with `scan_share` and `delete_share`, it exceeds 1")?;
+        require(
+            self.insert_share.map_or(0.0, Share::get) < self.put_share() + 1e-9,
+            "insert_share",
+            "with the other shares, it exceeds 1",
+        )?;
+        require_within("update_size", self.update_size.unwrap_or_default(), Bytes(0)..=Bytes::gib(1))?;
         let puts = (self.requests as f64 * self.put_share()) as u64;
         let message = format!("`unique` puts each key once, but there are {puts} puts and {keys} keys");
         require(self.pattern != Pattern::Unique || puts <= keys, "keys", message)?;
@@ -153,11 +178,21 @@ impl Source for KeyValue {
             ops,
             call: (Op::Put, Time::ZERO),
             left_in_call: 0,
+            new_keys: 0,
         })
     }
 
     fn keys(&self) -> Keys {
         to_keys(self)
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let has_updates = self.put_share() > self.insert_share.map_or(0.0, Share::get) + 1e-9;
+        let warning = "A row is one cell, so an overwrite of `update_size` shrinks it. Logs and flushes have the right \
+                       size, but compactions of those rows are too small.";
+        Vec::from_iter(
+            (has_updates && self.update_size.is_some_and(|size| size < self.value_size)).then(|| warning.into()),
+        )
     }
 }
 
@@ -175,6 +210,7 @@ struct Requests<'a> {
     ops: Stream,
     call: (Op, Time),
     left_in_call: u64,
+    new_keys: u64,
 }
 
 impl Requests<'_> {
@@ -192,15 +228,28 @@ impl Requests<'_> {
         self.call = (single.map_or(Op::Put, |(op, _)| op), self.clock.next_call(self.left_in_call));
     }
 
-    fn key(&mut self, op: Op) -> u64 {
+    fn is_insert(&mut self) -> bool {
+        match self.config.insert_share {
+            Some(share) => self.ops.random::<f64>() * self.config.put_share() < share.get(),
+            None => matches!(self.chooser, Chooser::Inserting { .. }),
+        }
+    }
+
+    fn key(&mut self, is_insert: bool) -> u64 {
         let (config, count) = (self.config, self.config.key_count());
         let (order, inserted) = match &mut self.chooser {
+            Chooser::Any(_) if is_insert => {
+                self.new_keys += 1;
+                return spread_key(self.keys.random_range(0..count), count)
+                    + 1
+                    + self.new_keys % (spread_key(1, count) - 1);
+            }
             Chooser::Any(picker) => return spread_key(picker.pick(&mut self.keys), count),
             Chooser::Inserting { order, inserted } => (order, inserted),
         };
         let held = if config.preload { count.max(*inserted) } else { (*inserted).max(1) };
-        let turn = match (op, config.pattern) {
-            (Op::Put, _) => std::mem::replace(inserted, *inserted + 1),
+        let turn = match (is_insert, config.pattern) {
+            (true, _) => std::mem::replace(inserted, *inserted + 1),
             (_, Pattern::Latest) => {
                 let ranks = Zipf::new(held as f64, config.zipf_exponent).expect("the exponent has been checked");
                 held.saturating_sub(self.keys.sample(ranks) as u64)
@@ -222,13 +271,16 @@ impl Workload for Requests<'_> {
         }
         (self.left, self.left_in_call) = (self.left - 1, self.left_in_call - 1);
         let ((op, time), row_bytes) = (self.call, self.config.key_size.0 + self.config.value_size.0);
+        let (is_insert, rows) = (op == Op::Put && self.is_insert(), u64::from(self.config.scan_rows));
         let length = match op {
-            Op::Scan => row_bytes * u64::from(self.config.scan_rows),
+            Op::Scan if self.config.scan_lengths == ScanLengths::Uniform => row_bytes * self.ops.random_range(1..=rows),
+            Op::Scan => row_bytes * rows,
+            Op::Put if !is_insert => self.config.update_size.map_or(row_bytes, |size| self.config.key_size.0 + size.0),
             Op::Delete => 0,
             _ => row_bytes,
         };
         let mut request = Request::new(op, 0, length, Chain::USER);
-        (request.target, request.argument) = (self.key(op), self.config.key_size.0);
+        (request.target, request.argument) = (self.key(is_insert), self.config.key_size.0);
         request.flags = if self.left_in_call > 0 { Flags::BATCH_CONTINUES } else { Flags::NONE };
         Ok(Some(Arrival { request, time }))
     }

@@ -8,6 +8,7 @@ mod pattern;
 mod postmark;
 mod synthetic;
 mod tree;
+pub(crate) mod ycsb;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

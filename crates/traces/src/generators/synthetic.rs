@@ -95,6 +95,10 @@ impl Source for Synthetic {
         )
     }
 
+    fn reach_bytes(&self) -> u64 {
+        self.span.map_or(0, |span| span.0)
+    }
+
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
         let count = (self.span.unwrap_or(self.size).0 / self.size.0).max(1);
         let mut addresses = random::stream(seed, "workload/addresses");

@@ -3,6 +3,7 @@
 use stacksim_core::{Time, units::scale_decimal};
 
 const POWERS_OF_TEN: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+const SECOND_NS: u64 = 1_000_000_000;
 const MAX_QUOTED_CHARS: usize = 100;
 
 /// Text from a file, made safe and short enough for a message.
@@ -71,30 +72,53 @@ fn unusual_integer(cell: &[u8]) -> Result<u64, String> {
     scale_decimal(digits.as_bytes(), 1).map_err(|error| error.to_string())
 }
 
+/// A whole number of `unit`s, such as sectors or ticks, in bytes or nanoseconds.
+#[inline]
+pub(crate) fn scaled(cell: &[u8], unit: u64, what: &str) -> Result<u64, String> {
+    integer(cell, what)?.checked_mul(unit).ok_or_else(|| complain(cell, what, "is too large for its unit"))
+}
+
+/// Whether a cell is meant as a number, though perhaps one that will be refused.
+pub(crate) fn is_number(cell: &[u8]) -> bool {
+    let is_part = |byte: &u8| byte.is_ascii_digit() || b".,+-eE '_\xc2\xa0\xe2\x80\xaf".contains(byte);
+    matches!(cell, [b'0'..=b'9' | b'+' | b'-' | b'.', ..])
+        && cell.last().is_some_and(u8::is_ascii_digit)
+        && cell.iter().all(is_part)
+}
+
 /// Seconds, to the nanosecond. `what` names the column.
 #[inline]
 pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
-    let point = cell.iter().position(|&byte| byte == b'.');
-    let (whole, fraction) = point.map_or((cell, &b"0"[..]), |point| (&cell[..point], &cell[point + 1..]));
-    match (plain_digits(whole), plain_digits(fraction)) {
-        (Some(s), Some(digits)) if whole.len() <= 10 && fraction.len() <= 9 => {
-            Ok(Time::from_ns(s * 1_000_000_000 + digits * POWERS_OF_TEN[9 - fraction.len()]))
-        }
-        _ => unusual_seconds(cell).map_err(|cause| complain(cell, what, &cause)),
-    }
+    decimal_time(cell, SECOND_NS, what)
 }
 
-/// From this many seconds on, a time with an exponent has lost its fraction.
-const ROUNDED_FROM: Time = Time::from_s(1_000_000);
+/// A time that may have a fraction of its unit.
+#[inline]
+pub(crate) fn decimal_time(cell: &[u8], unit_ns: u64, what: &str) -> Result<Time, String> {
+    let point = cell.iter().position(|&byte| byte == b'.');
+    let (whole, fraction) = point.map_or((cell, &b"0"[..]), |point| (&cell[..point], &cell[point + 1..]));
+    let plain_ns = || {
+        let billionths = POWERS_OF_TEN.get(9usize.checked_sub(fraction.len())?)? * plain_digits(fraction)?;
+        let fraction_ns = if unit_ns == SECOND_NS { billionths } else { billionths.checked_mul(unit_ns)? / SECOND_NS };
+        plain_digits(whole)?.checked_mul(unit_ns)?.checked_add(fraction_ns)
+    };
+    let unusual = || unusual_time_ns(cell, unit_ns).map_err(|cause| complain(cell, what, &cause));
+    plain_ns().map_or_else(unusual, Ok).map(Time::from_ns)
+}
+
+/// From this many units on, a time with an exponent has lost its last digits.
+const ROUNDED_FROM: u64 = 1_000_000;
 
 #[cold]
-fn unusual_seconds(cell: &[u8]) -> Result<Time, String> {
-    let parse = |text: &[u8]| scale_decimal(text, 1_000_000_000).map(Time::from_ns);
-    let with_point = || cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect::<Vec<_>>();
-    match parse(cell).or_else(|_| parse(&with_point())) {
-        Ok(time) if time >= ROUNDED_FROM && cell.iter().any(|byte| matches!(byte, b'e' | b'E')) => Err(ROUNDED.into()),
-        Ok(time) => Ok(time),
-        Err(error) => Err(format!("{error}; times are in seconds")),
+fn unusual_time_ns(cell: &[u8], unit_ns: u64) -> Result<u64, String> {
+    let with_point: Vec<_> = cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
+    match scale_decimal(&with_point, unit_ns) {
+        Ok(ns) if ns / unit_ns >= ROUNDED_FROM && cell.iter().any(|byte| matches!(byte, b'e' | b'E')) => {
+            Err(ROUNDED.into())
+        }
+        Ok(ns) => Ok(ns),
+        Err(error) if unit_ns == SECOND_NS => Err(format!("{error}; times are in seconds")),
+        Err(error) => Err(format!("{error}; times are in units of {}", Time::from_ns(unit_ns))),
     }
 }
 

@@ -1,14 +1,11 @@
-//! Streams a file's lines, whatever its compression, encoding and line ends.
+//! Streams a file's lines, whatever its encoding and line ends.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
-    path::Path,
-};
+use std::io::{self, Read};
+
+use crate::input::Input;
 
 const BUFFER_BYTES: usize = 1 << 17;
 const MAX_LINE_BYTES: usize = 1 << 16;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) struct Lines {
@@ -25,16 +22,8 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        if !file.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut file = BufReader::new(file);
-        let bytes: Box<dyn Read> = match file.fill_buf()?.starts_with(GZIP_MAGIC) {
-            true => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-            false => Box::new(file),
-        };
+    pub fn open(input: &Input) -> io::Result<Self> {
+        let bytes = input.open()?.1;
         let input = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let buffer = vec![0; BUFFER_BYTES].into();
         Ok(Self {

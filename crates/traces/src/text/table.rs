@@ -29,6 +29,19 @@ impl<'a> Row<'a> {
     pub fn cells(self) -> impl Iterator<Item = &'a [u8]> {
         (0..self.width()).map(move |index| self.cell(index))
     }
+
+    /// The number of cells without the empty ones at the end.
+    pub fn filled_width(self) -> usize {
+        (0..self.width()).rfind(|&index| !self.cell(index).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    /// Several cells as one: a name that holds the delimiter.
+    pub fn joined(self, cells: Range<usize>) -> &'a [u8] {
+        match self.cells.get(cells).unwrap_or_default() {
+            [] => &[],
+            cells => self.text[cells[0].start..cells[cells.len() - 1].end].trim_ascii(),
+        }
+    }
 }
 
 pub(crate) struct Splitter {
@@ -42,16 +55,29 @@ pub(crate) struct Splitter {
 impl Splitter {
     /// One for each delimiter that people use.
     pub fn candidates() -> impl Iterator<Item = Self> {
-        [b',', b';', b'\t', b'|'].into_iter().map(|delimiter| Self {
-            delimiter,
-            cells: Vec::new(),
-            unquoted: Vec::new(),
-            reader: None,
-        })
+        [b',', b';', b'\t', b'|'].into_iter().map(Self::new)
+    }
+
+    /// Splits at runs of blanks, tabs and quotes, so no cell is empty.
+    pub fn of_words() -> Self {
+        Self::new(b' ')
+    }
+
+    pub fn candidates_and_words() -> impl Iterator<Item = Self> {
+        Self::candidates().chain([Self::of_words()])
+    }
+
+    fn new(delimiter: u8) -> Self {
+        Self { delimiter, cells: Vec::new(), unquoted: Vec::new(), reader: None }
     }
 
     #[inline]
     pub fn split<'a>(&'a mut self, line: &'a [u8]) -> Result<Row<'a>, String> {
+        if self.delimiter == b' ' { self.split_into::<true>(line) } else { self.split_into::<false>(line) }
+    }
+
+    #[inline]
+    fn split_into<'a, const WORDS: bool>(&'a mut self, line: &'a [u8]) -> Result<Row<'a>, String> {
         self.cells.clear();
         let mut start = 0;
         // Eight bytes at a time: a call to memchr for each short cell costs more than the cell.
@@ -62,17 +88,23 @@ impl Splitter {
         };
         for index in 0..words.len() + 1 {
             let word = words.get(index).map_or(last_word, |&word| u64::from_le_bytes(word));
-            if bytes_equal_to(b'"', word) != 0 {
+            let (mut delimiters, quotes) = (bytes_equal_to(self.delimiter, word), bytes_equal_to(b'"', word));
+            if WORDS {
+                delimiters |= quotes | bytes_equal_to(b'\t', word);
+            } else if quotes != 0 {
                 return self.split_quoted(line);
             }
-            let mut delimiters = bytes_equal_to(self.delimiter, word);
             while delimiters != 0 {
                 let at = 8 * index + delimiters.trailing_zeros() as usize / 8;
-                self.cells.push(start..at);
+                if !WORDS || start < at {
+                    self.cells.push(start..at);
+                }
                 (start, delimiters) = (at + 1, delimiters & (delimiters - 1));
             }
         }
-        self.cells.push(start..line.len());
+        if !WORDS || start < line.len() {
+            self.cells.push(start..line.len());
+        }
         Ok(Row { text: line, cells: &self.cells })
     }
 

@@ -4,20 +4,21 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{
-    TraceError, TraceKeys,
-    merge::{FileSet, Merged},
-    selection::Selection,
-    survey::Survey,
-};
+use super::{TraceError, TraceKeys, feed::FileSet, merge::Merged, selection::Selection, survey::Survey};
 
-type Entry = Arc<OnceLock<Result<Arc<Survey>, TraceError>>>;
+type Cells<T> = Mutex<FxHashMap<String, Arc<OnceLock<Result<T, TraceError>>>>>;
+
+/// The lock is not held while a cell is filled, so different traces are decoded side by side.
+fn cell_of<T>(cells: &Cells<T>, key: String) -> Arc<OnceLock<Result<T, TraceError>>> {
+    Arc::clone(cells.lock().expect("nothing panics with the lock held").entry(key).or_default())
+}
 
 /// The traces that have been decoded. They stay in the temporary folder until this is dropped.
 #[derive(Default)]
 pub struct TraceCache {
     keeps_whole_traces: bool,
-    entries: Mutex<FxHashMap<String, Entry>>,
+    entries: Cells<Arc<Survey>>,
+    footprints: Cells<u64>,
 }
 
 impl TraceCache {
@@ -27,15 +28,23 @@ impl TraceCache {
     }
 
     pub(super) fn survey(&self, files: &FileSet, keys: &TraceKeys) -> Result<Arc<Survey>, TraceError> {
-        let decode = |selection: &Selection| {
-            self.once(files, selection, || Survey::of(&mut Merged::open(files)?, selection, true))
-        };
+        let decode =
+            |selection: &Selection| self.once(files, selection, || Survey::of(&mut Merged::open(files)?, selection));
         let (selection, all) = (keys.selection(), Selection::default());
         if !self.keeps_whole_traces || selection == all {
             return decode(&selection);
         }
         let whole = decode(&all)?;
-        self.once(files, &selection, || Survey::of(&mut whole.records(), &selection, true))
+        self.once(files, &selection, || Survey::of(&mut whole.records(), &selection))
+    }
+
+    /// Measures the footprint of the workload that `key` describes, unless that has been done.
+    pub(crate) fn footprint_bytes(
+        &self,
+        key: String,
+        measure: impl FnOnce() -> Result<u64, TraceError>,
+    ) -> Result<u64, TraceError> {
+        cell_of(&self.footprints, key).get_or_init(measure).clone()
     }
 
     fn once(
@@ -44,8 +53,6 @@ impl TraceCache {
         selection: &Selection,
         make: impl FnOnce() -> Result<Survey, TraceError>,
     ) -> Result<Arc<Survey>, TraceError> {
-        let key = format!("{files:?} {selection:?}");
-        let entry = Arc::clone(self.entries.lock().expect("nothing panics with the lock held").entry(key).or_default());
-        entry.get_or_init(|| make().map(Arc::new)).clone()
+        cell_of(&self.entries, format!("{files:?} {selection:?}")).get_or_init(|| make().map(Arc::new)).clone()
     }
 }

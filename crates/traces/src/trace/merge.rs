@@ -1,31 +1,19 @@
 //! Reads several trace files as one.
 
-use std::{cmp::Reverse, collections::BinaryHeap, path::PathBuf};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use stacksim_core::Time;
 
-use super::{
-    Names, Record, TraceError,
-    file::TraceFile,
-    selection::{Reading, Records},
-};
-use crate::{
-    formats::{Choice, Events, hadoop},
-    source::Timing,
-};
+use super::{Names, Reading, Record, Records, TraceError, feed::FileSet, file::TraceFile};
 
-/// The files of a trace, and how to read them.
-#[derive(Debug)]
-pub(super) struct FileSet {
-    pub paths: Vec<PathBuf>,
-    pub format: Choice,
-    pub events: Events,
-}
+/// Each file may have the same to say, in its own figures.
+const MAX_WARNINGS: usize = 30;
 
 /// Files with arrival times are merged by them. Others follow one another.
 pub(super) struct Merged {
     files: Vec<TraceFile>,
     names: Names,
+    warnings: Vec<String>,
     /// The file whose request was given last, or will be first.
     current: usize,
     has_given: bool,
@@ -35,46 +23,54 @@ pub(super) struct Merged {
 
 impl Merged {
     pub fn open(set: &FileSet) -> Result<Self, TraceError> {
-        let (mut names, mut waiting) = (Names::default(), BinaryHeap::new());
-        let open_each = |format| -> Result<Vec<_>, _> {
-            (0..).zip(&set.paths).map(|(index, path)| TraceFile::open(path, index, format, set.events)).collect()
-        };
-        let mut files = match set.format {
-            Choice::LineByLine(format) => open_each(Some(format))?,
-            // A log is known only loosely, by a date and a level, so the stricter formats go first.
-            Choice::Detect => match open_each(None) {
-                Err(_) if set.paths.iter().any(|path| hadoop::is_log(path)) => {
-                    vec![TraceFile::of_hadoop_logs(&set.paths, &mut names)?]
-                }
-                files => files?,
-            },
-            Choice::HadoopLogs => vec![TraceFile::of_hadoop_logs(&set.paths, &mut names)?],
-        };
-        let (first, kind) = (&set.paths[0], (files[0].interface, files[0].timing));
+        let (mut names, mut warnings, mut waiting) = (Names::default(), Vec::new(), BinaryHeap::new());
+        let mut files: Vec<_> = (0..)
+            .zip(set.open(&mut names, &mut warnings)?)
+            .map(|(index, (input, feed))| TraceFile::new(index, input, feed))
+            .collect();
+        let kind = |file: &TraceFile| Some(file.feed.reading()).map(|reading| (reading.interface, reading.timing));
+        if let Some(odd) = files.iter().find(|file| kind(file) != kind(&files[0])) {
+            return Err(odd
+                .input
+                .refuse(format!("its kind of requests or times differs from that of {}", files[0].input.display())));
+        }
+        let count = files.len();
         for (index, file) in files.iter_mut().enumerate() {
-            let path = file.path.clone();
-            let refuse = |cause: String| TraceError::new(&path, None, cause);
-            if (file.interface, file.timing) != kind {
-                return Err(refuse(format!("its kind of requests or times differs from that of {}", first.display())));
+            if set.sorts && file.has_arrivals {
+                file.sort(&mut names)?;
             }
-            waiting
-                .push(Reverse((rank(file, &mut names)?.ok_or_else(|| refuse("it holds no requests".into()))?, index)));
+            match rank(file, &mut names)? {
+                Some(rank) => waiting.push(Reverse((rank, index))),
+                None if file.feed.may_be_empty() && (index + 1 < count || !waiting.is_empty()) => {}
+                None => return Err(file.input.refuse("it holds no requests")),
+            }
         }
         let current = waiting.pop().map_or(0, |Reverse((_, index))| index);
-        Ok(Self { files, names, current, has_given: false, waiting })
+        Ok(Self { files, names, warnings, current, has_given: false, waiting })
     }
 }
 
 impl Records for Merged {
     fn reading(&self) -> Reading {
-        let files = &self.files;
-        Reading {
-            format: distinct(files.iter().map(|file| file.format)).join("+"),
-            interface: files[0].interface,
-            timing: files[0].timing,
-            non_io_lines: files.iter().map(|file| file.non_io_lines).sum(),
-            warnings: distinct(files.iter().flat_map(|file| file.warnings.iter().cloned())),
+        let all: Vec<_> = self.files.iter().map(|file| file.feed.reading()).collect();
+        let mut warnings =
+            distinct(self.warnings.iter().chain(all.iter().flat_map(|reading| &reading.warnings)).cloned());
+        if warnings.len() > MAX_WARNINGS {
+            let left_out = warnings.drain(MAX_WARNINGS..).count();
+            warnings.push(format!("The files have {left_out} more warnings. `trace info` on each one shows its own."));
         }
+        Reading {
+            format: distinct(all.iter().map(|reading| reading.format.as_str())).join("+"),
+            non_io_lines: all.iter().map(|reading| reading.non_io_lines).sum(),
+            skipped_lines: all.iter().map(|reading| reading.skipped_lines).sum(),
+            events: all.iter().find_map(|reading| reading.events.clone()),
+            warnings,
+            ..all[0].clone()
+        }
+    }
+
+    fn file_names(&self) -> Vec<String> {
+        self.files.iter().map(|file| super::text_feed::file_name(&file.input).into()).collect()
     }
 
     fn names(&self) -> &Names {
@@ -92,7 +88,7 @@ impl Records for Merged {
             self.waiting.extend(head.map(Reverse));
             self.current = rival.1;
         }
-        Ok(self.files[self.current].front().map(|record| (&*record, &self.names)))
+        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
     }
 }
 
@@ -106,6 +102,5 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
 #[inline]
 fn rank(file: &mut TraceFile, names: &mut Names) -> Result<Option<Time>, TraceError> {
     file.fill(names)?;
-    let has_arrivals = file.timing == Timing::Arrivals;
-    Ok(file.front().map(|record| if has_arrivals { record.time } else { Time::ZERO }))
+    Ok(file.front().map(|record| if file.has_arrivals { record.time } else { Time::ZERO }))
 }

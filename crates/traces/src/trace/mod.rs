@@ -1,7 +1,10 @@
 //! From trace files to requests: each file is read, the files are merged, and a part is chosen and replayed.
 
 mod cache;
+pub(crate) mod codec;
+mod feed;
 mod file;
+mod files;
 mod merge;
 mod namespace;
 mod record;
@@ -11,23 +14,25 @@ mod sorter;
 mod source;
 mod spool;
 mod survey;
+mod text_feed;
 
 use std::path::Path;
 
 pub use cache::TraceCache;
-pub(crate) use file::with_line;
+pub(crate) use feed::Feed;
+pub use files::TraceFiles;
 pub(crate) use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Names, Paths, Record};
+pub(crate) use selection::{Reading, Records, Selection};
 pub(crate) use sorter::{Sorted, Sorter};
 pub(crate) use source::{TraceKeys, TraceSource};
-use survey::Survey;
+pub(crate) use survey::Survey;
 pub use survey::TraceInfo;
-
-use crate::WorkloadError;
+pub(crate) use text_feed::with_line;
 
 /// Something wrong with a trace file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct TraceError(String);
+pub struct TraceError(pub(crate) String);
 
 impl TraceError {
     #[cold]
@@ -40,11 +45,4 @@ impl TraceError {
         let cause = format!("cannot hold the decoded trace: {error}. Set TMPDIR to another folder");
         Self::new(&std::env::temp_dir(), None, cause)
     }
-}
-
-/// Reads whole files or globs, merged by time, and says what they hold. `format` overrides detection.
-pub fn trace_info(files: &[String], format: Option<&str>) -> Result<(TraceInfo, Vec<String>), WorkloadError> {
-    let keys = TraceKeys::whole(files, format);
-    let survey = Survey::of(&mut merge::Merged::open(&keys.files("".as_ref())?)?, &keys.selection(), false)?;
-    Ok((survey.info, survey.reading.warnings))
 }

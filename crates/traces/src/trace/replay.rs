@@ -107,7 +107,14 @@ impl Workload for Replay<'_> {
                 }
             }
             (Interface::File, None) => {}
-            (Interface::KeyValue, _) => request.target = mix(record.key ^ u64::from(record.volume)),
+            (Interface::KeyValue, _) => {
+                request.target =
+                    if record.volume == 0 { record.key } else { mix(record.key ^ u64::from(record.volume)) };
+                if self.left == 0 || matches!(record.op, Op::Control(_)) {
+                    // A call that the end has cut short is whole as it is.
+                    request.flags = Flags::NONE;
+                }
+            }
         }
         let time = if survey.reading.timing == Timing::Arrivals {
             self.loop_start + (record.time - survey.span.0)

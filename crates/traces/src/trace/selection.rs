@@ -1,4 +1,4 @@
-//! The part of a trace that a scenario asks for: a volume, a window of time, a number of requests.
+//! The part of a trace that a scenario asks for: volumes, a window of time, a number of requests.
 
 use stacksim_core::{Interface, Op, Time};
 
@@ -7,27 +7,49 @@ use crate::source::Timing;
 
 /// What is known of how a trace was read.
 #[derive(Clone)]
-pub(super) struct Reading {
+pub(crate) struct Reading {
     pub format: String,
     pub interface: Interface,
     pub timing: Timing,
     pub non_io_lines: u64,
+    pub skipped_lines: u64,
+    pub events: Option<String>,
     pub warnings: Vec<String>,
 }
 
+impl Reading {
+    pub fn new(format: &str, interface: Interface, timing: Timing) -> Self {
+        Self {
+            format: format.into(),
+            interface,
+            timing,
+            non_io_lines: 0,
+            skipped_lines: 0,
+            events: None,
+            warnings: Vec::new(),
+        }
+    }
+}
+
 /// A trace's requests in order, from its files or from a decoded copy.
-pub(super) trait Records {
+pub(crate) trait Records {
     /// The next request, and the names that its numbers stand for.
     fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError>;
 
     /// Both are complete once the last record has been read.
     fn reading(&self) -> Reading;
     fn names(&self) -> &Names;
+
+    /// By a record's `file`.
+    fn file_names(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Selection {
-    pub volume: Option<String>,
+pub(crate) struct Selection {
+    /// Empty for all.
+    pub volumes: Vec<String>,
     pub start: Time,
     pub end: Option<Time>,
     pub limit: Option<u64>,
@@ -43,6 +65,7 @@ impl Selection {
     ) -> Result<(), TraceError> {
         let has_arrivals = records.reading().timing == Timing::Arrivals;
         let (mut origin, mut left) = (None, self.limit.unwrap_or(u64::MAX));
+        let mut is_chosen = Vec::new();
         while left > 0
             && let Some((record, names)) = records.next_record()?
         {
@@ -50,11 +73,14 @@ impl Selection {
             if has_arrivals && self.end.is_some_and(|end| time >= end) {
                 break;
             }
-            let is_chosen_volume = self.volume.as_ref().is_none_or(|wanted| {
-                let volume = &names.volumes.names()[record.volume as usize];
-                wanted.eq_ignore_ascii_case(volume)
-                    || volume.is_empty() && matches!(record.op, Op::Control(_) | Op::Flush)
-            });
+            let volume_names = names.volumes.names();
+            while !self.volumes.is_empty() && is_chosen.len() < volume_names.len() {
+                is_chosen.push(
+                    self.volumes.iter().any(|wanted| wanted.eq_ignore_ascii_case(&volume_names[is_chosen.len()])),
+                );
+            }
+            let is_chosen_volume = is_chosen.get(record.volume as usize).is_none_or(|&is_chosen| is_chosen)
+                || record.volume == 0 && matches!(record.op, Op::Control(_) | Op::Flush);
             if time >= self.start && is_chosen_volume {
                 left -= 1;
                 visit(record, names)?;

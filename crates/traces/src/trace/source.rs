@@ -13,13 +13,10 @@ use stacksim_core::{
     config::{ConfigError, Keys, OneOrMany, require, require_within, to_keys, unknown_name},
 };
 
-use super::{
-    MAX_ADDRESS, TraceCache, TraceInfo, file::file_name, merge::FileSet, replay::Replay, selection::Selection,
-    survey::Survey,
-};
+use super::{MAX_ADDRESS, TraceCache, TraceInfo, feed::FileSet, replay::Replay, selection::Selection, survey::Survey};
 use crate::{
     WorkloadError,
-    formats::{Choice, Events, format_names},
+    formats::{Choice, CsvLayout, Events, format_names},
     source::{Capacity, Source, Timing},
 };
 
@@ -29,14 +26,20 @@ const WRAP_ALIGNMENT_BYTES: u64 = 1 << 16;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct TraceKeys {
-    /// A path, a glob or a list of them. Files with arrival times are merged by time; others follow one another.
+    /// A path, a glob or a list of them; `-` is standard input. Files with arrival times are merged by time; others follow one another.
     trace: OneOrMany,
     /// The files' format. Left out, it is found from their content.
     format: Option<String>,
-    /// For blkparse: whether requests are taken as `queued`, before merging, or as `issued` to the device.
+    /// For blktrace and blkparse: whether requests are taken as `queued`, before merging, or as `issued` to the device.
     events: Events,
-    /// Replays this volume alone. Left out, all volumes lie end to end on the one stack.
-    pub(super) volume: Option<VolumeName>,
+    /// For a table in no known format: its columns, units and op words.
+    csv: Option<CsvLayout>,
+    /// Leaves malformed lines out and counts them, in place of refusing the trace.
+    skip_malformed: bool,
+    /// Sorts each file by time in the temporary folder, however disordered it is.
+    sort: bool,
+    /// Replays this volume, or list of volumes, alone. Left out, all volumes lie end to end on the one stack.
+    volume: Option<Volumes>,
     /// Skips the requests of this much time from the trace's first.
     pub(super) start: Time,
     /// Stops this long after the trace's first request.
@@ -56,13 +59,23 @@ enum Fit {
     Wrap,
 }
 
-/// A scenario may give a volume's name as a number.
-#[derive(Serialize, JsonSchema)]
-pub(super) struct VolumeName(pub String);
+/// One name or several. A scenario may give a name as a number.
+#[derive(JsonSchema)]
+#[schemars(with = "Value", extend("x-unit" = "text or list"))]
+struct Volumes(Vec<String>);
 
-impl<'de> Deserialize<'de> for VolumeName {
+impl<'de> Deserialize<'de> for Volumes {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(|name| Self(name.as_str().map_or_else(|| name.to_string(), str::to_owned)))
+        let (value, name) = (Value::deserialize(deserializer)?, |name: &Value| {
+            name.as_str().map_or_else(|| name.to_string(), str::to_owned)
+        });
+        Ok(Self(value.as_array().map_or_else(|| vec![name(&value)], |names| names.iter().map(name).collect())))
+    }
+}
+
+impl Serialize for Volumes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let [only] = &self.0[..] { only.serialize(serializer) } else { self.0.serialize(serializer) }
     }
 }
 
@@ -72,6 +85,9 @@ impl Default for TraceKeys {
             trace: OneOrMany::default(),
             format: None,
             events: Events::default(),
+            csv: None,
+            skip_malformed: false,
+            sort: false,
             volume: None,
             start: Time::ZERO,
             end: None,
@@ -83,13 +99,9 @@ impl Default for TraceKeys {
 }
 
 impl TraceKeys {
-    pub(super) fn whole(files: &[String], format: Option<&str>) -> Self {
-        Self { trace: OneOrMany(files.to_vec()), format: format.map(str::to_owned), ..Self::default() }
-    }
-
     pub(super) fn selection(&self) -> Selection {
         Selection {
-            volume: self.volume.as_ref().map(|volume| volume.0.clone()),
+            volumes: self.volume.as_ref().map(|volumes| volumes.0.clone()).unwrap_or_default(),
             start: self.start,
             end: self.end,
             limit: self.limit,
@@ -98,6 +110,10 @@ impl TraceKeys {
 
     pub(super) fn files(&self, folder: &Path) -> Result<FileSet, ConfigError> {
         require(!self.trace.0.is_empty(), "trace", "is missing: a workload needs a `trace` or a `generator`")?;
+        require_within("repeat", self.repeat, 1..=1_000_000_000)?;
+        require(self.limit != Some(0), "limit", "must be above zero")?;
+        require(self.end.is_none_or(|end| end > self.start), "end", "must come after `start`")?;
+        require(self.volume.as_ref().is_none_or(|volumes| !volumes.0.is_empty()), "volume", "names no volume")?;
         let mut paths = Vec::new();
         for pattern in &self.trace.0 {
             for path in expand(folder, pattern).map_err(|message| ConfigError::new("trace", message))? {
@@ -105,49 +121,30 @@ impl TraceKeys {
                 paths.push(path);
             }
         }
-        let format = self.format.as_ref().map(|name| {
+        let name = self.format.as_deref();
+        let name = self.csv.as_ref().map_or(Ok(name), |csv| csv.format_name(name).map(Some))?;
+        let format = name.map(|name| {
             Choice::named(name).ok_or_else(|| ConfigError::new("format", unknown_name("format", name, format_names())))
         });
-        Ok(FileSet { paths, format: format.transpose()?.unwrap_or(Choice::Detect), events: self.events })
+        Ok(FileSet {
+            paths,
+            format: format.transpose()?.unwrap_or(Choice::Detect),
+            events: self.events,
+            csv: self.csv.clone(),
+            skips_malformed: self.skip_malformed,
+            sorts: self.sort,
+        })
     }
-}
 
-/// The file that `pattern` names, or else those that it matches, in order.
-fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
-    let path = folder.join(pattern);
-    if path.exists() {
-        return Ok(vec![path]);
-    }
-    let full_pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    let matches = glob::glob(&full_pattern.to_string_lossy())
-        .map_err(|error| format!("`{pattern}` is no file or glob: {error}"))?;
-    let paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-    if paths.is_empty() { Err(format!("there is no file {}", path.display())) } else { Ok(paths) }
-}
-
-pub(crate) struct TraceSource {
-    pub(super) keys: TraceKeys,
-    files: FileSet,
-    pub(super) survey: Arc<Survey>,
-    /// The size that addresses wrap at, if any reaches beyond it.
-    pub(super) wrap_bytes: Option<u64>,
-}
-
-impl TraceSource {
-    pub fn new(keys: TraceKeys, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
-        require_within("repeat", keys.repeat, 1..=1_000_000_000)?;
-        require(keys.limit != Some(0), "limit", "must be above zero")?;
-        require(keys.end.is_none_or(|end| end > keys.start), "end", "must come after `start`")?;
-        let files = keys.files(folder)?;
-        let survey = traces.survey(&files, &keys)?;
+    pub(super) fn check_against(&self, survey: &Survey) -> Result<(), ConfigError> {
         let (has_window, has_times) =
-            (keys.start > Time::ZERO || keys.end.is_some(), survey.reading.timing == Timing::Arrivals);
+            (self.start > Time::ZERO || self.end.is_some(), survey.reading.timing == Timing::Arrivals);
         require(
             has_times || !has_window,
-            if keys.end.is_some() { "end" } else { "start" },
+            if self.end.is_some() { "end" } else { "start" },
             "needs a trace with arrival times",
         )?;
-        if let Some(VolumeName(wanted)) = &keys.volume {
+        for wanted in self.volume.iter().flat_map(|volumes| &volumes.0) {
             let known = survey.names.volumes.names()[1..].iter().map(String::as_str);
             require(
                 known.clone().any(|name| name.eq_ignore_ascii_case(wanted)),
@@ -155,9 +152,42 @@ impl TraceSource {
                 unknown_name("volume", wanted, known.take(20)),
             )?;
         }
-        require(survey.info.requests > 0, "start", "leaves no request of the trace")?;
+        require(survey.info.requests > 0, "start", "leaves no request of the trace")
+    }
+}
+
+/// The file that `pattern` names, or else those that it matches, in order.
+fn expand(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
+    let path = folder.join(pattern);
+    if pattern == crate::input::STANDARD_INPUT {
+        return Ok(vec![pattern.into()]);
+    } else if path.exists() {
+        return Ok(vec![path]);
+    }
+    let full_pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let matches = glob::glob(&full_pattern.to_string_lossy())
+        .map_err(|error| format!("`{pattern}` is no file or glob: {error}"))?;
+    let paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    if paths.is_empty() && folder.join(format!("{pattern}.blktrace.0")).exists() {
+        // As blkparse does, given a device's name.
+        return expand(folder, &format!("{pattern}.blktrace.*"));
+    }
+    if paths.is_empty() { Err(format!("there is no file {}", path.display())) } else { Ok(paths) }
+}
+
+pub(crate) struct TraceSource {
+    pub(super) keys: TraceKeys,
+    pub(super) survey: Arc<Survey>,
+    /// The size that addresses wrap at, if any reaches beyond it.
+    pub(super) wrap_bytes: Option<u64>,
+}
+
+impl TraceSource {
+    pub fn new(keys: TraceKeys, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
+        let survey = traces.survey(&keys.files(folder)?, &keys)?;
+        keys.check_against(&survey)?;
         require(survey.reach.bytes <= MAX_ADDRESS.0, "trace", format!("its volumes together exceed {MAX_ADDRESS}"))?;
-        Ok(Self { keys, files, survey, wrap_bytes: None })
+        Ok(Self { keys, survey, wrap_bytes: None })
     }
 }
 
@@ -182,7 +212,7 @@ impl Source for TraceSource {
         let Some(Capacity { bytes, layer }) = capacity.filter(is_exceeded) else { return Ok(()) };
         let (what, alone) = match info.volumes {
             1 if reach.line == 0 => ("it reaches".into(), ""),
-            1 => (format!("line {} of {} reaches", reach.line, file_name(&self.files.paths[reach.file as usize])), ""),
+            1 => (format!("line {} of {} reaches", reach.line, self.survey.file_names[reach.file as usize]), ""),
             volumes => (format!("its {volumes} volumes, laid end to end, reach"), "choose one `volume`, "),
         };
         let message = format!(
@@ -203,6 +233,10 @@ impl Source for TraceSource {
         Ok(())
     }
 
+    fn reach_bytes(&self) -> u64 {
+        if self.survey.info.interface == Interface::Block { self.survey.reach.bytes } else { 0 }
+    }
+
     fn start(&self, _: u64) -> Box<dyn Workload + '_> {
         Box::new(Replay::new(self))
     }
@@ -213,13 +247,6 @@ impl Source for TraceSource {
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings = self.survey.reading.warnings.clone();
-        if self.survey.info.format == "msr" {
-            warnings.push(
-                "The MSR format records no flushes or discards, so writes never wait to be durable and deleted data \
-                 stays valid on flash. Record with blktrace if those matter."
-                    .into(),
-            );
-        }
         warnings.extend(self.wrap_bytes.map(|bytes| {
             format!(
                 "Addresses were wrapped at {}, so distinct data shares addresses and locality is overstated. \

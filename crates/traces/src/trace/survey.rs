@@ -47,6 +47,10 @@ pub struct TraceInfo {
     pub duration_s: Option<f64>,
     /// The lines that hold no request: headers, comments, summaries, and events of other kinds.
     pub non_io_lines: u64,
+    /// The malformed lines that were left out, as asked.
+    pub skipped_lines: u64,
+    /// For a recording of Linux's block layer, the events that stand for requests: `queued`, `issued` or `completed`.
+    pub events: Option<String>,
 }
 
 /// How far one volume's requests reach, and the request that reaches there.
@@ -57,7 +61,7 @@ pub(super) struct Extent {
     pub line: u64,
 }
 
-pub(super) struct Survey {
+pub(crate) struct Survey {
     pub info: TraceInfo,
     pub reading: Reading,
     /// The first and last arrival.
@@ -67,17 +71,29 @@ pub(super) struct Survey {
     /// By volume, where it begins when the volumes lie end to end.
     pub volume_starts: Vec<u64>,
     /// The end of the last volume.
-    pub reach: Extent,
+    pub(super) reach: Extent,
+    pub used_volumes: Vec<u32>,
+    pub file_names: Vec<String>,
     pub largest_request_bytes: u64,
     /// By client.
     pub nodes: Vec<u16>,
-    pub prior_files: PriorFiles,
+    pub(super) prior_files: PriorFiles,
     digest: OnceLock<u128>,
 }
 
 impl Survey {
-    /// Without `is_for_replay`, the spool stays empty.
-    pub fn of(records: &mut impl Records, selection: &Selection, is_for_replay: bool) -> Result<Self, TraceError> {
+    pub fn of(records: &mut impl Records, selection: &Selection) -> Result<Self, TraceError> {
+        Self::observed(records, selection, true, |_, _| {})
+    }
+
+    /// `observe` sees each request, with a number that tells its volume, file or key from all others. Without
+    /// `is_for_replay`, the spool stays empty.
+    pub fn observed(
+        records: &mut impl Records,
+        selection: &Selection,
+        is_for_replay: bool,
+        mut observe: impl FnMut(&Record, u64),
+    ) -> Result<Self, TraceError> {
         let (mut info, mut spool) = (TraceInfo::new(records.reading().interface), Spool::default());
         let (mut extents, mut span, mut largest_request_bytes) = (Vec::<Option<Extent>>::new(), None, 0);
         let (mut namespace, mut objects) = (Namespace::new(PriorFiles::default()), Objects::default());
@@ -94,16 +110,20 @@ impl Survey {
                     *extent = Extent { bytes: record.offset + record.length, file: record.file, line: record.line };
                 }
             }
+            let mut object = record.key ^ u64::from(record.volume);
             if let Some(paths) = &record.paths {
                 let mut request = Request::new(record.op, record.offset, record.length, Chain::USER);
                 namespace.resolve(&mut objects, &names.volumes.names()[record.volume as usize], paths, &mut request);
                 request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
+                object = request.target;
             }
+            observe(record, object);
             if is_for_replay { spool.push(record).map_err(TraceError::in_temporary_folder) } else { Ok(()) }
         })?;
 
         let (reading, names, span) = (records.reading(), records.names(), span.unwrap_or_default());
         (info.format, info.non_io_lines) = (reading.format.clone(), reading.non_io_lines);
+        (info.skipped_lines, info.events) = (reading.skipped_lines, reading.events.clone());
         info.volumes = extents.iter().flatten().count().max(1) as u64;
         info.duration_s = (reading.timing == Timing::Arrivals).then(|| (span.1 - span.0).s());
         extents.resize(names.volumes.names().len(), None);
@@ -116,6 +136,8 @@ impl Survey {
             names: names.clone(),
             volume_starts,
             reach,
+            used_volumes: (0..).zip(&extents).filter(|(_, extent)| extent.is_some()).map(|entry| entry.0).collect(),
+            file_names: records.file_names(),
             largest_request_bytes,
             nodes: number_nodes(names.clients.names()),
             prior_files: namespace.prior,
@@ -184,6 +206,8 @@ impl TraceInfo {
             volumes: 0,
             duration_s: None,
             non_io_lines: 0,
+            skipped_lines: 0,
+            events: None,
         }
     }
 

@@ -5,6 +5,7 @@ mod plot;
 pub(crate) mod run;
 mod scale;
 pub(crate) mod sweep;
+pub(crate) mod trace;
 
 use plotters::{
     coord::Shift,
@@ -45,6 +46,7 @@ enum Look {
     LineWithPoints,
     /// Each value holds until the next point.
     Stairs,
+    Ring,
 }
 
 pub(crate) struct Chart {
@@ -88,8 +90,11 @@ fn draw_legend(area: &Area<'_>, heading: &str, entries: &[(String, usize, Look)]
         let outline = match look {
             Look::Bar => vec![(-6, -6), (6, -6), (6, 6), (-6, 6)],
             Look::Line | Look::Stairs => vec![(-8, -2), (8, -2), (8, 1), (-8, 1)],
-            Look::Points | Look::LineWithPoints => marker(*colour),
+            Look::Points | Look::LineWithPoints | Look::Ring => marker(*colour),
         };
+        if *look == Look::Ring {
+            area.draw(&Circle::new((20, y), 8, INK.stroke_width(2)))?;
+        }
         area.draw(&(EmptyElement::at((20, y)) + Polygon::new(outline, COLOURS[*colour].filled())))?;
         area.draw_text(&shortened(name, 29), &text_style(15, HPos::Left), (33, y))?;
     }

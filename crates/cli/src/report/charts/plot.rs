@@ -1,10 +1,8 @@
 //! Lines and points.
 
-use plotters::{prelude::*, style::text_anchor::HPos};
+use plotters::prelude::*;
 
-use super::{
-    Area, COLOURS, Chart, FONT, GRID, INK, Look, canvas, draw_legend, marker, scale::Scale, shortened, text_style,
-};
+use super::{Area, COLOURS, Chart, FONT, GRID, INK, Look, canvas, draw_legend, marker, scale::Scale, shortened};
 
 const HEIGHT: u32 = 400;
 
@@ -80,13 +78,8 @@ impl Plot {
                 entries.extend((!entries.contains(&entry) && !series.name.is_empty()).then_some(entry));
             }
             if let Some((x, y, text)) = &self.highlight {
-                let (anchor, across) = if self.x.share(*x) < 0.5 { (HPos::Left, 12) } else { (HPos::Right, -12) };
-                let label = Text::new(
-                    shortened(text, 48),
-                    (across, if self.y.share(*y) < 0.9 { -19 } else { 19 }),
-                    text_style(15, anchor),
-                );
-                axes.draw_series([EmptyElement::at((*x, *y)) + Circle::new((0, 0), 11, INK.stroke_width(2)) + label])?;
+                axes.draw_series([Circle::new((*x, *y), 11, INK.stroke_width(2))])?;
+                entries.push((text.clone(), 0, Look::Ring));
             }
             draw_legend(legend, &self.legend, &entries)
         })

@@ -1,7 +1,5 @@
 //! Reads every line of every log, and gathers what they say.
 
-use std::path::{Path, PathBuf};
-
 use rustc_hash::FxHashMap;
 use stacksim_core::Time;
 
@@ -17,6 +15,7 @@ use super::{
     warnings::Gaps,
 };
 use crate::{
+    input::Input,
     text::{Lines, is_blank, is_comment},
     trace::{TraceError, with_line},
 };
@@ -43,7 +42,7 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub fn read(paths: &[PathBuf]) -> Result<Self, TraceError> {
+    pub fn read(paths: &[Input]) -> Result<Self, TraceError> {
         let mut logs = Self::default();
         (0..).zip(paths).try_for_each(|(index, path)| logs.read_file(path, index))?;
         logs.stores.finish();
@@ -54,7 +53,7 @@ impl Logs {
         Ok(logs)
     }
 
-    fn read_file(&mut self, path: &Path, index: u32) -> Result<(), TraceError> {
+    fn read_file(&mut self, path: &Input, index: u32) -> Result<(), TraceError> {
         let unreadable = |line, error| TraceError::new(path, line, format!("cannot be read: {error}"));
         let mut lines = Lines::open(path).map_err(|error| unreadable(None, error))?.cutting_long_lines();
         let (mut has_text, mut has_time) = (false, false);

@@ -4,7 +4,7 @@
 //! and paths is gathered in memory, and the reads on disk. Then blocks are laid out in files, and every transfer is cut
 //! into pieces, which are sorted on disk by their start.
 
-mod audit;
+pub(super) mod audit;
 mod blocks;
 mod client_trace;
 mod files;
@@ -18,13 +18,14 @@ mod region_server;
 mod requests;
 mod warnings;
 
-use std::path::{Path, PathBuf};
-
-pub(crate) use requests::Requests;
+use requests::Requests;
+use stacksim_core::Interface;
 
 use crate::{
+    input::Input,
+    source::Timing,
     text::{Lines, is_comment},
-    trace::{Names, TraceError},
+    trace::{Feed, Names, Reading, Record, TraceError},
 };
 
 pub(crate) const NAME: &str = "hdfs";
@@ -34,14 +35,23 @@ pub(crate) const LAYOUT: &str =
 /// A rotated log may begin in the middle of a long stack trace.
 const HEAD_LINES: usize = 1000;
 
-pub(crate) struct Prepared {
-    pub requests: Requests,
-    pub warnings: Vec<String>,
-    pub non_io_lines: u64,
+struct Prepared {
+    requests: Requests,
+    reading: Reading,
+}
+
+impl Feed for Prepared {
+    fn add_next(&mut self, _: &mut Names, records: &mut Vec<Record>) -> Result<bool, TraceError> {
+        self.requests.add_next(records)
+    }
+
+    fn reading(&self) -> Reading {
+        self.reading.clone()
+    }
 }
 
 /// Whether a file begins like a Java program's log. One that cannot be read is reported by whatever reads it next.
-pub(crate) fn is_log(path: &Path) -> bool {
+pub(crate) fn is_log(path: &Input) -> bool {
     let Ok(mut lines) = Lines::open(path).map(Lines::cutting_long_lines) else { return false };
     for _ in 0..HEAD_LINES {
         let Ok(Some(line)) = lines.next_line() else { break };
@@ -55,9 +65,11 @@ pub(crate) fn is_log(path: &Path) -> bool {
 }
 
 /// `paths` is not empty.
-pub(crate) fn prepare(paths: &[PathBuf], names: &mut Names) -> Result<Prepared, TraceError> {
+pub(crate) fn open(paths: &[Input], names: &mut Names) -> Result<Box<dyn Feed>, TraceError> {
     let logs = logs::Logs::read(paths)?;
     let non_io_lines = logs.non_io_lines;
     let (requests, gaps) = Requests::of(logs, names, &paths[0])?;
-    Ok(Prepared { requests, warnings: gaps.warnings(), non_io_lines })
+    let reading =
+        Reading { warnings: gaps.warnings(), non_io_lines, ..Reading::new(NAME, Interface::File, Timing::Arrivals) };
+    Ok(Box::new(Prepared { requests, reading }))
 }

@@ -1,0 +1,136 @@
+//! From what the user names to streams of bytes: standard input, compression and archives.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read},
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use tempfile::TempPath;
+
+use crate::TraceError;
+
+pub(crate) const STANDARD_INPUT: &str = "-";
+const PEEK_BYTES: u64 = 4096;
+/// A file may have been compressed again on its way, but not without end.
+const MAX_WRAPPINGS: usize = 3;
+/// How the names of an archive's notes begin or end.
+const NOTE_STARTS: [&str; 9] = ["readme", "license", "licence", "copying", "disclaimer", "md5", "sha1", "sha256", "."];
+const NOTE_ENDS: [&str; 4] = [".md", ".md5", ".pdf", ".html"];
+
+/// A file that can be read any number of times. As a path, it is the name to show.
+#[derive(Clone)]
+pub(crate) struct Input {
+    name: PathBuf,
+    /// What came from a pipe or an archive.
+    copy: Option<Arc<TempPath>>,
+}
+
+impl Deref for Input {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.name
+    }
+}
+
+fn peek(mut stream: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    stream.by_ref().take(PEEK_BYTES).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
+}
+
+impl Input {
+    /// Its first bytes and all its bytes, decompressed.
+    pub fn open(&self) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+        let mut stream: Box<dyn Read> = Box::new(File::open(self.copy.as_ref().map_or(&*self.name, |copy| copy))?);
+        for _ in 0..=MAX_WRAPPINGS {
+            let (start, whole) = peek(stream)?;
+            stream = match start[..] {
+                [0x1f, 0x8b, 8, ..] => Box::new(flate2::read::MultiGzDecoder::new(whole)),
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                    let mut decoder = zstd::Decoder::new(whole)?;
+                    decoder.window_log_max(31)?;
+                    Box::new(decoder)
+                }
+                [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+                    Box::new(lzma_rust2::XzReader::new(io::BufReader::new(whole), true))
+                }
+                [b'B', b'Z', b'h', b'1'..=b'9', b'1' | 0x17, ..] => Box::new(bzip2::read::MultiBzDecoder::new(whole)),
+                [b'P', b'K', 3, 4, ..] => {
+                    return Err(io::Error::other("it is a zip archive or a spreadsheet: unpack it, or save it as CSV"));
+                }
+                _ => return Ok((start, whole)),
+            };
+        }
+        Err(io::Error::other("it is compressed too many times over"))
+    }
+
+    pub fn refuse(&self, cause: impl Into<String>) -> TraceError {
+        TraceError::new(self, None, cause.into())
+    }
+
+    pub fn unreadable(&self, error: io::Error) -> TraceError {
+        self.refuse(format!("cannot be read: {error}"))
+    }
+
+    fn copy_of(name: PathBuf, stream: &mut impl Read) -> Result<Self, TraceError> {
+        let mut file = tempfile::NamedTempFile::new().map_err(TraceError::in_temporary_folder)?;
+        match io::copy(stream, &mut file) {
+            Ok(_) => Ok(Self { name, copy: Some(Arc::new(file.into_temp_path())) }),
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(TraceError::in_temporary_folder(error)),
+            Err(error) => Err(Self { name, copy: None }.unreadable(error)),
+        }
+    }
+
+    /// What `path` holds: itself, or an archive's files in order of name. Notes in an archive are left out, with a warning.
+    pub fn all_in(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Self>, TraceError> {
+        let named = Self { name: path.into(), copy: None };
+        let input = match std::fs::metadata(path) {
+            _ if path == Path::new(STANDARD_INPUT) => Self::copy_of("standard input".into(), &mut io::stdin().lock())?,
+            Ok(kind) if kind.is_dir() => return Err(named.refuse("it is a folder: name its files, as in folder/*")),
+            Ok(kind) if !kind.is_file() && !is_pipe(&kind) => return Err(named.refuse("it is not a regular file")),
+            Ok(kind) if !kind.is_file() => {
+                Self::copy_of(path.into(), &mut File::open(path).map_err(|error| named.unreadable(error))?)?
+            }
+            _ => named,
+        };
+        let (start, stream) = input.open().map_err(|error| input.unreadable(error))?;
+        if start.get(257..262) == Some(b"ustar") { input.unpack(stream, warnings) } else { Ok(vec![input]) }
+    }
+
+    fn unpack(&self, stream: impl Read, warnings: &mut Vec<String>) -> Result<Vec<Self>, TraceError> {
+        let (mut archive, mut members) = (tar::Archive::new(stream), Vec::new());
+        for entry in archive.entries().map_err(|error| self.unreadable(error))? {
+            let mut entry = entry.map_err(|error| self.unreadable(error))?;
+            let path = PathBuf::from(
+                String::from_utf8_lossy(&entry.path_bytes()).trim_start_matches("./").trim_start_matches('/'),
+            );
+            let (name, kind) =
+                (path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(), entry.header().entry_type());
+            if kind.is_dir() || kind.is_pax_global_extensions() || name.starts_with("._") {
+                continue;
+            }
+            let is_note = NOTE_STARTS.iter().any(|start| name.starts_with(start))
+                || NOTE_ENDS.iter().any(|end| name.ends_with(end));
+            if is_note || kind.is_symlink() || kind.is_hard_link() {
+                warnings.push(format!("{} in the archive is a note or a link, and was not read.", path.display()));
+            } else {
+                members.push(Self::copy_of(self.name.join(path), &mut entry)?);
+            }
+        }
+        // A compressed stream's checksum comes after the archive's end.
+        io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(|error| self.unreadable(error))?;
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        if members.is_empty() { Err(self.refuse("the archive holds no trace")) } else { Ok(members) }
+    }
+}
+
+fn is_pipe(_kind: &std::fs::Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileTypeExt::is_fifo(&_kind.file_type());
+    #[cfg(not(unix))]
+    false
+}

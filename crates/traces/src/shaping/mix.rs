@@ -1,0 +1,169 @@
+//! Several workloads on one stack, merged by time.
+
+use std::path::Path;
+
+use serde_json::Value;
+use stacksim_core::{
+    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Pace, Workload,
+    config::{ConfigError, Keys, require},
+};
+
+use crate::{
+    TraceCache, WorkloadError, WorkloadPlan,
+    source::{Capacity, Source, Timing},
+};
+
+/// The keys that only the whole mix has.
+const WHOLE_KEYS: [&str; 5] = ["replay", "depth", "warmup", "sample", "mix"];
+/// Each part's addresses begin at a multiple of this.
+const ALIGNMENT_BYTES: u64 = 1 << 20;
+
+struct Part {
+    name: String,
+    plan: WorkloadPlan,
+    start_bytes: u64,
+}
+
+pub(crate) struct Mix {
+    parts: Vec<Part>,
+    reach_bytes: u64,
+}
+
+impl Mix {
+    pub fn new(tables: &[Keys], folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
+        require((1..=256).contains(&tables.len()), "mix", "must have from 1 to 256 workloads")?;
+        let mut mix = Self { parts: Vec::new(), reach_bytes: 0 };
+        for (index, table) in tables.iter().enumerate() {
+            mix.add(table.clone(), folder, traces).map_err(|error| match error {
+                WorkloadError::Config(error) => error.within(&["mix", &index.to_string()]).into(),
+                other => other,
+            })?;
+        }
+        Ok(mix)
+    }
+
+    fn add(&mut self, mut table: Keys, folder: &Path, traces: &TraceCache) -> Result<(), WorkloadError> {
+        WHOLE_KEYS.iter().try_for_each(|key| {
+            require(!table.contains_key(*key), key, "belongs to the whole [workload], not to one part of its mix")
+        })?;
+        let name = table.shift_remove("name").map_or(format!("part-{}", self.parts.len() + 1), |name| {
+            name.as_str().map_or(name.to_string(), String::from)
+        });
+        let mut plan = WorkloadPlan::sharing(&table, &|_| folder.into(), traces)?;
+        plan.fit(None, "")?;
+        let (key, own) = (if table.contains_key("trace") { "trace" } else { "generator" }, plan.demand());
+        require(plan.pace() == Pace::Timed, key, "a part of a mix needs arrival times: a `time` column or a `rate`")?;
+        for earlier in self.parts.iter().map(|part| part.plan.demand()) {
+            require(
+                earlier.interface == own.interface,
+                key,
+                format!("gives {}, but the mix's first part gives {}", own.interface, earlier.interface),
+            )?;
+            let agree = earlier.preload.zip(own.preload).is_none_or(|(a, b)| a == b);
+            require(agree, "preload", "the parts share one store, so those that preload it must have the same rows")?;
+        }
+        let start_bytes =
+            if own.interface == Interface::Block { self.reach_bytes.next_multiple_of(ALIGNMENT_BYTES) } else { 0 };
+        self.reach_bytes = start_bytes + plan.reach_bytes();
+        require(self.reach_bytes <= crate::trace::MAX_ADDRESS.0, key, "the parts together have too many addresses")?;
+        self.parts.push(Part { name, plan, start_bytes });
+        Ok(())
+    }
+}
+
+impl Source for Mix {
+    fn demand(&self) -> Demand {
+        let mut demand = self.parts[0].plan.demand();
+        for own in self.parts.iter().map(|part| part.plan.demand()) {
+            (demand.nodes, demand.preload) = (demand.nodes.max(own.nodes), demand.preload.or(own.preload));
+        }
+        demand
+    }
+
+    fn timing(&self) -> Timing {
+        Timing::Arrivals
+    }
+
+    fn requests(&self) -> Option<u64> {
+        self.parts.iter().try_fold(0, |sum: u64, part| sum.checked_add(part.plan.requests()?))
+    }
+
+    fn fit(&mut self, capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
+        let Some(Capacity { bytes, layer }) = capacity.filter(|_| self.demand().interface == Interface::Block) else {
+            return Ok(());
+        };
+        let message = format!(
+            "its parts, laid end to end, reach {}, beyond the capacity of {layer}, {}",
+            Bytes(self.reach_bytes),
+            Bytes(bytes)
+        );
+        require(self.reach_bytes <= bytes, "mix", message)
+    }
+
+    fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
+        let streams = self.parts.iter().enumerate().map(|(index, part)| Stream {
+            part,
+            requests: part.plan.start(seed.wrapping_add((index as u64) << 32)),
+            next: None,
+            chain: None,
+        });
+        Box::new(Merged { streams: streams.collect(), inside_call: None })
+    }
+
+    fn keys(&self) -> Keys {
+        let table = |part: &Part| {
+            let own = part.plan.resolved_table().into_iter().filter(|(key, _)| !WHOLE_KEYS.contains(&key.as_str()));
+            Value::Object([("name".into(), part.name.clone().into())].into_iter().chain(own).collect())
+        };
+        Keys::from_iter([("mix".into(), self.parts.iter().map(table).collect())])
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.parts
+            .iter()
+            .flat_map(|part| part.plan.warnings().into_iter().map(|warning| format!("{}: {warning}", part.name)))
+            .collect()
+    }
+
+    fn digest(&self) -> u128 {
+        self.parts.iter().fold(0, |digest, part| digest.rotate_left(1) ^ part.plan.digest())
+    }
+}
+
+struct Stream<'a> {
+    part: &'a Part,
+    requests: Box<dyn Workload + 'a>,
+    /// `Some(None)` once it has ended.
+    next: Option<Option<Arrival>>,
+    chain: Option<Chain>,
+}
+
+struct Merged<'a> {
+    streams: Vec<Stream<'a>>,
+    /// The stream whose client call is not yet whole.
+    inside_call: Option<usize>,
+}
+
+impl Workload for Merged<'_> {
+    fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
+        for stream in self.streams.iter_mut().filter(|stream| stream.next.is_none()) {
+            stream.next = Some(stream.requests.next_arrival(objects, chains)?);
+        }
+        let waiting = self.streams.iter().enumerate().filter_map(|(index, stream)| Some((index, stream.next??)));
+        let Some((index, mut arrival)) =
+            waiting.min_by_key(|&(index, arrival)| (self.inside_call != Some(index), arrival.time))
+        else {
+            return Ok(None);
+        };
+        let (stream, request) = (&mut self.streams[index], &mut arrival.request);
+        stream.next = None;
+        self.inside_call = request.flags.contains(Flags::BATCH_CONTINUES).then_some(index);
+        if !matches!(request.op, Op::Flush | Op::Control(_)) {
+            request.offset += stream.part.start_bytes;
+        }
+        if request.chain == Chain::USER {
+            request.chain = *stream.chain.get_or_insert_with(|| chains.activity(&stream.part.name));
+        }
+        Ok(Some(arrival))
+    }
+}

@@ -1,0 +1,88 @@
+//! What can be done with trace files without a stack.
+
+use std::path::{Path, PathBuf};
+
+use stacksim_core::{
+    Interface,
+    config::{ConfigError, Keys, parse_keys, require},
+};
+
+use super::{Record, Records, Survey, TraceKeys, merge::Merged};
+use crate::{
+    MissRatioCurve, TraceProfile, WorkloadError, WriteError,
+    analysis::{Profiler, Reuse},
+    write::Target,
+};
+
+/// A curve is exact up to this many distinct pages, which take about 1 GB.
+const MAX_CURVE_PAGES: usize = 14_000_000;
+
+/// Trace files, and the part of them that is wanted.
+pub struct TraceFiles(TraceKeys);
+
+impl TraceFiles {
+    /// `table` has a trace's keys of `[workload]`. Paths are relative to the working directory.
+    pub fn new(table: &Keys) -> Result<Self, ConfigError> {
+        parse_keys(table, &[]).map(Self)
+    }
+
+    fn open(&self) -> Result<Merged, WorkloadError> {
+        Ok(Merged::open(&self.0.files("".as_ref())?)?)
+    }
+
+    fn survey(
+        &self,
+        mut records: Merged,
+        keeps_records: bool,
+        observe: impl FnMut(&Record, u64),
+    ) -> Result<Survey, WorkloadError> {
+        let survey = Survey::observed(&mut records, &self.0.selection(), keeps_records, observe)?;
+        self.0.check_against(&survey)?;
+        Ok(survey)
+    }
+
+    /// What they hold.
+    pub fn profile(&self) -> Result<TraceProfile, WorkloadError> {
+        let records = self.open()?;
+        let mut profiler = Profiler::new(records.reading().interface);
+        let survey = self.survey(records, false, |record, object| profiler.add(record, object))?;
+        Ok(profiler.finish(survey))
+    }
+
+    /// The curve at `sizes_bytes`, or without any at sizes of its own choice; and what may mislead about the trace.
+    pub fn miss_ratio_curve(
+        &self,
+        page_bytes: u64,
+        sample: f64,
+        sizes_bytes: &[u64],
+    ) -> Result<(MissRatioCurve, Vec<String>), WorkloadError> {
+        require(page_bytes > 0, "page", "must be above zero")?;
+        require(sample > 0.0, "sample", "must be above zero")?;
+        let (records, mut reuse) = (self.open()?, Reuse::new(page_bytes, MAX_CURVE_PAGES, sample, sizes_bytes));
+        let is_keyed = records.reading().interface == Interface::KeyValue;
+        let mut survey = self.survey(records, false, |record, object| {
+            if record.op.is_read() || record.op.is_write() {
+                reuse.add(object, record.offset, if is_keyed { 1 } else { record.length }, record.op.is_write());
+            }
+        })?;
+        survey.reading.warnings.extend(
+            is_keyed.then(|| {
+                "Every key counts as one page, whatever its size. Set --page to the mean size of a row.".into()
+            }),
+        );
+        let curve = reuse.curve(sizes_bytes.is_empty());
+        require(curve.accesses > 0, "trace", "it reads and writes nothing")?;
+        Ok((curve, survey.reading.warnings))
+    }
+
+    /// Writes them as one native trace, or one for each volume. Returns the files, and what may mislead about the trace.
+    pub fn convert(&self, out: &Path, splits_volumes: bool) -> Result<(Vec<PathBuf>, Vec<String>), WriteError> {
+        let (target, survey) = (Target::new(out)?, self.survey(self.open()?, true, |_, _| {})?);
+        let written = if splits_volumes && !survey.used_volumes.is_empty() {
+            target.write_by_volume(&survey)
+        } else {
+            target.write_whole(&survey)
+        };
+        Ok((written?, survey.reading.warnings))
+    }
+}

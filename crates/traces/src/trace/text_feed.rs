@@ -1,0 +1,199 @@
+//! Reads a text trace: finds its format from its first lines, and parses the rest one by one.
+
+use std::path::Path;
+
+use stacksim_core::Interface;
+
+use super::{
+    Names, Record, TraceError,
+    feed::{Feed, FileSet},
+    selection::Reading,
+};
+use crate::{
+    formats::{Choice, FORMATS, Format, Head, Parser, Recognised, binary::Binary, hadoop},
+    input::Input,
+    text::{Lines, is_blank, is_comment, quote},
+};
+
+/// The lines that the format is found from.
+const HEAD_LINES: usize = 200;
+const LINES_AT_ONCE: usize = 256;
+
+pub(super) struct TextFeed {
+    input: Input,
+    lines: Lines,
+    parser: Box<dyn Parser>,
+    reading: Reading,
+    skips_malformed: bool,
+    first_skipped: Option<TraceError>,
+    has_ended: bool,
+}
+
+impl TextFeed {
+    pub fn open(input: &Input, files: &FileSet) -> Result<Self, TraceError> {
+        let refuse = |line: Option<u64>, cause: String| TraceError::new(input, line, cause);
+        let open = || Lines::open(input).map_err(|error| input.unreadable(error));
+        let (mut lines, mut head) = (open()?, Vec::new());
+        while head.len() < HEAD_LINES
+            && let Some(line) =
+                lines.next_line().map_err(|error| refuse(Some(head.len() as u64 + 1), error.to_string()))?
+        {
+            head.push(line.to_vec());
+        }
+        let named = if let Choice::LineByLine(format) = files.format { Some(format) } else { None };
+        let (format, recognised) =
+            recognise(&Head { path: input, lines: &head, events: files.events, csv: files.csv.as_ref() }, named)
+                .map_err(|(line, cause)| refuse(line, cause))?;
+        let Recognised { parser, interface, timing, first_line, warnings } = recognised;
+        let reading = Reading { warnings, ..Reading::new(format, interface, timing) };
+        let skips_malformed = files.skips_malformed;
+        let mut feed = Self {
+            input: input.clone(),
+            lines: open()?,
+            parser,
+            reading,
+            skips_malformed,
+            first_skipped: None,
+            has_ended: false,
+        };
+        for title in &head[..first_line] {
+            _ = feed.lines.next_line();
+            feed.pass_title(title)?;
+        }
+        Ok(feed)
+    }
+
+    fn pass_title(&mut self, line: &[u8]) -> Result<(), TraceError> {
+        if !is_blank(line) && !is_comment(line) {
+            if looks_like_data(line) {
+                let cause = self.parser.parse(line, &mut Names::default(), &mut Vec::new()).err();
+                return self.malformed(with_line(cause.as_deref().unwrap_or("it stands before the header"), line));
+            }
+            let (number, file) = (self.lines.number, file_name(&self.input));
+            self.reading.warnings.push(format!("Line {number} of {file} was taken for a title: {}.", quote(line)));
+        }
+        self.reading.non_io_lines += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn malformed(&mut self, cause: String) -> Result<(), TraceError> {
+        if !self.skips_malformed {
+            let way_out =
+                "To leave such lines out, set `skip_malformed = true` in [workload], or give --skip-malformed.";
+            return Err(TraceError::new(&self.input, Some(self.lines.number), format!("{cause}\n{way_out}")));
+        }
+        self.first_skipped.get_or_insert_with(|| {
+            TraceError::new(file_name(&self.input).as_ref().as_ref(), Some(self.lines.number), cause)
+        });
+        self.reading.skipped_lines += 1;
+        Ok(())
+    }
+}
+
+#[inline]
+fn check(records: &mut [Record], interface: Interface, line: u64) -> Result<(), String> {
+    records.iter_mut().try_for_each(|record| {
+        record.line = line;
+        record.check(interface)
+    })
+}
+
+impl Feed for TextFeed {
+    fn add_next(&mut self, names: &mut Names, records: &mut Vec<Record>) -> Result<bool, TraceError> {
+        let interface = self.reading.interface;
+        for _ in 0..if self.has_ended { 0 } else { LINES_AT_ONCE } {
+            let (number, first_new) = (self.lines.number + 1, records.len());
+            let refuse = |cause: String| TraceError::new(&self.input, Some(number), cause);
+            let Some(line) = self.lines.next_line().map_err(|error| refuse(format!("cannot be read: {error}")))? else {
+                self.has_ended = true;
+                let finished = self
+                    .parser
+                    .finish(names, records)
+                    .and_then(|()| check(&mut records[first_new..], interface, number - 1));
+                return finished.map(|()| true).map_err(|cause| TraceError::new(&self.input, Some(number - 1), cause));
+            };
+            if is_blank(line) || is_comment(line) && !self.parser.is_request(line) {
+                self.reading.non_io_lines += 1;
+            } else if let Err(cause) = self
+                .parser
+                .parse(line, names, records)
+                .and_then(|()| check(&mut records[first_new..], interface, number))
+            {
+                records.truncate(first_new);
+                let cause = with_line(&cause, line);
+                self.malformed(cause)?;
+            } else {
+                self.reading.non_io_lines += u64::from(records.len() == first_new);
+            }
+        }
+        Ok(!self.has_ended)
+    }
+
+    fn reading(&self) -> Reading {
+        let mut reading = Reading {
+            events: self.parser.events().map(String::from),
+            non_io_lines: self.reading.non_io_lines.saturating_sub(self.parser.held_lines()),
+            ..self.reading.clone()
+        };
+        let skipped = self
+            .first_skipped
+            .as_ref()
+            .map(|first| format!("{} malformed lines were skipped. The first: {first}", reading.skipped_lines));
+        reading.warnings.extend(skipped.into_iter().chain(self.parser.warnings()));
+        reading
+    }
+}
+
+pub(crate) fn with_line(cause: &str, line: &[u8]) -> String {
+    format!("{cause}\n  in {}", quote(line))
+}
+
+pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()
+}
+
+/// A damaged first record must not pass for a title. It has many numbers, or little else.
+fn looks_like_data(line: &[u8]) -> bool {
+    let cells: Vec<_> = line.split(|byte| b",;|\t \"".contains(byte)).filter(|cell| !cell.is_empty()).collect();
+    let numbers = cells.iter().filter(|cell| cell.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')).count();
+    numbers >= 5 || numbers >= 2 && 2 * numbers >= cells.len()
+}
+
+fn recognise(
+    head: &Head<'_>,
+    named: Option<&'static Format>,
+) -> Result<(&'static str, Recognised), (Option<u64>, String)> {
+    let Some((first_line, first_text)) = (1..).zip(head.lines).find(|(_, line)| !is_blank(line) && !is_comment(line))
+    else {
+        return Err((None, "it holds no requests".into()));
+    };
+    let formats = named.map_or(FORMATS, std::slice::from_ref);
+    let mut fitting: Vec<_> =
+        formats.iter().filter_map(|format| Some((format.name, (format.recognise)(head)?))).collect();
+    if fitting.len() > 1 {
+        let names = fitting.iter().map(|fit| fit.0).collect::<Vec<_>>().join(" and ");
+        return Err((
+            None,
+            format!("it fits the formats {names}: choose one with `format` in [workload], or `--format`"),
+        ));
+    }
+    match fitting.pop() {
+        Some((name, Ok(recognised))) => Ok((name, recognised)),
+        Some((_, Err((index, cause)))) => Err((Some(index as u64 + 1), cause)),
+        None => {
+            let layouts = formats.iter().map(|format| (format.name, format.layout));
+            let layouts = layouts.chain(
+                [(hadoop::NAME, hadoop::LAYOUT)]
+                    .into_iter()
+                    .chain(Binary::ALL.map(|binary| (binary.name(), "binary")))
+                    .filter(|_| named.is_none()),
+            );
+            let layouts: String = layouts.map(|(name, layout)| format!("\n  {name}: {layout}")).collect();
+            Err((
+                Some(first_line),
+                format!("this is not a trace in a known format\n  in {}\nThe formats are:{layouts}", quote(first_text)),
+            ))
+        }
+    }
+}
