@@ -37,6 +37,7 @@ pub enum WorkloadError {
 struct CommonKeys {
     /// Several workloads with arrival times, each a table like this one with a `name`, to run on the one stack.
     #[serde(skip_serializing)]
+    #[schemars(extend("x-unit" = "list of tables"))]
     mix: Option<Vec<Keys>>,
     /// A generator's name, in place of `trace`.
     generator: Option<String>,

@@ -145,7 +145,7 @@ impl Profiler {
             reuse: Reuse::new(DEFAULT_PAGE_BYTES, MAX_PAGES, 1.0, &[]),
             sizes: Default::default(),
             volumes: Vec::new(),
-            recent_ends: [0; RECENT_ENDS],
+            recent_ends: [u64::MAX; RECENT_ENDS],
             sequential: 0,
             second_ends_at: Time::ZERO,
             in_second: [0; 2],

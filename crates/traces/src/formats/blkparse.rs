@@ -2,17 +2,15 @@
 
 use stacksim_core::{Flags, Interface, Op};
 
-use super::{Format, Head, HeadError, Parser, Recognised, blktrace::Action};
+use super::{Format, Head, HeadError, Parser, Recognised, SECTOR_BYTES, blktrace::Action};
 use crate::{
     source::Timing,
-    text::{Lines, integer, quote, seconds},
+    text::{Lines, Splitter, integer, quote, seconds},
     trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =
     Format { name: "blkparse", layout: "major,minor cpu sequence seconds pid action RWBS sector + count", recognise };
-
-const SECTOR_BYTES: u64 = 512;
 
 /// How the lines of blkparse's summary begin, in lower case.
 const SUMMARY_STARTS: [&str; 16] = [
@@ -36,30 +34,30 @@ const SUMMARY_STARTS: [&str; 16] = [
 
 struct Blkparse {
     action: Action,
+    splitter: Splitter,
 }
 
 /// A line as far as its RWBS field.
-struct Event<'a, Rest> {
+struct Event<'a> {
     device: &'a [u8],
     time: &'a [u8],
     action: &'a [u8],
     rwbs: &'a [u8],
-    rest: Rest,
+    rest: [&'a [u8]; 3],
 }
 
-fn event(line: &[u8]) -> Option<Event<'_, impl Iterator<Item = &[u8]>>> {
-    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    let [device, cpu, _sequence, time, _pid, action, rwbs] = std::array::from_fn(|_| words.next().unwrap_or_default());
+#[inline]
+fn event<'a>(splitter: &'a mut Splitter, line: &'a [u8]) -> Option<Event<'a>> {
+    let row = splitter.split(line).ok()?;
+    let (device, cpu, time, action, rwbs) = (row.cell(0), row.cell(1), row.cell(3), row.cell(5), row.cell(6));
     let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
-    let is_device = device.contains(&b',') && device.splitn(2, |&byte| byte == b',').all(is_number);
+    let is_device = device
+        .iter()
+        .position(|&byte| byte == b',')
+        .is_some_and(|at| is_number(&device[..at]) && is_number(&device[at + 1..]));
     let is_action = matches!(action.len(), 1 | 2) && action.iter().all(u8::is_ascii_alphabetic);
-    (is_device && is_number(cpu) && is_action && !rwbs.is_empty()).then_some(Event {
-        device,
-        time,
-        action,
-        rwbs,
-        rest: words,
-    })
+    let rest = [row.cell(7), row.cell(8), row.cell(9)];
+    (is_device && is_number(cpu) && is_action && !rwbs.is_empty()).then_some(Event { device, time, action, rwbs, rest })
 }
 
 fn is_summary(line: &[u8]) -> bool {
@@ -70,20 +68,22 @@ fn is_summary(line: &[u8]) -> bool {
 }
 
 fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
-    let first_event = head.lines.iter().position(|line| event(line).is_some())?;
+    let mut splitter = Splitter::of_words();
+    let first_event = head.lines.iter().position(|line| event(&mut splitter, line).is_some())?;
     let first_line = head.lines[..first_event].iter().position(|line| is_summary(line)).unwrap_or(first_event);
     let mut warnings = Vec::new();
     let action = Action::choose(head.events, |action| has_requests(head, action.letter()), &mut warnings);
-    let parser = Box::new(Blkparse { action });
+    let parser = Box::new(Blkparse { action, splitter });
     Some(Ok(Recognised { parser, interface: Interface::Block, timing: Timing::Arrivals, first_line, warnings }))
 }
 
 /// A file that cannot be read is reported by the replay.
 fn has_requests(head: &Head<'_>, action: u8) -> bool {
     let Ok(mut lines) = Lines::open(head.path) else { return false };
+    let mut splitter = Splitter::of_words();
     while let Ok(Some(line)) = lines.next_line() {
-        if event(line)
-            .is_some_and(|mut event| event.action.eq_ignore_ascii_case(&[action]) && event.rest.nth(1) == Some(b"+"))
+        if event(&mut splitter, line)
+            .is_some_and(|event| event.action.eq_ignore_ascii_case(&[action]) && event.rest[1] == b"+")
         {
             return true;
         }
@@ -109,7 +109,7 @@ fn read_rwbs(rwbs: &[u8]) -> Result<(bool, Option<Op>, Flags), String> {
 
 impl Parser for Blkparse {
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
-        let Some(mut event) = event(line) else {
+        let Some(event) = event(&mut self.splitter, line) else {
             return if is_summary(line) {
                 Ok(())
             } else {
@@ -124,7 +124,7 @@ impl Parser for Blkparse {
             integer(word, what)?.checked_mul(SECTOR_BYTES).ok_or_else(|| format!("the {what} is too large"))
         };
         let is_process_or_command = |word: &[u8]| word.starts_with(b"[") || word.starts_with(b"(");
-        let (offset, length) = match std::array::from_fn(|_| event.rest.next().unwrap_or_default()) {
+        let (offset, length) = match event.rest {
             [sector, b"+", count] => (bytes(sector, "sector")?, bytes(count, "sector count")?),
             // Flushes and commands that are passed through to the device have no `sector + count`.
             [first, second, _] if is_process_or_command(first) || is_process_or_command(second) => (0, 0),

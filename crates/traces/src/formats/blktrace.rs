@@ -3,7 +3,7 @@
 use stacksim_core::{Flags, Interface, Op, Time};
 
 use super::{
-    Events,
+    Events, SECTOR_BYTES,
     binary::{Binary, ByteReader},
 };
 use crate::{
@@ -14,7 +14,6 @@ use crate::{
 };
 
 const MAGIC: u64 = 0x65_6174;
-const SECTOR_BYTES: u64 = 512;
 
 /// The bits of an action's upper half.
 const WRITE: u64 = 1 << 1;

@@ -5,7 +5,7 @@ use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknow
 use super::{Format, Head, HeadError, Parser, Recognised};
 use crate::{
     source::Timing,
-    text::{Row, Splitter, column_name, integer, quote, seconds},
+    text::{Row, Splitter, column_name, integer, meaning, quote, seconds},
     trace::{Names, Paths, Record, codec::FLAGS},
 };
 
@@ -157,12 +157,12 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
     Ok(Recognised { parser, interface, timing, first_line, warnings })
 }
 
-#[inline]
+#[inline(always)]
 fn cell(row: Row<'_>, place: Option<usize>) -> &[u8] {
     place.map_or(&[], |place| row.cell(place))
 }
 
-#[inline]
+#[inline(always)]
 fn text(row: Row<'_>, place: Option<usize>) -> &[u8] {
     let is_formula =
         |rest: &&[u8]| rest.iter().find(|&&byte| byte != b'\'').is_some_and(|first| FORMULA_STARTS.contains(first));
@@ -177,10 +177,7 @@ impl Parser for Native {
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let (row, columns) = (self.splitter.split(line)?, &self.columns);
         let word = row.cell(columns.op);
-        let exact = self.ops.iter().find(|(name, _)| word == name.as_bytes());
-        let Some(&(_, op)) =
-            exact.or_else(|| self.ops.iter().find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes())))
-        else {
+        let Some(op) = meaning(word, &self.ops) else {
             let is_header = row.cells().map(column_name).eq(self.header.iter().cloned());
             let unknown = || unknown_name("op", quote(word).trim_matches('`'), self.ops.iter().map(|op| op.0));
             return if is_header {

@@ -39,7 +39,10 @@ impl Spreader {
             records[first_new..].iter_mut().for_each(|record| record.time += SECOND - Time::from_ns(1));
         } else {
             let earlier = self.held.len();
-            self.held.extend(records.drain(first_new..));
+            match records.len() - first_new {
+                1 => self.held.extend(records.pop()),
+                _ => self.held.extend(records.drain(first_new..)),
+            }
             if time > self.second {
                 self.release(earlier, SECOND - self.used, records);
                 (self.second, self.used) = (time, Time::ZERO);

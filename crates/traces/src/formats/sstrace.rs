@@ -7,7 +7,7 @@
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
-use stacksim_core::Interface;
+use stacksim_core::{Interface, Op};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
@@ -158,26 +158,27 @@ impl Feed for Reader {
             }
         };
         frames.frame.extend(codec::PADDING);
-        let mut rest = &frames.frame[..];
+        // As a local, its fields stay in registers.
+        let (mut rest, mut previous) = (&frames.frame[..], std::mem::take(&mut self.previous));
         while rest.len() > codec::PADDING.len() {
-            let decoded = codec::decode(&mut rest, &mut self.previous).and_then(|()| {
-                let Record { volume, client, activity, op, ref paths, .. } = self.previous;
-                let (volume, client, activity) = (
-                    *volumes.get(volume as usize)?,
-                    *clients.get(client as usize)?,
-                    *activities.get(activity as usize)?,
-                );
-                native::allows(interface, op, paths.is_some()).then(|| Record {
-                    volume,
-                    client,
-                    activity,
-                    ..self.previous.clone()
-                })
-            });
-            let record = decoded.ok_or_else(|| frames.bytes.refuse("a record makes no sense"))?;
-            record.check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
-            records.push(record);
+            let senseless = || frames.bytes.refuse("a record makes no sense");
+            codec::decode(&mut rest, &mut previous).ok_or_else(senseless)?;
+            let number = |numbers: &[u32], label: u32| numbers.get(label as usize).copied().ok_or_else(senseless);
+            let (volume, client, activity) = (
+                number(volumes, previous.volume)?,
+                number(clients, previous.client)?,
+                number(activities, previous.activity)?,
+            );
+            let is_usual = matches!(previous.op, Op::Read | Op::Write)
+                && interface == Interface::Block
+                && previous.paths.is_none();
+            if !is_usual && !native::allows(interface, previous.op, previous.paths.is_some()) {
+                return Err(senseless());
+            }
+            records.push(Record { volume, client, activity, paths: previous.paths.take(), ..previous });
+            records[records.len() - 1].check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
         }
+        self.previous = previous;
         Ok(true)
     }
 

@@ -36,6 +36,8 @@ impl Table<5> for Tencent {
     ];
     const WIDTHS: Option<RangeInclusive<usize>> = Some(5..=5);
     const HAS_WHOLE_SECONDS: bool = true;
+    /// Such rows are MQSim's.
+    const MAY_BE_WORDS: bool = false;
 
     #[inline]
     fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {

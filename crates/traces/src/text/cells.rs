@@ -13,30 +13,77 @@ pub(crate) fn quote(text: &[u8]) -> String {
     format!("`{}{}`", shown.collect::<String>(), if text.chars().count() > MAX_QUOTED_CHARS { "..." } else { "" })
 }
 
-/// Up to 19 plain digits, which cannot overflow.
-#[inline]
-fn plain_digits(cell: &[u8]) -> Option<u64> {
-    if !(1..=19).contains(&cell.len()) {
-        return None;
-    }
-    let (fours, rest) = cell.as_chunks::<4>();
-    let mut value = 0;
-    for &four in fours {
-        // Four digits at once: each byte must lie from 0 to 9, then neighbours are joined twice.
-        let digits = u32::from_le_bytes(four) ^ 0x3030_3030;
-        if (digits | digits.wrapping_add(0x0606_0606)) & 0xf0f0_f0f0 != 0 {
-            return None;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// Up to eight bytes as a word, with the first lowest. Overlapping loads need no loop, whose end would be mispredicted.
+#[inline(always)]
+pub(super) fn short_word(bytes: &[u8]) -> u64 {
+    match (bytes.first_chunk(), bytes.last_chunk(), bytes) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (bytes.len().min(8) - 4))
         }
-        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff;
-        value = value * 10_000 + u64::from((pairs & 0xff) * 100 + (pairs >> 16));
+        (.., []) => 0,
+        _ => [0, bytes.len() / 2, bytes.len() - 1]
+            .into_iter()
+            .fold(0, |word, at| word | u64::from(bytes[at]) << (8 * at)),
     }
-    rest.iter().try_fold(value, |value, byte| byte.is_ascii_digit().then(|| value * 10 + u64::from(byte - b'0')))
+}
+
+/// The number in the `count` low bytes of `word`, from 1 to 8.
+#[inline(always)]
+fn digits_in(word: u64, count: usize) -> Option<u64> {
+    // Each byte must lie from 0 to 9. Then neighbours are joined three times.
+    let digits = (word ^ ZEROS) << (8 * (8 - count));
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    ((digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 == 0)
+        .then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+/// Up to 19 plain digits, which cannot overflow.
+#[inline(always)]
+fn plain_digits(cell: &[u8]) -> Option<u64> {
+    let eight_from = |at: usize, count| digits_in(u64::from_le_bytes(*cell.get(at..)?.first_chunk()?), count);
+    match cell.len() {
+        count @ 1..=8 => digits_in(short_word(cell), count),
+        count @ 9..=16 => Some(eight_from(0, count - 8)? * POWERS_OF_TEN[8] + eight_from(count - 8, 8)?),
+        count @ 17..=19 => Some(
+            (eight_from(0, count - 16)? * POWERS_OF_TEN[8] + eight_from(count - 16, 8)?) * POWERS_OF_TEN[8]
+                + eight_from(count - 8, 8)?,
+        ),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn is_short_word(cell: &[u8], word: &str) -> bool {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let bytes = short_word(word.as_bytes());
+    // Of the bytes that words have, letters alone have bit 6 set, and bit 5 is their case.
+    let case_bits = (bytes & ONES << 6) >> 1;
+    (word.len() == cell.len()) & (short_word(cell) | case_bits == bytes | case_bits)
+}
+
+/// What `cell` means among `words`, in any letter case.
+#[inline(always)]
+pub(crate) fn meaning<T: Copy>(cell: &[u8], words: &[(impl AsRef<str>, T)]) -> Option<T> {
+    // Most rows have one of the first two words, in no order, so a branch between those would be mispredicted.
+    if let ([first, second, ..], ..=8) = (words, cell.len()) {
+        let (is_first, is_second) = (is_short_word(cell, first.0.as_ref()), is_short_word(cell, second.0.as_ref()));
+        if is_first | is_second {
+            return Some(std::hint::select_unpredictable(is_first, first.1, second.1));
+        }
+    }
+    words.iter().find(|(word, _)| cell.eq_ignore_ascii_case(word.as_ref().as_bytes())).map(|(_, meaning)| *meaning)
 }
 
 /// A whole number. `what` names the column.
-#[inline]
+#[inline(always)]
 pub(crate) fn integer(cell: &[u8], what: &str) -> Result<u64, String> {
-    plain_digits(cell).map_or_else(|| unusual_integer(cell).map_err(|cause| complain(cell, what, &cause)), Ok)
+    match plain_digits(cell) {
+        Some(number) => Ok(number),
+        None => unusual_integer(cell).map_err(|cause| complain(cell, what, &cause)),
+    }
 }
 
 #[cold]
@@ -93,17 +140,23 @@ pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
 }
 
 /// A time that may have a fraction of its unit.
-#[inline]
+#[inline(always)]
 pub(crate) fn decimal_time(cell: &[u8], unit_ns: u64, what: &str) -> Result<Time, String> {
-    let point = cell.iter().position(|&byte| byte == b'.');
-    let (whole, fraction) = point.map_or((cell, &b"0"[..]), |point| (&cell[..point], &cell[point + 1..]));
-    let plain_ns = || {
-        let billionths = POWERS_OF_TEN.get(9usize.checked_sub(fraction.len())?)? * plain_digits(fraction)?;
-        let fraction_ns = if unit_ns == SECOND_NS { billionths } else { billionths.checked_mul(unit_ns)? / SECOND_NS };
-        plain_digits(whole)?.checked_mul(unit_ns)?.checked_add(fraction_ns)
+    match plain_time_ns(cell, unit_ns) {
+        Some(ns) => Ok(Time::from_ns(ns)),
+        None => unusual_time_ns(cell, unit_ns).map(Time::from_ns).map_err(|cause| complain(cell, what, &cause)),
+    }
+}
+
+#[inline(always)]
+fn plain_time_ns(cell: &[u8], unit_ns: u64) -> Option<u64> {
+    let Some(point) = cell.iter().position(|&byte| byte == b'.') else {
+        return plain_digits(cell)?.checked_mul(unit_ns);
     };
-    let unusual = || unusual_time_ns(cell, unit_ns).map_err(|cause| complain(cell, what, &cause));
-    plain_ns().map_or_else(unusual, Ok).map(Time::from_ns)
+    let (whole, fraction) = (&cell[..point], &cell[point + 1..]);
+    let billionths = POWERS_OF_TEN.get(9usize.checked_sub(fraction.len())?)? * plain_digits(fraction)?;
+    let fraction_ns = if unit_ns == SECOND_NS { billionths } else { billionths.checked_mul(unit_ns)? / SECOND_NS };
+    plain_digits(whole)?.checked_mul(unit_ns)?.checked_add(fraction_ns)
 }
 
 /// From this many units on, a time with an exponent has lost its last digits.
@@ -153,7 +206,7 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn plain_digits_agree_with_the_standard_library(text in "[0-9/:a ]{0,3}[0-9]{0,16}") {
+        fn plain_digits_agree_with_the_standard_library(text in "[0-9]{0,8}[0-9/:a ]{0,3}[0-9]{0,8}") {
             proptest::prop_assert_eq!(plain_digits(text.as_bytes()), text.parse().ok());
         }
     }

@@ -4,7 +4,7 @@ mod cells;
 mod lines;
 mod table;
 
-pub(crate) use cells::{decimal_time, integer, is_number, quote, scaled, seconds};
+pub(crate) use cells::{decimal_time, integer, is_number, meaning, quote, scaled, seconds};
 pub(crate) use lines::Lines;
 pub(crate) use table::{Row, Splitter, column_name};
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use csv_core::ReadFieldResult;
 
+use super::cells::short_word;
+
 /// The cells of one line, without their quotes and padding.
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
@@ -18,10 +20,10 @@ impl<'a> Row<'a> {
     }
 
     /// A cell; one beyond the row's end is empty.
-    #[inline]
+    #[inline(always)]
     pub fn cell(self, index: usize) -> &'a [u8] {
         match self.cells.get(index).and_then(|cell| self.text.get(cell.clone())) {
-            Some(cell @ [first, .., last]) if *first > b' ' && *last > b' ' => cell,
+            Some(cell @ [first, ..]) if *first > b' ' && cell[cell.len() - 1] > b' ' => cell,
             cell => cell.unwrap_or_default().trim_ascii(),
         }
     }
@@ -80,26 +82,33 @@ impl Splitter {
     fn split_into<'a, const WORDS: bool>(&'a mut self, line: &'a [u8]) -> Result<Row<'a>, String> {
         self.cells.clear();
         let mut start = 0;
-        // Eight bytes at a time: a call to memchr for each short cell costs more than the cell.
-        let (words, tail) = line.as_chunks::<8>();
-        let last_word = match line.last_chunk() {
-            Some(&word) => (u128::from(u64::from_le_bytes(word)) >> (64 - 8 * tail.len())) as u64,
-            None => tail.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        for index in 0..words.len() + 1 {
-            let word = words.get(index).map_or(last_word, |&word| u64::from_le_bytes(word));
-            let (mut delimiters, quotes) = (bytes_equal_to(self.delimiter, word), bytes_equal_to(b'"', word));
-            if WORDS {
-                delimiters |= quotes | bytes_equal_to(b'\t', word);
-            } else if quotes != 0 {
+        // A bit for each of 64 bytes, found eight at a time: a call to memchr for each short cell costs more than the cell.
+        for (index, block) in line.chunks(64).enumerate() {
+            let ((words, tail), mut delimiters, mut quotes) = (block.as_chunks::<8>(), 0, 0);
+            let last_word = match line[..64 * index + block.len()].last_chunk() {
+                Some(&word) => (u128::from(u64::from_le_bytes(word)) >> (64 - 8 * tail.len())) as u64,
+                None => short_word(tail),
+            };
+            let mut add = |word: u64, place: usize| {
+                let (found, quoted) = (bytes_equal_to(self.delimiter, word), bytes_equal_to(b'"', word));
+                let found = if WORDS { found | quoted | bytes_equal_to(b'\t', word) } else { found };
+                delimiters |= ((found >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56).wrapping_shl(8 * place as u32);
+                quotes |= quoted;
+            };
+            words.iter().enumerate().for_each(|(place, &word)| add(u64::from_le_bytes(word), place));
+            add(last_word, words.len());
+            if !WORDS && quotes != 0 {
                 return self.split_quoted(line);
             }
             while delimiters != 0 {
-                let at = 8 * index + delimiters.trailing_zeros() as usize / 8;
+                let at = 64 * index + delimiters.trailing_zeros() as usize;
                 if !WORDS || start < at {
                     self.cells.push(start..at);
                 }
-                (start, delimiters) = (at + 1, delimiters & (delimiters - 1));
+                // A run of blanks is passed at once.
+                let count = if WORDS { (delimiters >> (at % 64)).trailing_ones() } else { 1 };
+                start = at + count as usize;
+                delimiters &= if WORDS { delimiters.wrapping_add(1 << (at % 64)) } else { delimiters - 1 };
             }
         }
         if !WORDS || start < line.len() {

@@ -113,7 +113,7 @@ pub(crate) fn encode(record: &Record, previous: &mut Record, block: &mut Vec<u8>
 }
 
 /// Turns `record`, which holds the one before, into the next. Returns nothing if the bytes are not a record.
-#[inline]
+#[inline(always)]
 pub(crate) fn decode(rest: &mut &[u8], record: &mut Record) -> Option<()> {
     let (&[op, marks], fields) = rest.split_first_chunk()?;
     *rest = fields;

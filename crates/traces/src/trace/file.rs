@@ -62,6 +62,14 @@ impl TraceFile {
         self.next = self.records.len().min(self.next + 1);
     }
 
+    /// Advances if the next request needs no reading, and says whether it did.
+    #[inline]
+    pub fn advance_within_batch(&mut self) -> bool {
+        let is_ready = self.next + 1 < self.settled;
+        self.next += usize::from(is_ready);
+        is_ready
+    }
+
     fn read_batch(&mut self, names: &mut Names) -> Result<(), TraceError> {
         self.records.drain(..std::mem::take(&mut self.next));
         while self.records.len() < 3 * ORDER_WINDOW {

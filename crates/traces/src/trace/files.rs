@@ -7,7 +7,7 @@ use stacksim_core::{
     config::{ConfigError, Keys, parse_keys, require},
 };
 
-use super::{Record, Records, Survey, TraceKeys, merge::Merged};
+use super::{Record, Records, Survey, TraceInfo, TraceKeys, merge::Merged};
 use crate::{
     MissRatioCurve, TraceProfile, WorkloadError, WriteError,
     analysis::{Profiler, Reuse},
@@ -39,6 +39,11 @@ impl TraceFiles {
         let survey = Survey::observed(&mut records, &self.0.selection(), keeps_records, observe)?;
         self.0.check_against(&survey)?;
         Ok(survey)
+    }
+
+    /// Checks every line, and counts the requests.
+    pub fn count(&self) -> Result<TraceInfo, WorkloadError> {
+        Ok(self.survey(self.open()?, false, |_, _| {})?.info)
     }
 
     /// What they hold.

@@ -77,8 +77,18 @@ impl Records for Merged {
         &self.names
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
+        if !(self.has_given && self.waiting.is_empty() && self.files[self.current].advance_within_batch()) {
+            self.advance()?;
+        }
+        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
+    }
+}
+
+impl Merged {
+    #[inline(never)]
+    fn advance(&mut self) -> Result<(), TraceError> {
         if std::mem::replace(&mut self.has_given, true) {
             self.files[self.current].advance();
         }
@@ -88,7 +98,7 @@ impl Records for Merged {
             self.waiting.extend(head.map(Reverse));
             self.current = rival.1;
         }
-        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
+        Ok(())
     }
 }
 

@@ -65,8 +65,17 @@ impl Record {
     }
 
     /// Refuses a request that no real system makes.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, interface: Interface) -> Result<(), String> {
+        if self.length <= MAX_BLOCK_REQUEST.0 && self.offset < MAX_ADDRESS.0 / 2 {
+            Ok(())
+        } else {
+            self.check_large(interface)
+        }
+    }
+
+    #[cold]
+    fn check_large(&self, interface: Interface) -> Result<(), String> {
         let max_length = match (interface, self.op) {
             (_, Op::Discard) => MAX_ADDRESS,
             (Interface::File, _) => MAX_FILE_REQUEST,
@@ -89,19 +98,32 @@ pub(crate) struct NameTable {
     limit: usize,
     numbers: FxHashMap<Box<[u8]>, u32>,
     names: Vec<String>,
+    /// The name asked for last, and its number. Most rows repeat it.
+    last: (Vec<u8>, u32),
 }
 
 impl NameTable {
     fn new(what: &'static str, limit: usize) -> Self {
-        Self { what, limit, numbers: FxHashMap::default(), names: vec![String::new()] }
+        Self { what, limit, numbers: FxHashMap::default(), names: vec![String::new()], last: Default::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, name: &[u8]) -> Result<u32, String> {
         if name.is_empty() {
             return Ok(0);
         }
-        self.numbers.get(name).copied().map_or_else(|| self.add(name), Ok)
+        if name.len() == self.last.0.len() && name.iter().zip(&self.last.0).all(|(a, b)| a == b) {
+            Ok(self.last.1)
+        } else {
+            self.look_up(name)
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, name: &[u8]) -> Result<u32, String> {
+        self.last.1 = self.numbers.get(name).copied().map_or_else(|| self.add(name), Ok)?;
+        name.clone_into(&mut self.last.0);
+        Ok(self.last.1)
     }
 
     #[cold]

@@ -216,11 +216,11 @@ impl TraceInfo {
         self.requests += 1;
         self.discards += u64::from(record.op == Op::Discard);
         self.flushes += u64::from(matches!(record.op, Op::Flush | Op::Fsync));
-        if record.op.is_read() {
-            (self.reads, self.read_bytes) = (self.reads + 1, self.read_bytes.saturating_add(record.length));
-        } else if record.op.is_write() {
-            (self.writes, self.write_bytes) = (self.writes + 1, self.write_bytes.saturating_add(record.length));
-        }
+        // Without a branch, since reads and writes alternate at random.
+        let [reads, writes] = [record.op.is_read(), record.op.is_write()].map(u64::from);
+        (self.reads, self.read_bytes) = (self.reads + reads, self.read_bytes.saturating_add(reads * record.length));
+        (self.writes, self.write_bytes) =
+            (self.writes + writes, self.write_bytes.saturating_add(writes * record.length));
     }
 }
 

@@ -21,7 +21,7 @@ pub(in crate::formats) fn recognise_if<T: Table<N>, const N: usize>(
     head: &Head<'_>,
     is_likely: fn(&Sample<N>) -> bool,
 ) -> Option<Result<Recognised, HeadError>> {
-    Splitter::candidates_and_words().find_map(|mut splitter| {
+    Splitter::candidates().chain(T::MAY_BE_WORDS.then(Splitter::of_words)).find_map(|mut splitter| {
         let published = published_layout::<T, N>(head, &mut splitter);
         let before_rows = &head.lines[..published.map_or(head.lines.len(), |(first_row, _)| first_row)];
         let (first_line, layout) = match headed_layout::<T, N>(head, before_rows, &mut splitter) {

@@ -8,6 +8,7 @@ pub(super) use detection::{Sample, recognise, recognise_if};
 use stacksim_core::{Interface, Op, Time};
 
 use super::{Parser, spreading::Spreader};
+pub(super) use crate::text::meaning;
 use crate::{
     text::{Row, Splitter, column_name, integer, is_number, quote},
     trace::{Names, Record},
@@ -63,6 +64,8 @@ pub(super) trait Table<const N: usize>: Default + 'static {
     const SURPLUS: Surplus = Surplus::Damage;
     const INTERFACE: Interface = Interface::Block;
     const HAS_WHOLE_SECONDS: bool = false;
+    /// Whether blanks alone may part its cells.
+    const MAY_BE_WORDS: bool = true;
 
     /// `cells` are in the order of [`Table::COLUMNS`]. An error must leave nothing added.
     fn add(&mut self, cells: [&[u8]; N], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String>;
@@ -120,7 +123,7 @@ impl<const N: usize> Layout<N> {
         is_complete.then_some(Self { places, width: names.len() })
     }
 
-    #[inline]
+    #[inline(always)]
     fn cells<'a, T: Table<N>>(&self, row: Row<'a>) -> [&'a [u8]; N] {
         let mut cells = [&[][..]; N];
         for (cell, &place) in cells.iter_mut().zip(&self.places) {
@@ -172,14 +175,8 @@ impl<T: Table<N>, const N: usize> Parser for TableParser<T, N> {
     }
 }
 
-/// What `cell` means among `words`, in any letter case.
-#[inline]
-pub(super) fn meaning<T: Copy>(cell: &[u8], words: &[(impl AsRef<str>, T)]) -> Option<T> {
-    words.iter().find(|(word, _)| cell.eq_ignore_ascii_case(word.as_ref().as_bytes())).map(|(_, meaning)| *meaning)
-}
-
 /// As [`meaning`], but another word is an error. `what` names the column.
-#[inline]
+#[inline(always)]
 pub(super) fn word<T: Copy>(cell: &[u8], words: &[(impl AsRef<str>, T)], what: &str) -> Result<T, String> {
     meaning(cell, words).ok_or_else(|| {
         let known: Vec<_> = words.iter().map(|(word, _)| word.as_ref()).collect();

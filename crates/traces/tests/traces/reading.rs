@@ -1,59 +1,15 @@
-//! Trace files and generators, from a `[workload]` table to the requests that it gives.
+//! What all formats share, and the simple generators.
 
 use std::io::Write;
 
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 use stacksim_core::*;
-use stacksim_traces::WorkloadPlan;
+
+use crate::harness::*;
 
 const MSR: &str = "128166372000000000,web,0,Read,4096,512,10\n128166372010000001,web,0,Write,8192,1024,20\n";
 const NATIVE: &str = "time,op,offset,size\n0,read,4096,512\n1.0000001,write,8192,1024\n";
-
-struct Replayed {
-    plan: WorkloadPlan,
-    arrivals: Vec<Arrival>,
-    objects: Objects,
-}
-
-impl Replayed {
-    fn rows(&self) -> Vec<(u64, Op, u64, u64)> {
-        self.arrivals
-            .iter()
-            .map(|Arrival { request, time }| (time.ns(), request.op, request.offset, request.length))
-            .collect()
-    }
-
-    fn offsets(&self) -> Vec<u64> {
-        self.arrivals.iter().map(|arrival| arrival.request.offset).collect()
-    }
-}
-
-/// The files are called `0.txt`, `1.txt` and so on.
-fn replay(files: &[&[u8]], keys: Value, capacity_bytes: Option<u64>) -> Result<Replayed, String> {
-    let folder = tempfile::tempdir().unwrap();
-    for (index, contents) in files.iter().enumerate() {
-        std::fs::write(folder.path().join(format!("{index}.txt")), contents).unwrap();
-    }
-    let mut table = keys.as_object().unwrap().clone();
-    table.extend((!files.is_empty()).then(|| ("trace".into(), "*.txt".into())));
-    let mut plan = WorkloadPlan::new(&table, &|_| folder.path().into()).map_err(|error| error.to_string())?;
-    plan.fit(capacity_bytes, "disk").map_err(|error| error.to_string())?;
-    let (mut workload, mut objects, mut chains) = (plan.start(1), Objects::default(), Chains::default());
-    let arrivals = std::iter::from_fn(|| workload.next_arrival(&mut objects, &mut chains).unwrap()).collect();
-    drop(workload);
-    Ok(Replayed { plan, arrivals, objects })
-}
-
-fn read(text: &str, keys: Value) -> Replayed {
-    replay(&[text.as_bytes()], keys, None).unwrap()
-}
-
-#[track_caller]
-fn assert_refused(text: &str, keys: Value, words: &[&str]) {
-    let message = replay(&[text.as_bytes()], keys, Some(1 << 20)).err().expect("it must be refused");
-    assert!(words.iter().all(|word| message.contains(word)), "{message}");
-}
 
 #[test]
 fn files_as_people_save_them_give_the_same_requests() {
