@@ -50,6 +50,15 @@ fn main() {
         measure(&mut criterion, name, REQUESTS, &scenario, folder.path());
     }
 
+    for policy in ["fifo", "clock", "sieve", "arc", "2q", "s3-fifo", "lfu", "lru"] {
+        let scenario = format!(
+            "stack = ['cache', 'ideal']\nlayers.cache = {{ size = 819_200_000, policy = '{policy}' }}\n\
+             [workload]\ngenerator = 'synthetic'\nrequests = {}\nread_share = 1\n{zipf}",
+            10 * REQUESTS
+        );
+        measure(&mut criterion, &format!("policy-{policy}"), 10 * REQUESTS, &scenario, folder.path());
+    }
+
     // An hour of nine machines is about nine million requests.
     let messages = include_str!("../../../examples/facebook-messages.toml");
     let hour = ["workload.nodes=9", "workload.duration=1h", "workload.warmup=0"];

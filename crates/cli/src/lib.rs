@@ -3,6 +3,7 @@
 //! A program that registers its own models or policies and calls [`main`] gets every command for them.
 //! [`Scenario`] and [`run`] simulate without a terminal.
 
+mod calibration;
 mod commands;
 mod error;
 mod files;

@@ -76,11 +76,13 @@ pub(crate) struct Plan<'r> {
     keys: ScenarioKeys,
     pub workload: WorkloadPlan,
     stack: StackPlan<'r>,
+    preset_warnings: Vec<String>,
 }
 
 impl<'r> Plan<'r> {
     pub fn new(registry: &'r Registry, scenario: &Scenario, traces: &TraceCache) -> Result<Self, Fault> {
-        let keys = scenario.keys().map_err(Fault::Key)?;
+        let mut keys = scenario.keys().map_err(Fault::Key)?;
+        let preset_warnings = scenario.expand_preset_files(&mut keys.layers).map_err(Fault::Key)?;
         let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
         let mut demand = workload.demand();
         // It takes a pass over the whole workload, so it is measured only for a layer that asks.
@@ -88,7 +90,7 @@ impl<'r> Plan<'r> {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
         }
         let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
-        Ok(Self { keys, workload, stack })
+        Ok(Self { keys, workload, stack, preset_warnings })
     }
 
     /// The scenario with every default filled in.
@@ -117,12 +119,14 @@ impl<'r> Plan<'r> {
 
         let workload = &self.workload;
         let (mut requests, total) = (workload.start(self.keys.seed), workload.requests());
-        let outcome =
-            simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(self.keys.seed), &mut |issued| {
-                on_progress(issued, total)
-            });
+        let on_progress = &mut |issued| on_progress(issued, total);
+        let outcome = simulation.rehearsed(|| workload.start(self.keys.seed), workload.pace(), on_progress).and_then(
+            |simulation| {
+                simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(self.keys.seed), on_progress)
+            },
+        );
         let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
-        outcome.warnings.extend(workload.warnings());
+        outcome.warnings.extend(self.preset_warnings.iter().cloned().chain(workload.warnings()));
         outcome.warnings.extend(unmerged_warning(workload.trace_info(), &outcome));
         Ok(RunResult {
             format: RESULT_FORMAT,
@@ -145,7 +149,7 @@ fn unmerged_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<Stri
     })?;
     Some(format!(
         "The trace's queued events reach {disk} with no scheduler above it to merge them, so it gets more and smaller \
-         requests than the real disk did. Set `events = \"issued\"` in [workload] to replay what that disk got."
+         requests than the real disk did. Put `scheduler` above it, or set `events = \"issued\"` in [workload]."
     ))
 }
 

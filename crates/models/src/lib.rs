@@ -1,6 +1,7 @@
 //! The built-in models, a folder for each tier, and the presets of real products.
 
 mod array;
+pub mod block;
 pub mod cache;
 pub mod cluster;
 pub mod database;
@@ -19,6 +20,7 @@ pub fn registry() -> Registry {
     cache::register(&mut registry);
     array::register(&mut registry);
     filesystem::register(&mut registry);
+    block::register(&mut registry);
     device::register(&mut registry);
     presets::register(&mut registry);
     registry

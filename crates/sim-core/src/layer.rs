@@ -63,6 +63,8 @@ pub struct Shape {
     pub queue_depth: u64,
     /// How many disks at or below it can [fail](Context::fail_disk) on their own; 0 if it can only fail whole.
     pub disks: u32,
+    /// The size of its zones, if it has any. Each must be written in order, and is reset by a discard that covers it.
+    pub zone_bytes: Option<u64>,
 }
 
 impl Shape {

@@ -21,7 +21,7 @@ const MAX_INSTANCES: u64 = 1_000_000;
 struct CommonKeys {
     /// The layer's model. Left out, it is the preset's model, or else the layer's name.
     model: Option<String>,
-    /// A real product's keys. Keys given beside it override it.
+    /// A real product's keys, by its name or from a `.toml` file. Keys given beside it override it.
     preset: Option<String>,
     /// Dollars for each instance.
     price: f64,
@@ -290,14 +290,9 @@ impl<'r> StackPlan<'r> {
             else {
                 continue;
             };
-            let kept = preset.estimates.iter().filter(|key| tables[&layer.name].get(key).is_none());
-            let kept = kept.map(String::as_str).collect::<Vec<_>>().join(", ");
-            if !kept.is_empty() {
-                self.warnings.push(format!(
-                    "The preset {name} rests on estimates of {kept}. Set them in [layers.{}] if you have measurements.",
-                    layer.name
-                ));
-            }
+            self.warnings.extend(
+                tables[&layer.name].as_object().and_then(|table| preset.estimates_warning(name, &layer.name, table)),
+            );
         }
     }
 

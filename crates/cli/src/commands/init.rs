@@ -17,17 +17,16 @@ macro_rules! templates {
     };
 }
 
-/// The first is the default.
-const TEMPLATES: &[(&str, &str)] = templates!["hbase", "cache", "ssd"];
+const TEMPLATES: &[(&str, &str)] = templates!["hbase", "rocksdb", "cache", "ssd"];
 
 /// Writes a commented scenario that runs as it is.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stacksim init ssd\n  stacksim init --from hbase-site.xml hdfs-site.xml")]
 pub(super) struct Init {
-    /// What to simulate.
-    #[arg(default_value = TEMPLATES[0].0, value_parser = PossibleValuesParser::new(TEMPLATES.iter().map(|entry| entry.0)))]
-    template: String,
-    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml.
+    /// What to simulate. Left out it is hbase, or rocksdb for an OPTIONS file.
+    #[arg(value_parser = PossibleValuesParser::new(TEMPLATES.iter().map(|entry| entry.0)))]
+    template: Option<String>,
+    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml, or of RocksDB from an OPTIONS file.
     #[arg(long, num_args = 1.., value_name = "FILE")]
     from: Vec<PathBuf>,
     /// The file to write.
@@ -46,9 +45,13 @@ impl Init {
                 "{out} exists. Choose another file with --out, or replace it with --force"
             )));
         }
-        let template = TEMPLATES.iter().find(|entry| entry.0 == self.template).unwrap_or(&TEMPLATES[0]).1;
+        let (options, sites): (Vec<_>, Vec<_>) =
+            self.from.iter().cloned().partition(|path| import::rocksdb::is_options_file(path));
+        let name = self.template.as_deref().unwrap_or(if options.is_empty() { "hbase" } else { "rocksdb" });
+        let template = TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1;
         let mut draft = import::Draft::new(template);
-        import::hadoop::carry_over(&self.from, &mut draft)?;
+        import::hadoop::carry_over(&sites, &mut draft)?;
+        options.iter().try_for_each(|path| import::rocksdb::carry_over(path, &mut draft))?;
         draft.drop_refused(|text| {
             match Plan::new(registry, &Scenario::parse(text, &self.out).ok()?, &Default::default()) {
                 Err(Fault::Key(error)) => Some(error),

@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod calibrate;
 mod compare;
 mod init;
 mod models;
@@ -38,6 +39,7 @@ enum Command {
     #[command(subcommand)]
     Trace(trace::Trace),
     Init(init::Init),
+    Calibrate(calibrate::Calibrate),
     Models(models::Models),
 }
 
@@ -50,6 +52,7 @@ impl Cli {
             Command::Compare(command) => command.execute(registry),
             Command::Trace(command) => command.execute(),
             Command::Init(command) => command.execute(registry),
+            Command::Calibrate(command) => command.execute(registry),
             Command::Models(command) => command.execute(registry),
         }
     }

@@ -8,6 +8,7 @@ use toml::Value;
 use super::{
     Carried, Draft,
     site_file::{self, Property},
+    size, size_value,
 };
 use crate::Error;
 
@@ -150,20 +151,6 @@ fn make_room_for_replicas(properties: &[Property], draft: &mut Draft) {
     if let Ok(replicas @ 4..=512) = property.value.parse::<i64>() {
         draft.carry(Carried { layer: "hdfs", key: "nodes", value: replicas.into(), origin: property.origin.clone() });
     }
-}
-
-fn size(text: &str) -> Option<u64> {
-    let power = text
-        .chars()
-        .next_back()
-        .and_then(|suffix| "kmgtpe".find(suffix.to_ascii_lowercase()))
-        .map_or(0, |index| index + 1);
-    text[..text.len() - power.min(1)].trim().parse::<u64>().ok()?.checked_mul(1 << (10 * power))
-}
-
-fn size_value(bytes: u64) -> Value {
-    let exact = Some(Bytes(bytes).to_string()).filter(|text| text.parse().ok() == Some(Bytes(bytes)));
-    exact.unwrap_or_else(|| format!("{bytes} B")).into()
 }
 
 impl Form {

@@ -1,9 +1,10 @@
 //! Makes a scenario from a template and a real system's configuration files.
 
 pub(crate) mod hadoop;
+pub(crate) mod rocksdb;
 mod site_file;
 
-use stacksim_core::config::ConfigError;
+use stacksim_core::{Bytes, config::ConfigError};
 
 use crate::report::text::printable;
 
@@ -98,4 +99,19 @@ impl Draft {
 
 fn table_of(line: &str) -> Option<&str> {
     Some(line.strip_prefix("[layers.")?.split_once(']')?.0)
+}
+
+/// Bytes, or a number with a binary suffix, as in `128m`.
+pub(crate) fn size(text: &str) -> Option<u64> {
+    let power = text
+        .chars()
+        .next_back()
+        .and_then(|suffix| "kmgtpe".find(suffix.to_ascii_lowercase()))
+        .map_or(0, |index| index + 1);
+    text[..text.len() - power.min(1)].trim().parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+fn size_value(bytes: u64) -> toml::Value {
+    let exact = Some(Bytes(bytes).to_string()).filter(|text| text.parse().ok() == Some(Bytes(bytes)));
+    exact.unwrap_or_else(|| format!("{bytes} B")).into()
 }

@@ -1,6 +1,7 @@
 //! A scenario's text, and the settings laid over it.
 
 mod diagnostic;
+mod preset_files;
 
 use std::path::{Path, PathBuf};
 

@@ -12,7 +12,7 @@ fn every_template_runs_and_none_replaces_a_scenario_unasked() {
     let folder = Folder::with_scenario("mine");
     assert_has(&folder.stacksim(2, &["init"]).1, &["scenario.toml exists", "--force"]);
     assert_eq!(folder.read("scenario.toml"), "mine");
-    for template in ["hbase", "cache", "ssd"] {
+    for template in ["hbase", "rocksdb", "cache", "ssd"] {
         folder.stacksim(0, &["init", template, "--force"]);
         let result =
             folder.json(&["run", "scenario.toml", "--set", "workload.requests=500", "--set", "workload.warmup=0"]);
@@ -57,4 +57,34 @@ fn a_broken_configuration_file_is_refused_at_its_line() {
     let folder = Folder::with_scenario("");
     folder.write("hbase-site.xml", site(&[("a", "1")]).replace("</value>", ""));
     assert_has(&folder.stacksim(2, &["init", "--force", "--from", "hbase-site.xml"]).1, &["hbase-site.xml:4"]);
+}
+
+#[test]
+fn a_rocksdb_options_file_is_carried_over() {
+    let folder = Folder::with_scenario("");
+    let options = "# A comment\n[DBOptions]\n  max_background_jobs=8\n  paranoid_checks=true\n[CFOptions \"default\"]\n  write_buffer_size=2097152\n  \
+        compaction_style=kCompactionStyleUniversal\n  compaction_pri=kOldestSmallestSeqFirst\n  compression=kSnappyCompression\n  \
+        max_bytes_for_level_multiplier=8.000000\n  compaction_options_universal={incremental=false;size_ratio=20;}\n\
+        [TableOptions/BlockBasedTable \"default\"]\n  filter_policy=bloomfilter:7.5:false\n[CFOptions \"other\"]\n  write_buffer_size=1\n";
+    folder.write("OPTIONS-000007", options.replace('\n', "\r\n"));
+    assert_has(
+        &folder.stacksim(0, &["init", "--force", "--from", "OPTIONS-000007"]).1,
+        &["kSnappyCompression", "line 14", "1 other options"],
+    );
+    let keys =
+        &folder.json(&["run", "scenario.toml", "--set", "workload.requests=100"])["scenario"]["layers"]["rocksdb"];
+    let values = [
+        "max_background_jobs",
+        "write_buffer_size",
+        "compaction_style",
+        "compaction_pri",
+        "max_bytes_for_level_multiplier",
+        "bloom_bits",
+    ]
+    .map(|key| keys[key].clone());
+    assert_eq!(
+        serde_json::json!(values),
+        serde_json::json!([8, 2_097_152, "universal", "oldest-smallest-seq-first", 8.0, 7.5])
+    );
+    assert_eq!(keys["compaction_options_universal"]["size_ratio"], 20);
 }

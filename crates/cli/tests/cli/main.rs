@@ -1,5 +1,6 @@
 //! The program, driven as a user drives it.
 
+mod calibrate;
 mod commands;
 mod docs;
 mod init;

@@ -55,6 +55,7 @@ impl Model for Volumes {
             lanes: 0,
             queue_depth: shape.queue_depth.saturating_mul(self.count.into()),
             disks: self.count,
+            zone_bytes: None,
         };
         Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log }, shape))
     }

@@ -221,6 +221,10 @@ impl Directory {
         Span { key, mask: pages.mask }
     }
 
+    pub(super) fn span_of(&self, pages: Pages) -> Span {
+        Span { key: self.chunks[pages.chunk as usize].key, mask: pages.mask }
+    }
+
     pub(super) fn chunk_count(&self) -> u64 {
         self.chunks.len() as u64
     }

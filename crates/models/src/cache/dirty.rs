@@ -51,7 +51,7 @@ pub(super) struct DirtyPages<T> {
 }
 
 impl<T> DirtyPages<T> {
-    pub fn new(config: &Cache) -> Self {
+    pub fn new(config: &Cache, background_pages: u64, limit_pages: u64) -> Self {
         Self {
             files: FxHashMap::default(),
             by_age: BTreeMap::new(),
@@ -60,8 +60,8 @@ impl<T> DirtyPages<T> {
             expired_until: None,
             dirty_pages: 0,
             leaving_pages: 0,
-            background_pages: config.dirty_background.of(config.pages()),
-            limit_pages: config.dirty_limit.of(config.pages()),
+            background_pages,
+            limit_pages,
             max_write_pages: (config.max_write.0 / config.page.0).max(1),
         }
     }
@@ -88,6 +88,10 @@ impl<T> DirtyPages<T> {
         let mut objects: Vec<_> = self.files.keys().copied().collect();
         objects.sort_unstable();
         objects
+    }
+
+    pub fn has_any_of(&self, object: u64, pages: &Range<u64>) -> bool {
+        self.files.get(&object).is_some_and(|file| file.extents.overlaps(pages))
     }
 
     /// The pages of `span` that are not dirty.

@@ -1,18 +1,20 @@
-//! A cache's second tier: clean pages on a device of their own, each in whichever slot was free.
+//! A cache's second tier, on a device of its own.
 
 use std::ops::Range;
 
 use stacksim_core::{
-    Cause, Context, Flags, Op, Port, Reply, Request, RequestId,
+    Cause, Chain, Context, Flags, Op, Port, Reply, Request, RequestId, Time,
     config::{ConfigError, Site, require},
 };
 
 use super::{
-    Cache, FlashHit, MAX_PAGES, Pages,
+    Admission, AdmissionSetup, Cache, FlashHit, FlashLayout, Foresight, MAX_PAGES, Pages, TierSetup,
     directory::{CHUNK_PAGES, Span},
+    dirty::DirtyPages,
+    slots::Slots,
     tier::{Gone, Run, Tier},
 };
-use crate::shared::{length, push_merged};
+use crate::shared::length;
 
 /// The tag of the writes that no request waits for.
 pub(super) const FLASH_TAG: u64 = u64::MAX;
@@ -23,73 +25,83 @@ const MAX_BACKLOG_BYTES: u64 = 64 << 20;
 /// A long request sends its flash I/O in batches of this many pieces.
 const MAX_PENDING: usize = 256;
 
-const NO_SLOT: u32 = u32::MAX;
-
-/// Where each page lies, and which slots are free.
-struct Slots {
-    /// By the tier's chunk number.
-    by_chunk: Vec<[u32; CHUNK_PAGES as usize]>,
-    /// The last are used first, so that an evicted run's slots go to the run that evicts it.
-    free: Vec<Range<u64>>,
-}
-
-impl Slots {
-    fn release(&mut self, (span, chunk): Gone) {
-        for place in (Pages { chunk, mask: span.mask }).places() {
-            let slot = std::mem::replace(&mut self.by_chunk[chunk as usize][place], NO_SLOT);
-            if slot != NO_SLOT {
-                push_merged(&mut self.free, slot.into()..u64::from(slot) + 1);
-            }
-        }
-    }
-
-    fn take(&mut self) -> Option<u64> {
-        let slot = self.free.last_mut()?.next();
-        self.free.pop_if(|slots| slots.is_empty());
-        slot
-    }
-}
-
 pub(super) struct Flash {
     pub tier: Tier,
-    pub keeps_hits: bool,
+    pub port: Port,
+    /// Always empty, unless `flash_write` is `back`.
+    pub dirty: DirtyPages<RequestId>,
     pub admitted_bytes: u64,
+    pub rejected_bytes: u64,
+    keeps_hits: bool,
+    admission: Box<dyn Admission>,
+    /// By memory's chunk number, the pages there that only barred activities have used. Chunks beyond its end have none.
+    barred: Vec<u16>,
     slots: Slots,
-    port: Port,
     page_bytes: u64,
     cause: Cause,
     backlog_bytes: u64,
     /// The slots that the request in hand has yet to read and write.
     to_read: Vec<Range<u64>>,
     to_write: Vec<Range<u64>>,
+    /// Those of dirty pages that it has evicted.
+    to_rescue: Vec<Range<u64>>,
+    rejected_pages: u64,
     evicted: Vec<Gone>,
 }
 
 impl Flash {
-    pub fn new(config: &Cache, site: &mut Site<'_>) -> Result<Option<Self>, ConfigError> {
+    pub fn new(config: &Cache, site: &mut Site<'_>, foresight: Foresight) -> Result<Option<Self>, ConfigError> {
         let side = site.side("flash");
         let pages = side.and_then(|(_, shape)| shape.capacity_bytes).unwrap_or(0) / config.page.0;
-        let policy = site.policy("flash_policy", &config.flash_policy, pages)?;
-        let Some((port, _)) = side else { return Ok(None) };
-        require(pages > 0, "flash", "its device needs a `capacity` of at least one page")?;
+        require(side.is_none() || pages > 0, "flash", "its device needs a `capacity` of at least one page")?;
         require(
             pages <= MAX_PAGES,
             "flash",
             format!("its device holds more than {MAX_PAGES} pages: use a larger `page`"),
         )?;
-        Ok(Some(Self {
-            tier: Tier::new(policy, pages),
-            keeps_hits: config.flash_hit == FlashHit::Keep || config.pages() == 0,
-            admitted_bytes: 0,
-            slots: Slots { by_chunk: Vec::new(), free: Vec::from([0..pages; 1]) },
+        let slots = if config.flash_layout == FlashLayout::Log && pages > 0 {
+            require(
+                pages >= 2 * CHUNK_PAGES,
+                "flash_layout",
+                format!("a log needs a device of at least {} pages", 2 * CHUNK_PAGES),
+            )?;
+            let region_pages = (config.flash_region.0 / config.page.0).clamp(CHUNK_PAGES, pages / 2);
+            Slots::log(region_pages, pages / region_pages)
+        } else {
+            Slots::in_place(pages)
+        };
+        let capacity_pages = slots.count;
+        let policy = site.policy("flash_policy", &config.flash_policy, TierSetup { capacity_pages, foresight })?;
+        let setup = AdmissionSetup { capacity_pages, random: site.random_stream() };
+        let admission = site.policy("flash_admission", &config.flash_admission, setup)?;
+        Ok(side.map(|(port, _)| Self {
+            tier: Tier::new(policy, capacity_pages),
             port,
+            dirty: DirtyPages::new(
+                config,
+                config.flash_dirty_background.of(capacity_pages),
+                config.flash_dirty_limit.of(capacity_pages),
+            ),
+            admitted_bytes: 0,
+            rejected_bytes: 0,
+            keeps_hits: config.flash_hit == FlashHit::Keep || config.pages() == 0,
+            admission,
+            barred: Vec::new(),
+            slots,
             page_bytes: config.page.0,
             cause: site.cause("fill"),
             backlog_bytes: 0,
             to_read: Vec::new(),
             to_write: Vec::new(),
+            to_rescue: Vec::new(),
+            rejected_pages: 0,
             evicted: Vec::new(),
         }))
+    }
+
+    /// Whether reading these pages leaves them here.
+    pub fn keeps(&self, span: Span) -> bool {
+        self.keeps_hits || self.dirty.has_dirty_pages() && self.dirty.clean_part(span) != span
     }
 
     pub fn read_and_keep(&mut self, held: Run) {
@@ -100,19 +112,59 @@ impl Flash {
     /// Gives up a run of pages, and reads those of them that are in `wanted`.
     pub fn take_out(&mut self, held: Run, wanted: u16) {
         self.read(held, wanted);
-        self.tier.remove(held.span).into_iter().for_each(|gone| self.slots.release(gone));
+        self.remove(held.span);
     }
 
-    fn read(&mut self, held: Run, wanted: u16) {
-        let Some(chunk) = held.chunk else { return };
-        for place in (Pages { chunk, mask: held.span.mask & wanted }).places() {
-            let slot = u64::from(self.slots.by_chunk[chunk as usize][place]);
-            push_merged(&mut self.to_read, slot..slot + 1);
+    pub fn remove(&mut self, span: Span) {
+        if let Some((span, chunk)) = self.tier.remove(span) {
+            self.slots.release(Pages { chunk, mask: span.mask });
         }
     }
 
-    /// Takes pages that memory has evicted.
-    pub fn admit(&mut self, mut span: Span) {
+    fn read(&mut self, held: Run, wanted: u16) {
+        held.chunk.inspect(|&chunk| self.slots.find(Pages { chunk, mask: held.span.mask & wanted }, &mut self.to_read));
+    }
+
+    /// The slots of those of a device's `pages` that are held.
+    pub fn slots_of(&self, pages: Range<u64>) -> Vec<Range<u64>> {
+        let mut slots = Vec::new();
+        Span::cover(0, pages)
+            .filter_map(|span| self.tier.held(span))
+            .for_each(|held| self.slots.find(held, &mut slots));
+        slots
+    }
+
+    pub fn bars(&self, ctx: &Context<'_>, chain: Chain) -> bool {
+        self.admission.bars(ctx.chains().activity_name(chain))
+    }
+
+    /// Says whether some of memory's pages are to be kept out when it evicts them.
+    #[inline]
+    pub fn set_barred(&mut self, pages: Pages, is_barred: bool) {
+        if is_barred && self.barred.len() <= pages.chunk as usize {
+            self.barred.resize(pages.chunk as usize + 1, 0);
+        }
+        if let Some(barred) = self.barred.get_mut(pages.chunk as usize) {
+            *barred = if is_barred { *barred | pages.mask } else { *barred & !pages.mask };
+        }
+    }
+
+    /// Takes those that it wants of the pages that memory has evicted.
+    pub fn offer(&mut self, now: Time, (span, chunk): Gone) {
+        let candidates = Span { mask: span.mask & !self.barred.get(chunk as usize).copied().unwrap_or(0), ..span };
+        let admitted = candidates.runs().filter(|pages| self.admission.admits(now, span.key.object, pages.clone()));
+        let mask = admitted.map(|pages| Span::within(span.key, &pages).mask).sum::<u16>();
+        self.rejected_pages += u64::from((span.mask & !mask).count_ones());
+        self.store(Span { mask, ..span });
+    }
+
+    /// Gives a slot to each page that has none, to be written by the next of the `send_` calls.
+    pub fn store(&mut self, mut span: Span) {
+        for pages in self.slots.reclaim_for(span.mask.count_ones().into()).into_iter().flatten() {
+            self.tier.has_filled = true;
+            let gone = self.tier.remove(self.tier.span_of(pages));
+            gone.into_iter().for_each(|gone| self.release(gone));
+        }
         while span.mask != 0 {
             let run = self.tier.first_run(span);
             span.mask &= !run.span.mask;
@@ -120,19 +172,35 @@ impl Flash {
                 chunk: self.tier.access(run, &mut self.evicted),
                 mask: if run.is_held { 0 } else { run.span.mask },
             };
-            if self.slots.by_chunk.len() <= kept.chunk as usize {
-                self.slots.by_chunk.resize(kept.chunk as usize + 1, [NO_SLOT; CHUNK_PAGES as usize]);
+            for index in 0..self.evicted.len() {
+                let (gone, chunk) = self.evicted[index];
+                let never_stored = if chunk == kept.chunk { gone.mask & kept.mask } else { 0 };
+                kept.mask &= !never_stored;
+                self.write_out_dirty(Span { mask: never_stored, ..gone });
+                self.release((Span { mask: gone.mask & !never_stored, ..gone }, chunk));
             }
-            for gone in self.evicted.drain(..) {
-                kept.mask &= if gone.1 == kept.chunk { !gone.0.mask } else { u16::MAX };
-                self.slots.release(gone);
-            }
-            for place in kept.places() {
-                let slot = self.slots.take().expect("the tier holds no more pages than there are slots");
-                self.slots.by_chunk[kept.chunk as usize][place] = slot as u32;
-                push_merged(&mut self.to_write, slot..slot + 1);
-            }
+            self.evicted.clear();
+            self.slots.assign(kept, &mut self.to_write);
         }
+    }
+
+    fn write_out_dirty(&mut self, span: Span) {
+        if self.dirty.has_dirty_pages() {
+            span.runs().for_each(|pages| self.dirty.write_now(span.key.object, pages));
+        }
+    }
+
+    fn release(&mut self, (span, chunk): Gone) {
+        if self.dirty.has_dirty_pages() {
+            let mask = span.mask & !self.dirty.clean_part(span).mask;
+            self.slots.find(Pages { chunk, mask }, &mut self.to_rescue);
+            self.write_out_dirty(span);
+        }
+        self.slots.release(Pages { chunk, mask: span.mask });
+    }
+
+    pub fn request(&self, op: Op, slots: &Range<u64>, chain: Chain) -> Request {
+        Request::new(op, slots.start * self.page_bytes, length(slots) * self.page_bytes, chain)
     }
 
     pub fn send_pending_if_long(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
@@ -144,15 +212,9 @@ impl Flash {
     /// Sends the I/O that serving `request` has called for. The request waits for the reads.
     #[inline]
     pub fn send_pending(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let page_bytes = self.page_bytes;
-        let for_slots = |op, slots: Range<u64>, chain| {
-            Request::new(op, slots.start * page_bytes, length(&slots) * page_bytes, chain)
-        };
-        for slots in self.to_read.drain(..) {
-            ctx.send(self.port, for_slots(Op::Read, slots, request.chain), Reply::PartOf(id));
-        }
-        for slots in self.to_write.drain(..) {
-            let write = for_slots(Op::Write, slots, ctx.because(request.chain, self.cause));
+        self.send_reads(ctx, id, request.chain);
+        for slots in &self.to_write {
+            let write = self.request(Op::Write, slots, ctx.because(request.chain, self.cause));
             self.admitted_bytes += if ctx.counts(write.chain) { write.length } else { 0 };
             if self.backlog_bytes < MAX_BACKLOG_BYTES {
                 self.backlog_bytes += write.length;
@@ -161,6 +223,29 @@ impl Flash {
                 ctx.send(self.port, write, Reply::PartOf(id));
             }
         }
+        self.to_write.clear();
+        self.rejected_bytes +=
+            std::mem::take(&mut self.rejected_pages) * self.page_bytes * u64::from(ctx.counts(request.chain));
+    }
+
+    /// As [`Flash::send_pending`], when what was stored is the data of `write` itself.
+    pub fn send_own_data(&mut self, ctx: &mut Context<'_>, id: RequestId, write: &Request) {
+        self.send_reads(ctx, id, write.chain);
+        for slots in &self.to_write {
+            let part = self.request(Op::Write, slots, write.chain).with(write.flags);
+            self.admitted_bytes += if ctx.counts(part.chain) { part.length } else { 0 };
+            ctx.send(self.port, part, Reply::PartOf(id));
+        }
+        self.to_write.clear();
+    }
+
+    #[inline]
+    fn send_reads(&mut self, ctx: &mut Context<'_>, id: RequestId, chain: Chain) {
+        for slots in self.to_read.iter().chain(&self.to_rescue) {
+            ctx.send(self.port, self.request(Op::Read, slots, chain), Reply::PartOf(id));
+        }
+        self.to_read.clear();
+        self.to_rescue.clear();
     }
 
     pub fn on_written(&mut self, bytes: u64) {
@@ -169,36 +254,16 @@ impl Flash {
 
     /// Returns how many of the pages were held.
     pub fn remove_range(&mut self, object: u64, pages: Range<u64>) -> u64 {
-        self.tier.remove_range(object, pages, |gone| self.slots.release(gone))
+        self.tier.remove_range(object, pages, |(span, chunk)| self.slots.release(Pages { chunk, mask: span.mask }))
     }
 
-    pub fn clear(&mut self) {
-        self.tier
-            .spans()
-            .into_iter()
-            .filter_map(|span| self.tier.remove(span))
-            .for_each(|gone| self.slots.release(gone));
-    }
-
-    /// Every slot is free or holds one page.
-    pub fn audit(&self) -> Result<(), String> {
-        self.tier.audit()?;
-        let mut slots: Vec<_> = self
-            .slots
-            .by_chunk
-            .iter()
-            .flatten()
-            .filter(|&&slot| slot != NO_SLOT)
-            .map(|&slot| u64::from(slot))
-            .collect();
-        let used = slots.len() as u64;
-        slots.extend(self.slots.free.iter().cloned().flatten());
-        slots.sort_unstable();
-        let is_sound = used == self.tier.held_pages && slots.into_iter().eq(0..self.tier.capacity_pages);
-        if is_sound {
-            Ok(())
-        } else {
-            Err(format!("{} pages lie in {used} flash slots, or slots are lost", self.tier.held_pages))
+    pub fn drop_clean_pages(&mut self) {
+        for span in self.tier.spans() {
+            self.remove(self.dirty.clean_part(span));
         }
+    }
+
+    pub fn audit(&self) -> Result<(), String> {
+        self.tier.audit().and_then(|()| self.dirty.audit()).and_then(|()| self.slots.audit(self.tier.held_pages))
     }
 }

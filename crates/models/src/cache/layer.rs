@@ -9,11 +9,13 @@ use stacksim_core::{
 };
 
 use super::{
-    Cache, WritePolicy,
+    Cache, FlashWrite, Foresight, Pages, TierSetup, WritePolicy,
     directory::{PREFETCH_PAGES, Span},
     fetches::Fetches,
     flash::{FLASH_TAG, Flash},
+    flash_write_back::FlashWriteBack,
     lower::Lower,
+    stats::Counts,
     streams::Streams,
     tier::{Gone, Run, Tier},
     write_back::WriteBack,
@@ -23,51 +25,58 @@ use crate::shared::{length, push_merged};
 /// Writes to flash have [`FLASH_TAG`], and those of write-back their epoch.
 const FETCH_TAG: u64 = 0;
 
-/// Page accesses of one kind.
-#[derive(Default, Clone, Copy)]
-struct Counts {
-    all: u64,
-    flash_hits: u64,
-    misses: u64,
-}
-
 /// What a request wants of the pages that it uses.
 #[derive(Clone, Copy)]
 enum Use {
     Read,
-    /// It needs the old data of these pages only, which it covers in part.
-    Write([Option<u64>; 2]),
+    /// It needs the old data of the `partial` pages only, which it covers in part.
+    Write {
+        partial: [Option<u64>; 2],
+        goes_to_flash: bool,
+    },
     /// Pages that are held are left as they are.
     ReadAhead,
 }
 
 pub(super) struct CacheLayer {
     lower: Lower,
-    dram: Tier,
-    flash: Option<Flash>,
+    pub dram: Tier,
+    pub flash: Option<Flash>,
     fetches: Fetches,
     streams: Option<Streams>,
-    write_back: Option<WriteBack>,
+    pub write_back: Option<WriteBack>,
+    pub flash_write_back: Option<FlashWriteBack>,
+    pub foresight: Option<Foresight>,
     keeps_writes: bool,
     fill_cause: Cause,
     prefetch_cause: Cause,
-    reads: Counts,
-    writes: Counts,
-    filled_at: Option<Time>,
+    pub reads: Counts,
+    pub writes: Counts,
+    pub filled_at: Option<Time>,
     /// Scratch space for the request in hand.
     missed: Vec<Range<u64>>,
     evicted: Vec<Gone>,
+    is_barred: bool,
 }
 
 impl CacheLayer {
     pub fn new(config: &Cache, site: &mut Site<'_>) -> Result<Self, ConfigError> {
-        let flash = Flash::new(config, site)?;
+        let foresight = Foresight::default();
+        let flash = Flash::new(config, site, foresight.clone())?;
+        let policy = site.policy(
+            "policy",
+            &config.policy,
+            TierSetup { capacity_pages: config.pages(), foresight: foresight.clone() },
+        )?;
         // Reading further ahead than half the cache would evict pages before their use.
         let all_pages = config.pages() + flash.as_ref().map_or(0, |flash| flash.tier.capacity_pages);
         let ahead_pages = config.read_ahead.0.div_ceil(config.page.0).min(all_pages / 2);
         Ok(Self {
             lower: Lower::new(site, config.page.0),
-            dram: Tier::new(site.policy("policy", &config.policy, config.pages())?, config.pages()),
+            dram: Tier::new(policy, config.pages()),
+            flash_write_back: (config.flash_write == FlashWrite::Back && flash.is_some())
+                .then(|| FlashWriteBack::new(site)),
+            foresight: foresight.if_wanted(site),
             flash,
             fetches: Fetches::default(),
             streams: (ahead_pages > 0).then(|| Streams::new(ahead_pages)),
@@ -80,10 +89,11 @@ impl CacheLayer {
             filled_at: None,
             missed: Vec::new(),
             evicted: Vec::new(),
+            is_barred: false,
         })
     }
 
-    fn is_absent(&self) -> bool {
+    pub fn is_absent(&self) -> bool {
         self.dram.capacity_pages == 0 && self.flash.is_none()
     }
 
@@ -103,7 +113,7 @@ impl CacheLayer {
         ctx.complete(id);
     }
 
-    fn keep_written_pages(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    fn keep_written_pages(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, goes_to_flash: bool) {
         let (pages, page_bytes) = (self.lower.pages_touched(request), self.lower.page.bytes());
         let old_bytes = self.lower.extend(ctx, request);
         // A page that the write covers in part needs the old data around it.
@@ -111,7 +121,7 @@ impl CacheLayer {
         let has_old_tail = request.end() < (pages.end * page_bytes).min(old_bytes);
         let head = (has_old_head && !pages.is_empty()).then_some(pages.start);
         let tail = (has_old_tail && !pages.is_empty()).then(|| pages.end - 1).filter(|&tail| head != Some(tail));
-        let counts = self.access(ctx, id, request, pages, Use::Write([head, tail]));
+        let counts = self.access(ctx, id, request, pages, Use::Write { partial: [head, tail], goes_to_flash });
         self.count(request, counts);
         for page in head.into_iter().chain(tail) {
             if self.missed.iter().any(|missed| missed.contains(&page)) {
@@ -133,13 +143,20 @@ impl CacheLayer {
     ) -> Counts {
         let mut counts = Counts { all: length(&pages), ..Counts::default() };
         self.missed.clear();
+        self.is_barred = self.flash.as_ref().is_some_and(|flash| flash.bars(ctx, request.chain));
+        if let Some(foresight) = self.foresight.as_ref().filter(|_| !matches!(usage, Use::ReadAhead)) {
+            foresight.note_use(ctx, request.target, pages.clone());
+        }
         for mut span in Span::cover(request.target, pages) {
             while span.mask != 0 {
                 let mut run = self.dram.first_run(span);
                 if !run.is_held {
                     self.bring_in(ctx, id, request, &mut run, usage, &mut counts);
                 } else if !matches!(usage, Use::ReadAhead) {
-                    self.dram.access(run, &mut self.evicted);
+                    let chunk = self.dram.access(run, &mut self.evicted);
+                    if let (Some(flash), false) = (&mut self.flash, self.is_barred) {
+                        flash.set_barred(Pages { chunk, mask: run.span.mask }, false);
+                    }
                 }
                 span.mask &= !run.span.mask;
             }
@@ -175,15 +192,22 @@ impl CacheLayer {
             let mask_of = |page: u64| Span::within(run.span.key, &(page..page + 1)).mask;
             match usage {
                 Use::ReadAhead => return,
-                Use::Read if flash.keeps_hits => return flash.read_and_keep(in_flash),
+                Use::Read if flash.keeps(run.span) => return flash.read_and_keep(in_flash),
                 Use::Read => flash.take_out(in_flash, u16::MAX),
-                Use::Write(partial) => flash.take_out(in_flash, partial.into_iter().flatten().map(mask_of).sum()),
+                Use::Write { partial, .. } => {
+                    flash.take_out(in_flash, partial.into_iter().flatten().map(mask_of).sum())
+                }
             }
         } else {
             counts.misses += pages;
             run.span.runs().for_each(|pages| push_merged(&mut self.missed, pages));
         }
-        self.dram.access(*run, &mut self.evicted);
+        if let Use::Write { goes_to_flash: true, .. } = usage
+            && (self.dram.capacity_pages == 0 || !self.keeps_writes)
+        {
+            return;
+        }
+        let chunk = self.dram.access(*run, &mut self.evicted);
         if let Some(write_back) = self.write_back.as_mut().filter(|write_back| write_back.dirty.has_dirty_pages()) {
             for (span, _) in &self.evicted {
                 span.runs().for_each(|pages| write_back.dirty.write_now(span.key.object, pages));
@@ -191,7 +215,12 @@ impl CacheLayer {
             write_back.advance(ctx, &self.lower);
         }
         if let Some(flash) = &mut self.flash {
-            self.evicted.iter().for_each(|&(span, _)| flash.admit(span));
+            // A page that comes from flash has earned its place there.
+            flash.set_barred(
+                Pages { chunk, mask: run.span.mask },
+                self.is_barred && in_flash.is_none_or(|in_flash| !in_flash.is_held),
+            );
+            self.evicted.iter().for_each(|&gone| flash.offer(ctx.now(), gone));
             flash.send_pending_if_long(ctx, id, request);
         }
         self.evicted.clear();
@@ -228,7 +257,7 @@ impl CacheLayer {
     fn drop_pages(&mut self, object: u64, pages: Range<u64>) -> Counts {
         let dram_hits = self.dram.remove_range(object, pages.clone(), |_| {});
         let flash_hits = self.flash.as_mut().map_or(0, |flash| flash.remove_range(object, pages.clone()));
-        Counts { all: length(&pages), flash_hits, misses: length(&pages) - dram_hits - flash_hits }
+        Counts { all: length(&pages), flash_hits, misses: length(&pages).saturating_sub(dram_hits + flash_hits) }
     }
 
     fn drop_file(&mut self, object: u64) {
@@ -239,13 +268,16 @@ impl CacheLayer {
     fn apply(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let object = request.target;
         match request.op {
-            Op::Write if self.keeps_writes => self.keep_written_pages(ctx, id, request),
+            Op::Write if self.keeps_writes => self.keep_written_pages(ctx, id, request, false),
             Op::Write => {
                 self.lower.extend(ctx, request);
                 let counts = self.drop_pages(object, self.lower.pages_touched(request));
                 self.count(request, counts);
             }
-            Op::Discard => _ = self.drop_pages(object, self.lower.pages_covered(request)),
+            Op::Discard => {
+                self.flash.iter_mut().for_each(|flash| flash.dirty.remove(object, self.lower.pages_covered(request)));
+                self.drop_pages(object, self.lower.pages_covered(request));
+            }
             Op::Delete | Op::Rename => {
                 if let Some(removed) = request.removed_object() {
                     self.drop_file(removed.into());
@@ -265,6 +297,31 @@ impl CacheLayer {
             _ => {}
         }
     }
+
+    fn serve_with_flash_write_back(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        let is_taken = |flash| request.op == Op::Write && FlashWriteBack::takes(flash, &self.lower, &request);
+        let goes_to_flash = self.flash.as_ref().is_some_and(is_taken);
+        match request.op {
+            Op::Read => self.read(ctx, id, &request),
+            _ if goes_to_flash => self.keep_written_pages(ctx, id, &request, true),
+            _ => self.apply(ctx, id, &request),
+        }
+        let (Some(write_back), Some(flash)) = (&mut self.flash_write_back, &mut self.flash) else { return };
+        match request.op {
+            Op::Read => {}
+            _ if goes_to_flash => write_back.absorb(ctx, flash, &self.lower, id, &request),
+            op => {
+                if op == Op::Flush {
+                    ctx.send(flash.port, request, Reply::PartOf(id));
+                } else if op == Op::Write && self.dram.capacity_pages > 0 {
+                    flash.remove_range(0, self.lower.pages_touched(&request));
+                }
+                write_back.bypassed_writes += u64::from(op == Op::Write && ctx.counts(request.chain));
+                ctx.forward(self.lower.port, id, request);
+            }
+        }
+        write_back.advance(ctx, flash, &self.lower);
+    }
 }
 
 impl Layer for CacheLayer {
@@ -275,6 +332,9 @@ impl Layer for CacheLayer {
                 self.count(&request, Counts { all: pages, flash_hits: 0, misses: pages });
             }
             return ctx.forward(self.lower.port, id, request);
+        }
+        if self.flash_write_back.is_some() {
+            return self.serve_with_flash_write_back(ctx, id, request);
         }
         if request.op == Op::Read {
             return self.read(ctx, id, &request);
@@ -290,6 +350,11 @@ impl Layer for CacheLayer {
         let request = completion.request;
         if let (FLASH_TAG, Some(flash)) = (completion.tag, &mut self.flash) {
             return flash.on_written(request.length);
+        }
+        if let (Some(write_back), Some(flash), false) =
+            (&mut self.flash_write_back, &mut self.flash, completion.tag == FETCH_TAG)
+        {
+            return write_back.on_completion(ctx, flash, &self.lower, completion);
         }
         if let (Op::Write, Some(write_back)) = (request.op, &mut self.write_back) {
             return write_back.on_written(ctx, &self.lower, completion);
@@ -310,13 +375,17 @@ impl Layer for CacheLayer {
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
         if control == Control::DropCaches {
             if let Some(flash) = &mut self.flash {
-                flash.clear();
+                flash.drop_clean_pages();
             }
             for span in self.dram.spans() {
                 self.dram.remove(self.write_back.as_ref().map_or(span, |write_back| write_back.dirty.clean_part(span)));
             }
         } else if let Some(write_back) = &mut self.write_back {
             return write_back.accept(ctx, &self.lower, id, Request::new(Op::Control(control), 0, 0, Chain::USER));
+        } else if let (Control::Settle, Some(write_back), Some(flash)) =
+            (control, &mut self.flash_write_back, &mut self.flash)
+        {
+            return write_back.settle(ctx, flash, &self.lower, id);
         }
         ctx.complete(id);
     }
@@ -330,7 +399,7 @@ impl Layer for CacheLayer {
     fn begin_measuring(&mut self) {
         (self.reads, self.writes) = Default::default();
         if let Some(flash) = &mut self.flash {
-            flash.admitted_bytes = 0;
+            (flash.admitted_bytes, flash.rejected_bytes) = (0, 0);
         }
         if let Some(write_back) = &mut self.write_back {
             write_back.stalls = 0;
@@ -338,42 +407,11 @@ impl Layer for CacheLayer {
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
-        record("fill_share", self.dram.fill_share());
-        if let Some(flash) = &self.flash {
-            record("flash_fill_share", flash.tier.fill_share());
-        }
-        if let Some(write_back) = &self.write_back {
-            record("dirty_share", write_back.dirty.unwritten_pages() as f64 / self.dram.capacity_pages as f64);
-        }
+        self.record_gauges(record);
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
-        let (reads, writes) = (self.reads, self.writes);
-        findings.add("hits", reads.all + writes.all - reads.misses - writes.misses);
-        findings.add("misses", reads.misses + writes.misses);
-        findings.add("dram_read_hits", reads.all - reads.flash_hits - reads.misses);
-        findings.add("flash_read_hits", reads.flash_hits);
-        findings.add("read_misses", reads.misses);
-        findings.add("flash_admitted_bytes", self.flash.as_ref().map_or(0, |flash| flash.admitted_bytes));
-        findings.add("write_stalls", self.write_back.as_ref().map_or(0, |write_back| write_back.stalls));
-        findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, Time::s));
-        let was_full =
-            self.filled_at.is_some_and(|filled_at| findings.had_warm_up && filled_at <= findings.measured_from);
-        if !was_full && !self.is_absent() {
-            let consequence = match (self.filled_at, findings.had_warm_up) {
-                (Some(_), _) => {
-                    "so its hit rate includes a cold start. Set `workload.warmup` to more than its `filled_at_s`."
-                }
-                (None, true) => {
-                    "and it never did. Either the workload's data fits in it, or the run is too short to tell."
-                }
-                (None, false) => {
-                    "so its hit rate includes a cold start. It never filled, so a larger one would do no better; a \
-                     longer workload may change that."
-                }
-            };
-            findings.warn(format!("{} had not filled when measuring began, {consequence}", findings.layer));
-        }
+        self.report_stats(findings);
     }
 
     fn audit(&self) -> Result<(), String> {

@@ -1,18 +1,25 @@
 //! A page cache for files or blocks.
 
+mod admission;
 mod directory;
 mod dirty;
 mod eviction;
 mod fetches;
 mod flash;
+mod flash_write_back;
+mod foresight;
 mod layer;
 mod lower;
+mod slots;
+mod stats;
 mod streams;
 mod tier;
 mod write_back;
 
+pub use admission::{Admission, AdmissionSetup};
 pub use directory::{Directory, Pages};
-pub use eviction::Eviction;
+pub use eviction::{Eviction, TierSetup};
+pub use foresight::Foresight;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
@@ -26,6 +33,7 @@ const MAX_PAGES: u64 = 4_000_000_000;
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Cache>("cache");
     eviction::register(registry);
+    admission::register(registry);
 }
 
 /// A page cache for files or blocks, in memory and optionally on flash. A hit in memory takes no time.
@@ -50,6 +58,18 @@ struct Cache {
     flash_hit: FlashHit,
     /// Which page to evict from flash.
     flash_policy: PolicyChoice<dyn Eviction>,
+    /// Which of the pages that memory evicts are written to flash.
+    flash_admission: PolicyChoice<dyn Admission>,
+    /// `in-place` reuses each evicted page's slot. `log` fills regions in turn and evicts the oldest whole, whatever `flash_policy` says.
+    flash_layout: FlashLayout,
+    /// The size of a log's regions, up to half of the device. The default is CacheLib's.
+    flash_region: Bytes,
+    /// `through` leaves flash clean. With `back`, a block device's writes go to flash and are copied down later.
+    flash_write: FlashWrite,
+    /// The dirty share of flash at which copying starts (bcache's writeback_percent).
+    flash_dirty_background: Share,
+    /// The dirty share of flash beyond which writes go past it, as in bcache.
+    flash_dirty_limit: Share,
     /// Write-back: the share of the cache that may be unwritten before writers stall (Linux's vm.dirty_ratio).
     dirty_limit: Share,
     /// Write-back: the share of dirty pages at which writing starts (Linux's vm.dirty_background_ratio).
@@ -77,6 +97,20 @@ enum FlashHit {
     Keep,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum FlashLayout {
+    InPlace,
+    Log,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum FlashWrite {
+    Through,
+    Back,
+}
+
 impl Default for Cache {
     fn default() -> Self {
         Self {
@@ -89,6 +123,12 @@ impl Default for Cache {
             flash: OneOrMany::default(),
             flash_hit: FlashHit::Promote,
             flash_policy: PolicyChoice::named("lru"),
+            flash_admission: PolicyChoice::named("all"),
+            flash_layout: FlashLayout::InPlace,
+            flash_region: Bytes::mib(16),
+            flash_write: FlashWrite::Through,
+            flash_dirty_background: Share::new(0.1),
+            flash_dirty_limit: Share::new(0.7),
             dirty_limit: Share::new(0.2),
             dirty_background: Share::new(0.1),
             dirty_expire: Time::from_s(30),
@@ -106,7 +146,7 @@ impl Cache {
 
 impl Model for Cache {
     const TAKES: &'static [Interface] = &[Interface::File, Interface::Block];
-    const SCALED_KEYS: &'static [&'static str] = &["size"];
+    const SCALED_KEYS: &'static [&'static str] = &["size", "flash_region"];
 
     fn gives(taken: Interface) -> Option<Interface> {
         Some(taken)
@@ -132,6 +172,24 @@ impl Model for Cache {
         require(self.pages() <= MAX_PAGES, "size", format!("is more than {MAX_PAGES} pages: use a larger `page`"))?;
         require_within("read_ahead", self.read_ahead, Bytes(0)..=Bytes::gib(1))?;
         require(self.dirty_check > Time::ZERO, "dirty_check", "must be above zero")?;
+        if self.flash_write == FlashWrite::Back {
+            let advice = "give the flash a cache of its own, with `size = 0`";
+            require(
+                demand.interface == Interface::Block,
+                "flash_write",
+                format!("`back` needs blocks: {advice}, below the file system"),
+            )?;
+            require(
+                self.write != WritePolicy::Back || self.size.0 == 0,
+                "flash_write",
+                format!("one cache writes back from one tier: {advice}, below this one"),
+            )?;
+            require(
+                self.flash_dirty_background < self.flash_dirty_limit,
+                "flash_dirty_background",
+                "must be below `flash_dirty_limit`",
+            )?;
+        }
         if self.dirty_background >= self.dirty_limit {
             // As Linux does.
             self.dirty_background = Share::new(self.dirty_limit.get() / 2.0);

@@ -71,10 +71,22 @@ impl Tier {
         pages.chunk
     }
 
+    /// Those of `span` that are held, if any are.
+    #[inline]
+    pub fn held(&self, span: Span) -> Option<Pages> {
+        self.directory
+            .find(span.key)
+            .map(|held| Pages { mask: held.mask & span.mask, ..held })
+            .filter(|pages| pages.mask != 0)
+    }
+
+    pub fn span_of(&self, pages: Pages) -> Span {
+        self.directory.span_of(pages)
+    }
+
     /// Drops whichever pages of `span` are held, and returns them.
     pub fn remove(&mut self, span: Span) -> Option<Gone> {
-        let held = self.directory.find(span.key)?;
-        let pages = Some(Pages { mask: held.mask & span.mask, ..held }).filter(|pages| pages.mask != 0)?;
+        let pages = self.held(span)?;
         self.policy.remove(pages, &mut self.directory);
         self.held_pages -= pages.count();
         Some((self.directory.remove(pages), pages.chunk))

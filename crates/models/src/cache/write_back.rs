@@ -36,7 +36,11 @@ pub(super) struct WriteBack {
 impl WriteBack {
     pub fn new(config: &Cache, site: &mut Site<'_>) -> Self {
         Self {
-            dirty: DirtyPages::new(config),
+            dirty: DirtyPages::new(
+                config,
+                config.dirty_background.of(config.pages()),
+                config.dirty_limit.of(config.pages()),
+            ),
             cause: site.cause("write-back"),
             stalled: VecDeque::new(),
             over_limit: None,

@@ -4,6 +4,7 @@ mod hdd;
 mod ideal;
 mod smr;
 pub mod ssd;
+mod zones;
 
 use stacksim_core::config::Registry;
 

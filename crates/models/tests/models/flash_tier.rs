@@ -58,3 +58,79 @@ fn reading_ahead_serves_a_sequential_run_and_leaves_random_reads_alone() {
     assert_eq!(stat(&run.of(sequential(Op::Read, 200, PAGE, 0)), "cache", "misses"), 2.0);
     assert_eq!(run.of(reads(&[5, 90, 20, 300])).layers["ideal"].incoming.traffic.read_bytes, 4 * PAGE);
 }
+
+fn admitted_pages(outcome: &Outcome) -> u64 {
+    outcome.layers["fast"].incoming.traffic.write_bytes / PAGE
+}
+
+#[test]
+fn admission_by_chance_and_on_the_second_miss() {
+    let by_chance = tiers(0, 10_000, json!({ "flash_admission": { "name": "probability", "probability": 0.3 } }));
+    assert_near(admitted_pages(&by_chance.of(sequential(Op::Read, 10_000, PAGE, 0))) as f64, 3000.0, 0.05);
+    let outcome = tiers(0, 4, json!({ "flash_admission": "second-miss" })).of(reads(&[0, 1, 2, 0, 0, 3]));
+    assert_eq!((admitted_pages(&outcome), stat(&outcome, "cache", "hits")), (1, 1.0));
+}
+
+#[test]
+fn a_page_that_only_compaction_has_used_stays_out() {
+    let steps = [
+        ("compaction", 0),
+        ("compaction", 1),
+        ("get", 1),
+        ("compaction", 2),
+        ("get", 3),
+        ("compaction", 1),
+        ("get", 4),
+    ];
+    let mut workload =
+        Labelled(Vec::from_iter(steps.map(|(activity, page)| (activity, reads(&[page])[0]))).into_iter());
+    let outcome = tiers(1, 8, json!({ "flash_admission": "activity" })).try_of(&mut workload).unwrap();
+    // Pages 1, 3 and 1 again go in; 0 and 2 do not.
+    assert_eq!((admitted_pages(&outcome), stat(&outcome, "cache", "flash_rejected_bytes") as u64), (3, 2 * PAGE));
+}
+
+#[test]
+fn a_budget_holds_the_drive_writes_a_day() {
+    let run = tiers(0, 1000, json!({ "flash_admission": { "name": "budget", "drive_writes_per_day": 2 } }));
+    let day = (0..8640).map(|index| at_ms(index * 10_000, request(Op::Read, index * PAGE, PAGE)));
+    assert_near(admitted_pages(&Run::timed(run.tables).of(day.collect())) as f64, 2000.0, 0.001);
+}
+
+#[test]
+fn a_log_spares_the_ssd_its_garbage_collection() {
+    let [in_place, log] = ["in-place", "log"].map(|layout| {
+        let cache = json!({ "size": 0, "flash": "ssd", "flash_layout": layout, "flash_region": MIB });
+        let run =
+            Run::closed(1, json!({ "cache": cache, "ideal": {}, "ssd": { "capacity": 64 * MIB, "write_buffer": 0 } }));
+        run.after(100_000).of(uniform(Op::Read, 150_000, PAGE, 100 * MIB)).layers["ssd"].write_amplification.unwrap()
+    });
+    assert!(in_place > 2.0 && log < 1.01, "{in_place} {log}");
+}
+
+#[test]
+fn a_log_drops_its_oldest_region_whole() {
+    let run = tiers(0, 32, json!({ "flash_layout": "log", "flash_region": 16 * PAGE }));
+    let pages = Vec::from_iter((0..33).chain([16, 15]));
+    assert_eq!(stat(&run.of(reads(&pages)), "cache", "hits"), 1.0);
+}
+
+#[test]
+fn dirty_data_stays_on_flash_until_the_threshold() {
+    let run = tiers(0, 100, json!({ "flash_write": "back" }));
+    let rewrites =
+        |pages: u64| Vec::from_iter((0..1000).map(|index| request(Op::Write, index % pages * 2 * PAGE, PAGE)));
+    let below = run.of(rewrites(10));
+    assert_eq!((max_ms(&below), written(&below, "cache", "write-back")), (1.0, 10 * PAGE));
+    assert_eq!(below.layers["fast"].incoming.traffic.read_bytes, 10 * PAGE);
+    assert!(written(&run.of(rewrites(20)), "cache", "write-back") > 50 * PAGE);
+}
+
+#[test]
+fn writes_go_past_a_flash_tier_that_is_too_dirty() {
+    let mut tables = tiers(0, 100, json!({ "flash_write": "back" })).tables;
+    tables["ideal"] = json!({ "latency": "1000 s", "parallelism": 1 });
+    let outcome =
+        Run::timed(tables).of((0..100).map(|page| at_ms(page * 2, request(Op::Write, page * PAGE, PAGE))).collect());
+    assert_eq!(stat(&outcome, "cache", "flash_bypassed_writes"), 30.0);
+    assert_eq!(outcome.layers["ideal"].incoming.traffic.write_bytes, 100 * PAGE);
+}

@@ -48,18 +48,27 @@ impl Run {
     }
 
     pub fn of(&self, arrivals: Vec<Arrival>) -> Outcome {
-        self.try_of(&mut arrivals.into_iter()).unwrap()
+        self.rehearsing(arrivals.clone(), &mut arrivals.into_iter()).unwrap()
     }
 
     pub fn try_of(&self, workload: &mut dyn Workload) -> Result<Outcome, String> {
+        self.rehearsing(Vec::new(), workload)
+    }
+
+    fn rehearsing(&self, copy: Vec<Arrival>, workload: &mut dyn Workload) -> Result<Outcome, String> {
+        let go_on = &mut |_| std::ops::ControlFlow::Continue(());
         let (registry, tables) = (stacksim_models::registry(), self.tables.as_object().unwrap());
-        let is_beside =
-            |name: &&String| tables.values().any(|table| table["flash"] == **name || table["journal"][0] == **name);
+        let is_beside = |name: &&String| {
+            tables
+                .values()
+                .any(|table| table["flash"] == **name || table["journal"][0] == **name || table["spare"] == **name)
+        };
         let stack: Vec<_> = tables.keys().filter(|name| !is_beside(name)).cloned().collect();
         let plan = StackPlan::new(&registry, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
         let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();
         simulation
-            .run(workload, self.pace, WarmUp::Requests(self.warm_up), &mut |_| std::ops::ControlFlow::Continue(()))
+            .rehearsed(|| Box::new(copy.into_iter()), self.pace, go_on)
+            .and_then(|simulation| simulation.run(workload, self.pace, WarmUp::Requests(self.warm_up), go_on))
             .map_err(|error| error.to_string())
     }
 }
@@ -70,6 +79,22 @@ pub fn stat(outcome: &Outcome, layer: &str, name: &str) -> f64 {
 
 pub fn written(outcome: &Outcome, layer: &str, cause: &str) -> u64 {
     outcome.layers[layer].outgoing.write_bytes_by_cause.get(cause).copied().unwrap_or(0)
+}
+
+pub fn warns(outcome: &Outcome, words: &str) -> bool {
+    outcome.warnings.iter().any(|warning| warning.contains(words))
+}
+
+/// Gives each request the activity beside it.
+pub struct Labelled(pub std::vec::IntoIter<(&'static str, Arrival)>);
+
+impl Workload for Labelled {
+    fn next_arrival(&mut self, _: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
+        Ok(self.0.next().map(|(activity, mut arrival)| {
+            arrival.request.chain = chains.activity(activity);
+            arrival
+        }))
+    }
 }
 
 pub fn mean_ms(outcome: &Outcome) -> f64 {

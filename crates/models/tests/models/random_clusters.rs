@@ -101,6 +101,18 @@ fn hbase() -> impl Strategy<Value = Value> {
     })
 }
 
+fn rocksdb() -> impl Strategy<Value = Value> {
+    (select(&["level", "level", "level", "universal", "fifo"][..]), [1..4u64, 2..5, 2..5, 1..5, 4..60], any::<[bool; 4]>()).prop_map(|(style, [trigger, levels, buffers, jobs, file_kib], flags)| {
+        json!({
+            "model": "rocksdb", "compaction_style": style, "write_buffer_size": 64 * KIB, "level0_file_num_compaction_trigger": trigger, "num_levels": levels,
+            "level0_slowdown_writes_trigger": 2, "level0_stop_writes_trigger": 3, "max_write_buffer_number": buffers, "max_background_jobs": jobs,
+            "target_file_size_base": file_kib * KIB, "max_bytes_for_level_base": 30 * KIB, "max_bytes_for_level_multiplier": 2, "merge_rate": "3 MB/s",
+            "level_compaction_dynamic_level_bytes": flags[0], "level_compaction_dynamic_file_size": flags[1], "sync": flags[2], "disable_wal": flags[3],
+            "compaction_options_fifo": { "max_table_files_size": 100 * KIB }, "block_cache": 16 * KIB,
+        })
+    })
+}
+
 fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
     let op = prop_oneof![6 => Just(Op::Put), 2 => Just(Op::Get), 1 => Just(Op::Delete), 1 => Just(Op::Scan)];
     prop::collection::vec((op, 0..60u64, 0..3000u64, 0..5u64), 1..200).prop_map(|requests| {
@@ -135,14 +147,19 @@ proptest! {
     #[test]
     fn random_databases_keep_the_kernels_invariants(
         copies in prop::option::weighted(0.2, 1..3u8),
-        hbase in hbase(),
-        below in file_layers(),
-        requests in keyed_requests(),
+        database in prop_oneof![hbase(), rocksdb()],
+        mut below in file_layers(),
+        mut requests in keyed_requests(),
         is_preloaded in any::<bool>(),
         pace in pace(),
     ) {
+        if database["model"] == "rocksdb" {
+            // Its memtables cannot be as small as HBase's, and it does not outlive a failed flush.
+            requests.iter_mut().filter(|arrival| arrival.request.op == Op::Put).for_each(|put| put.request.length *= 4);
+            below.retain(|(_, keys)| keys.get("fail_at").is_none());
+        }
         let above = copies.map(|copies| ("replicate", json!({ "copies": copies })));
-        let layers = above.into_iter().chain([("hbase", hbase)]).chain(below).collect();
+        let layers = above.into_iter().chain([("hbase", database)]).chain(below).collect();
         let run = |run: Run| {
             let mut run = run.taking(Interface::KeyValue);
             run.demand.preload = is_preloaded.then_some(Preload { rows: 60, key_bytes: 8, value_bytes: 1000 });

@@ -2,7 +2,7 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 use stacksim_core::*;
 
-use crate::harness::*;
+use crate::{eviction::POLICIES, harness::*};
 
 const CAPACITY: u64 = MIB;
 
@@ -16,10 +16,10 @@ fn word(words: &'static [&'static str]) -> impl Strategy<Value = &'static str> {
 }
 
 pub fn cache() -> impl Strategy<Value = Value> {
-    (prop_oneof![0..4u64, 0..300u64], select(&[512u64, 4096, 4608][..]), word(&["through", "around", "back", "back"]), 0..=10u8, 0..50u8)
-        .prop_map(|(pages, page, write, limit, expire_ms)| {
+    (prop_oneof![0..4u64, 0..300u64], select(&[512u64, 4096, 4608][..]), word(&["through", "around", "back", "back"]), 0..=10u8, 0..50u8, word(&POLICIES[..8]))
+        .prop_map(|(pages, page, write, limit, expire_ms, policy)| {
             json!({
-                "model": "cache", "size": pages * page, "page": page, "write": write, "dirty_limit": f64::from(limit) / 10.0,
+                "model": "cache", "policy": policy, "size": pages * page, "page": page, "write": write, "dirty_limit": f64::from(limit) / 10.0,
                 "dirty_expire": format!("{expire_ms} ms"), "dirty_check": "7 ms", "max_write": 32 * KIB,
             })
         })
@@ -62,8 +62,53 @@ pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
             })
         },
     );
+    let extras = ([0..3u64, 0..40, 1..3], word(&["none", "erase", "program-and-erase"]));
+    let ssd = (ssd, extras).prop_map(|(keys, ([map_pages, slc_pages, streams], suspend))| {
+        with(keys.clone(), json!({
+            "mapping_cache": (map_pages > 0).then_some(map_pages * 4096), "slc_cache": slc_pages.saturating_sub(15) * 4096, "slc_idle_delay": "2 ms",
+            "streams": if keys["spare"] == 0.5 && keys["planes"] == 1 { streams } else { 1 }, "suspend": suspend, "max_iops": 50_000,
+        }))
+    });
     let hdd = hdd.boxed();
     prop_oneof![1 => ideal, 3 => hdd.clone(), 4 => hdd.prop_flat_map(shingled), 4 => ssd]
+}
+
+/// A cache, and its flash tier, which is called `fast`.
+fn flash_cache() -> impl Strategy<Value = Value> {
+    let admissions = word(&["all", "all", "probability", "second-miss", "activity", "budget"]);
+    (cache(), word(&POLICIES), admissions, word(&["in-place", "log"]), any::<bool>(), device(CAPACITY), 32..90u64).prop_map(|(cache, policy, admission, layout, writes_back, device, pages)| {
+        let writes_back = writes_back && (cache["write"] != "back" || cache["size"] == 0);
+        let small = json!({ "model": "ideal", "capacity": pages * cache["page"].as_u64().unwrap(), "latency": "1 ms" });
+        let flash = json!({
+            "flash": "fast", "flash_policy": policy, "flash_admission": admission, "flash_layout": layout, "flash_region": 64 * KIB,
+            "flash_write": if writes_back { "back" } else { "through" }, "flash_hit": if pages % 2 == 0 { "keep" } else { "promote" },
+        });
+        json!({ "tiers": with(cache, flash), "fast": if pages % 4 == 0 { device } else { small } })
+    })
+}
+
+/// The tables of the layers from a scheduler, if there is one, down to the devices.
+fn block_layers() -> impl Strategy<Value = Value> {
+    let scheduler = (word(&["none", "deadline", "foreground-first"]), 1..4u8, 1..9u8, 0..200u64, 0..3u8).prop_map(|(policy, depth, size, kib, plug_ms)| {
+        json!({ "scheduler": { "policy": policy, "queue_depth": depth, "queue_size": size, "max_request": kib * KIB, "plug": format!("{plug_ms} ms") } })
+    });
+    let scheduler = prop_oneof![Just(json!({})), scheduler].boxed();
+    let raid = (select(&[0, 1, 5, 6, 10][..]), 1..40u64, prop::option::of(0..4u8), 0..300u16, device(CAPACITY)).prop_map(|(level, chunk_kib, failed, fail_ms, device)| {
+        let raid = json!({
+            "level": level, "count": 4, "chunk": chunk_kib * KIB, "failed_disks": Vec::from_iter(failed.filter(|_| level > 0)),
+            "fail_at": format!("{fail_ms} ms"), "rebuild_request": 50_000, "rebuild_rate": "5 MB/s",
+        });
+        let spare = if level > 0 { json!({ "raid": with(raid.clone(), json!({ "spare": "extra" })), "extra": device }) } else { json!({}) };
+        with(json!({ "raid": raid, "device": device }), spare)
+    });
+    let zoned = (word(&["hdd", "ssd"]), 1..17u64, any::<bool>(), scheduler.clone()).prop_map(|(model, zone_pages, starts_full, scheduler)| {
+        let log = json!({ "zone-log": { "spare": 0.2, "starts_full": starts_full, "cleaning_request": 10_000, "cleaning_window": 2 } });
+        let device = json!({ "model": model, "capacity": 2 * CAPACITY, "zone_size": zone_pages * 4096, "max_open_zones": 2 });
+        with(with(log, scheduler), json!({ "device": if model == "ssd" { with(device, json!({ "spare": 0.5 })) } else { device } }))
+    });
+    let plain =
+        (scheduler, device(CAPACITY)).prop_map(|(scheduler, device)| with(scheduler, json!({ "device": device })));
+    prop_oneof![4 => plain, 1 => raid, 1 => zoned]
 }
 
 fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {
@@ -109,18 +154,21 @@ proptest! {
     #[test]
     fn random_block_stacks_keep_the_kernels_invariants(
         caches in prop::collection::vec(cache(), 0..3),
-        device in device(CAPACITY),
+        flash in prop_oneof![Just(json!({})), flash_cache()],
+        lower in block_layers(),
         requests in block_requests(),
         pace in pace(),
         warm_up_share in prop_oneof![Just(0.0), 0.0..0.9],
     ) {
-        let stack = &["upper", "lower", "device"][2 - caches.len()..];
-        let tables = stack.iter().map(|&name| name.to_owned()).zip(caches.into_iter().chain([device])).collect();
+        let upper = ["upper", "lower"].map(String::from).into_iter().zip(caches).collect();
+        let tables = with(with(Value::Object(upper), flash), lower);
+        let names = tables.as_object().unwrap().keys().map(String::as_str);
+        let stack = &Vec::from_iter(names.filter(|name| !["fast", "extra"].contains(name)));
         let warm_up = (requests.len() as f64 * warm_up_share) as u64;
-        let run = Run { pace, ..Run::timed(Value::Object(tables)).after(warm_up) };
+        let run = Run { pace, ..Run::timed(tables.clone()).after(warm_up) };
         let outcome = run.of(requests.clone());
         prop_assert_eq!(outcome.workload.requests, requests.len() as u64 - warm_up);
-        prop_assert!(outcome.workload.failed.is_empty());
+        prop_assert!(outcome.workload.failed.is_empty() || tables.get("extra").is_some());
         assert_books_balance(&outcome, stack);
 
         // Caches and buffers may absorb overwrites, but every byte that is written and kept must reach the media.
@@ -132,7 +180,7 @@ proptest! {
                 _ => {}
             }
         }
-        prop_assert!(warm_up > 0 || outcome.media_write_bytes >= kept.iter().map(|bytes| bytes.end - bytes.start).sum());
+        prop_assert!(warm_up > 0 || !outcome.workload.failed.is_empty() || outcome.media_write_bytes >= kept.iter().map(|bytes| bytes.end - bytes.start).sum());
         prop_assert_eq!(json!(outcome), json!(run.of(requests)));
     }
 }

@@ -25,7 +25,7 @@ fn fifo_theory(ratio: f64) -> f64 {
     1.0 / (1.0 - (0..10_000).fold(0.0, |valid: f64, _| (-ratio * (1.0 - valid)).exp()))
 }
 
-fn greedy_theory(ratio: f64, pages_per_block: f64) -> f64 {
+pub fn greedy_theory(ratio: f64, pages_per_block: f64) -> f64 {
     let correction = 1.0 + 1.0 / (2.0 * pages_per_block);
     fifo_theory(correction * ratio) / correction
 }
@@ -157,10 +157,6 @@ fn the_default_geometry_fits_any_capacity() {
     }
 }
 
-fn warns(outcome: &Outcome, words: &str) -> bool {
-    outcome.warnings.iter().any(|warning| warning.contains(words))
-}
-
 #[test]
 fn wear_levelling_moves_a_block_of_cold_data_once_for_each_spread_of_erases() {
     let run = |spread| {
@@ -230,4 +226,87 @@ fn a_steady_drive_of_more_blocks_than_memory_holds_runs_but_refuses_to_discard_t
     assert_near(outcome.write_amplification.unwrap(), fifo_theory(1.0 / 0.8), 0.02);
     let error = run.try_of(&mut vec![request(Op::Discard, 0, capacity)].into_iter()).unwrap_err();
     assert!(error.contains("too much memory"), "{error}");
+}
+
+#[test]
+fn the_slc_cache_is_fast_until_it_is_full_and_each_page_is_then_written_again() {
+    let run = Run::closed(1, drive(json!({ "slc_cache": 100 * PAGE, "slc_program_time": "100 us" })));
+    let outcome = run.of(sequential(Op::Write, 400, PAGE, 0));
+    assert_near(mean_ms(&outcome), (100.0 * 0.115 + 300.0 * 0.515) / 400.0, 1e-9);
+    assert_eq!(written(&outcome, "ssd", "slc-folding"), 100 * PAGE);
+    // Only the last version of a page is folded.
+    assert_eq!(written(&run.of(vec![request(Op::Write, 0, PAGE); 50]), "ssd", "slc-folding"), PAGE);
+}
+
+#[test]
+fn idle_time_empties_the_slc_cache() {
+    let run = Run { pace: Pace::Paced { depth: 1 }, ..Run::timed(drive(json!({ "slc_cache": 10 * PAGE }))) };
+    let bursts =
+        |gap_ms: u64| (0..30).map(|page| at_ms(page / 10 * gap_ms, request(Op::Write, page * PAGE, PAGE))).collect();
+    assert_eq!(
+        [500, 2000].map(|gap_ms| stat(&run.of(bursts(gap_ms)), "ssd", "slc_write_bytes") as u64 / PAGE),
+        [10, 30]
+    );
+}
+
+#[test]
+fn a_miss_in_the_mapping_cache_costs_a_read_and_a_dirty_one_a_program() {
+    // The map has 16 pages, and a quarter of them are in memory.
+    let run = Run::closed(1, drive(json!({ "mapping_cache": 4 * PAGE })));
+    assert_near(mean_ms(&run.of(uniform(Op::Read, 20_000, PAGE, 64 * MIB))), 0.065 + 0.75 * 0.054, 0.01);
+    assert_near(
+        written(&run.of(uniform(Op::Write, 2000, PAGE, 64 * MIB)), "ssd", "mapping") as f64,
+        0.75 * 2000.0 * PAGE as f64,
+        0.04,
+    );
+}
+
+#[test]
+fn a_read_suspends_a_program_and_delays_it() {
+    for (suspend, read_us, write_us) in
+        [("none", 469.0, 515.0), ("erase", 469.0, 515.0), ("program-and-erase", 85.0, 569.0)]
+    {
+        let read = Arrival { time: Time::from_us(100), ..request(Op::Read, MIB, PAGE) };
+        let latency = Run::timed(drive(json!({ "suspend": suspend })))
+            .of(vec![request(Op::Write, 0, PAGE), read])
+            .workload
+            .latency;
+        assert_near(latency.read.max_s.unwrap() * 1e6, read_us, 1e-6);
+        assert_near(latency.write.max_s.unwrap() * 1e6, write_us, 1e-6);
+    }
+}
+
+#[test]
+fn suspending_erases_cuts_the_tail_of_reads() {
+    let slowest_read_ms = |suspend| {
+        let (writes, reads) = (uniform(Op::Write, 2000, PAGE, 64 * MIB), uniform(Op::Read, 2000, PAGE, 32 * MIB));
+        let both =
+            (0..4000).map(|index| at_ms(index * 5 / 2, [&writes, &reads][index as usize % 2][index as usize / 2]));
+        let run = Run::timed(drive(json!({ "suspend": suspend, "precondition": "steady" })));
+        run.of(both.collect()).workload.latency.read.max_s.unwrap() * 1e3
+    };
+    assert!(slowest_read_ms("none") > 2.0 && slowest_read_ms("erase") < 0.6);
+}
+
+#[test]
+fn a_stream_of_its_own_keeps_a_log_out_of_collection() {
+    let moved_log_bytes = |streams| {
+        let log = (0..).map(|page| ("log", request(Op::Write, 32 * MIB + page % 8192 * PAGE, PAGE)));
+        let both = uniform(Op::Write, 60_000, PAGE, 32 * MIB)
+            .into_iter()
+            .zip(log)
+            .flat_map(|(data, log)| [("data", data), log]);
+        let outcome = Run::closed(1, drive(json!({ "streams": streams })))
+            .try_of(&mut Labelled(Vec::from_iter(both).into_iter()))
+            .unwrap();
+        outcome.media_writes.iter().filter(|row| row.causes == ["log", "gc"]).map(|row| row.bytes).sum::<u64>()
+    };
+    assert!(moved_log_bytes(1) > 50 * MIB && moved_log_bytes(2) < moved_log_bytes(1) / 20);
+}
+
+#[test]
+fn a_drive_with_too_little_spare_to_collect_is_refused() {
+    let error =
+        Run::closed(1, drive(json!({ "spare": 0.02, "streams": 8 }))).try_of(&mut Vec::new().into_iter()).unwrap_err();
+    assert!(error.contains("garbage collection needs"), "{error}");
 }

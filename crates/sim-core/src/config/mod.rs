@@ -10,7 +10,7 @@ pub use model::{Built, Model, SideStack, Site};
 pub use policy::{Policy, PolicyChoice, PolicyFamily};
 pub use registry::{ModelEntry, Preset, Registry};
 
-pub(crate) use model::AnyModel;
+pub(crate) use model::{AnyModel, Notes};
 
 /// The keys of a config struct, with its values.
 pub fn to_keys(config: &impl serde::Serialize) -> Keys {

@@ -1,5 +1,8 @@
 //! A model: a config struct that can check itself and build its layer.
 
+use std::{any::Any, cell::RefCell, rc::Rc};
+
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -78,7 +81,11 @@ pub struct Site<'a> {
     pub(crate) layer: usize,
     pub(crate) path: &'a str,
     pub(crate) seed: u64,
+    pub(crate) notes: &'a mut Notes,
 }
+
+/// What instances keep from the rehearsal, by path.
+pub(crate) type Notes = FxHashMap<String, Rc<dyn Any>>;
 
 impl Site<'_> {
     /// What the layer above gives.
@@ -104,6 +111,13 @@ impl Site<'_> {
     /// This instance's own random stream.
     pub fn random_stream(&self) -> random::Stream {
         random::stream(self.seed, self.path)
+    }
+
+    /// Asks for the workload to be run twice, for an instance that must know the future. The instance of the rehearsal
+    /// is given `blank`, and the one of the real run what that has made of it.
+    pub fn rehearsal_notes<T: 'static>(&mut self, blank: Rc<RefCell<T>>) -> Rc<RefCell<T>> {
+        let kept = self.notes.entry(self.path.to_owned()).or_insert_with(|| blank.clone());
+        kept.clone().downcast().unwrap_or(blank)
     }
 
     /// Makes the policy that the scenario chose under `key`.

@@ -44,6 +44,19 @@ pub struct Preset {
     pub keys: Keys,
 }
 
+impl Preset {
+    /// Names the estimates that a layer's own `table` does not override, if there are any.
+    pub fn estimates_warning(&self, name: &str, layer: &str, table: &Keys) -> Option<String> {
+        let kept: Vec<_> = self.estimates.iter().map(String::as_str).filter(|key| !table.contains_key(*key)).collect();
+        (!kept.is_empty()).then(|| {
+            format!(
+                "The preset {name} rests on estimates of {}. Set them in [layers.{layer}] if you have measurements.",
+                kept.join(", ")
+            )
+        })
+    }
+}
+
 /// Everything that a scenario can name. A later entry replaces an earlier one of the same name.
 #[derive(Default)]
 pub struct Registry {

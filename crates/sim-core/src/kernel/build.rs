@@ -3,7 +3,7 @@
 use super::{context::Port, engine::Wiring};
 use crate::{
     Chains, Layer, Shape, StackPlan,
-    config::{ConfigError, Site},
+    config::{ConfigError, Notes, Site},
 };
 
 /// Parallel lists with an entry for each instance, children before their parents.
@@ -13,11 +13,12 @@ pub(super) struct Instances {
     pub wiring: Vec<Wiring>,
     pub paths: Vec<String>,
     pub chains: Chains,
+    pub notes: Notes,
 }
 
 impl Instances {
-    pub fn build(plan: &StackPlan<'_>, seed: u64) -> Result<Self, ConfigError> {
-        let mut instances = Self::default();
+    pub fn build(plan: &StackPlan<'_>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
+        let mut instances = Self { notes, ..Self::default() };
         instances.add(plan, seed, 0, "")?;
         Ok(instances)
     }
@@ -55,6 +56,7 @@ impl Instances {
             layer: index,
             path: &path,
             seed,
+            notes: &mut self.notes,
         };
         let built = layer
             .scaled

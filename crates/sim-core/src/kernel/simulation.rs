@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Chain, Completion, Control, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape, StackPlan,
     Status, Time, WarmUp, Workload,
-    config::ConfigError,
+    config::{ConfigError, Notes},
     ledger::{Ledger, RunFacts},
 };
 
@@ -63,12 +63,20 @@ pub struct Simulation<'p> {
     paths: Vec<String>,
     engine: Engine,
     should_audit: bool,
+    seed: u64,
+    /// Empty unless a rehearsal is due.
+    blank_notes: Notes,
 }
 
 impl<'p> Simulation<'p> {
     /// Builds every instance of the stack.
     pub fn new(plan: &'p StackPlan<'p>, seed: u64) -> Result<Self, ConfigError> {
-        let Instances { layers, wiring, paths, chains } = Instances::build(plan, seed)?;
+        Self::with_notes(plan, seed, Notes::default())
+    }
+
+    fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
+        let is_rehearsed = !notes.is_empty();
+        let Instances { layers, wiring, paths, chains, notes } = Instances::build(plan, seed, notes)?;
         let engine = Engine {
             now: Time::ZERO,
             events: Events::default(),
@@ -81,7 +89,15 @@ impl<'p> Simulation<'p> {
             finishing: None,
             abort: None,
         };
-        Ok(Self { plan, layers, paths, engine, should_audit: false })
+        Ok(Self {
+            plan,
+            layers,
+            paths,
+            engine,
+            should_audit: false,
+            seed,
+            blank_notes: if is_rehearsed { Notes::default() } else { notes },
+        })
     }
 
     /// What the top layer shows to the workload.
@@ -109,6 +125,24 @@ impl<'p> Simulation<'p> {
         self
     }
 
+    /// Runs a copy of the workload for the layers that must know the future, if there are any. It must come before
+    /// [`Simulation::run`].
+    pub fn rehearsed<'w>(
+        mut self,
+        workload: impl FnOnce() -> Box<dyn Workload + 'w>,
+        pace: Pace,
+        on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<Self, RunError> {
+        if self.blank_notes.is_empty() {
+            return Ok(self);
+        }
+        let (plan, seed, notes) = (self.plan, self.seed, std::mem::take(&mut self.blank_notes));
+        let (should_audit, sample_limit) = (self.should_audit, self.engine.ledger.request_samples.limit);
+        self.run(workload().as_mut(), pace, WarmUp::Requests(0), on_progress)?;
+        let again = Self::with_notes(plan, seed, notes).map_err(|error| RunError::Input(error.to_string()))?;
+        Ok(Self { should_audit, ..again.sampling_requests(sample_limit) })
+    }
+
     /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued,
     /// and can stop the run.
     pub fn run(
@@ -118,6 +152,9 @@ impl<'p> Simulation<'p> {
         warm_up: WarmUp,
         on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Outcome, RunError> {
+        if !self.blank_notes.is_empty() {
+            return Err(self.failure(self.top(), "a layer needs a rehearsal, and none was run".into()));
+        }
         let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
         let queue_places =
             devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));

@@ -4,13 +4,13 @@ use std::hint::black_box;
 
 use stacksim_core::config::{ConfigError, Policy};
 
-use super::{Directory, Eviction, Pages};
+use super::{Directory, Eviction, Pages, TierSetup};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub(super) struct LruKeys {}
 
 impl Policy<dyn Eviction> for LruKeys {
-    fn build(self, capacity_pages: u64) -> Result<Box<dyn Eviction>, ConfigError> {
+    fn build(self, TierSetup { capacity_pages, .. }: TierSetup) -> Result<Box<dyn Eviction>, ConfigError> {
         let ends = Run { pages: Pages { chunk: u32::MAX, mask: 0 }, older: ENDS, newer: ENDS };
         Ok(Box::new(Lru { runs: vec![ends], vacant: Vec::new(), held_pages: 0, capacity_pages }))
     }

@@ -1,10 +1,22 @@
 //! The choice of which pages to evict.
 
+mod arc;
+mod belady;
+mod clock;
+mod fifo;
+mod ghosts;
+mod lfu;
+mod lists;
 mod lru;
+mod per_page;
+mod s3_fifo;
+mod sieve;
+mod two_queues;
 
+pub(super) use ghosts::Ghosts;
 use stacksim_core::config::{PolicyFamily, Registry};
 
-use super::{Directory, Pages};
+use super::{Directory, Foresight, Pages};
 
 /// Orders the pages of one tier. A request reaches it as runs of neighbouring pages, in ascending order.
 pub trait Eviction {
@@ -23,10 +35,26 @@ pub trait Eviction {
 
 impl PolicyFamily for dyn Eviction {
     const NAME: &'static str = "eviction policy";
+    type Setup = TierSetup;
+}
+
+/// What a new policy is told.
+#[non_exhaustive]
+pub struct TierSetup {
     /// The pages that the tier can hold.
-    type Setup = u64;
+    pub capacity_pages: u64,
+    /// A policy that keeps this can ask when a page is next used. The workload is then run twice.
+    pub foresight: Foresight,
 }
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add_policy::<dyn Eviction, lru::LruKeys>("lru");
+    registry.add_policy::<dyn Eviction, fifo::FifoKeys>("fifo");
+    registry.add_policy::<dyn Eviction, clock::ClockKeys>("clock");
+    registry.add_policy::<dyn Eviction, sieve::SieveKeys>("sieve");
+    registry.add_policy::<dyn Eviction, arc::ArcKeys>("arc");
+    registry.add_policy::<dyn Eviction, two_queues::TwoQueuesKeys>("2q");
+    registry.add_policy::<dyn Eviction, s3_fifo::S3FifoKeys>("s3-fifo");
+    registry.add_policy::<dyn Eviction, lfu::LfuKeys>("lfu");
+    registry.add_policy::<dyn Eviction, belady::BeladyKeys>("belady");
 }

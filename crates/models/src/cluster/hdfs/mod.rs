@@ -192,8 +192,12 @@ impl Model for Hdfs {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (node, nodes) = (site.children()[0].1, u64::from(self.node_count()));
         require_within("fail_disk", self.fail_disk.unwrap_or(0), 0..=node.disks.max(1) - 1)?;
-        let shape =
-            Shape { capacity_bytes: None, lanes: nodes, queue_depth: node.queue_depth.saturating_mul(nodes), disks: 0 };
+        let shape = Shape {
+            capacity_bytes: None,
+            lanes: nodes,
+            queue_depth: node.queue_depth.saturating_mul(nodes),
+            ..Shape::default()
+        };
         Ok(Built::new(layer::HdfsLayer::new(self, site)?, shape))
     }
 }

@@ -189,7 +189,7 @@ impl Cluster {
             self.counts.failed_compactions += 1;
             vec![output.object]
         };
-        self.servers[server].block_cache.evict_files(|file| obsolete.contains(&file));
+        self.reads.caches[server].evict_files(|file| obsolete.contains(&file));
         for file in obsolete {
             self.live_files.release(ctx, file, Channel { tag: Topic::Namespace.tag(0), ..job.channel() });
         }

@@ -15,7 +15,6 @@ use super::{
     compactions::Compaction,
     flushes::Flush,
     format::Layout,
-    reads::Reads,
     region::{Region, StoreFile},
     stats::Counts,
     upkeep::Upkeep,
@@ -23,7 +22,7 @@ use super::{
 };
 use crate::database::{
     CompactionChoice,
-    lsm::{BlockCache, Channel, LiveFiles, Run, Streaming, WriteAheadLog},
+    lsm::{BlockReads, Channel, LiveFiles, Run, Streaming, WriteAheadLog},
 };
 
 pub(super) struct Cluster {
@@ -44,7 +43,7 @@ pub(super) struct Cluster {
     pub call: Vec<Mutation>,
     pub flushes: Slab<Flush>,
     pub compactions: Slab<Compaction>,
-    pub reads: Reads,
+    pub reads: BlockReads,
     pub upkeep: Upkeep,
     pub counts: Counts,
     settle: Option<RequestId>,
@@ -60,7 +59,6 @@ pub(super) struct Causes {
 pub(super) struct Server {
     pub regions: Vec<usize>,
     pub log: WriteAheadLog,
-    pub block_cache: BlockCache,
     /// Memstores and their snapshots.
     pub heap_bytes: u64,
     /// Each call's part for one region, in order of arrival.
@@ -116,7 +114,7 @@ impl Cluster {
             call: Vec::new(),
             flushes: Slab::new(),
             compactions: Slab::new(),
-            reads: Reads::default(),
+            reads: BlockReads::default(),
             upkeep: Upkeep::default(),
             counts: Counts::default(),
             settle: None,
@@ -135,7 +133,11 @@ impl Cluster {
     }
 
     pub fn streaming(&self) -> Streaming {
-        Streaming { piece_bytes: self.config.stream_request_size.0, window: self.config.stream_window }
+        Streaming {
+            piece_bytes: self.config.stream_request_size.0,
+            window: self.config.stream_window,
+            is_durable: false,
+        }
     }
 
     /// A file that is being made now.
@@ -194,7 +196,10 @@ impl Layer for Cluster {
             (Topic::Log, server) => self.servers[server].log.on_completion(ctx, &completion),
             (Topic::Flush, flush) => self.continue_flush(ctx, flush, &completion),
             (Topic::Compaction, compaction) => self.continue_compaction(ctx, compaction, &completion),
-            (Topic::Block, read) => self.receive_block(ctx, read, completion.status),
+            (Topic::Block, _) => {
+                self.reads.receive(ctx, completion.tag, completion.status);
+                self.release_read_files(ctx);
+            }
             _ if completion.request.op == Op::Delete => ctx.objects().remove(completion.request.object()),
             _ => {}
         }
@@ -215,13 +220,13 @@ impl Layer for Cluster {
             return self.end_settling_if_idle(ctx);
         }
         if control == Control::DropCaches {
-            self.servers.iter_mut().for_each(|server| server.block_cache.evict_files(|_| true));
+            self.reads.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
         }
         ctx.complete(id);
     }
 
     fn begin_measuring(&mut self) {
-        self.counts = Counts::default();
+        (self.counts, self.reads.hits, self.reads.misses) = (Counts::default(), 0, 0);
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

@@ -1,39 +1,12 @@
-//! Gets and scans: which blocks they need, and fetching those one after another through the block cache.
+//! Gets and scans: which blocks they need.
 
-use rustc_hash::FxHashMap;
-use slab::Slab;
-use smallvec::SmallVec;
-use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Request, RequestId, Status};
+use stacksim_core::{Chain, Context, Flags, Request, RequestId};
 
 use super::{
     GetScope, format,
     layer::{Cluster, Topic},
 };
-use crate::database::lsm::{Block, Channel, chance, end_of_scan};
-
-/// A block, and the server that needs it.
-type Step = (usize, Block);
-type Steps = SmallVec<[Step; 8]>;
-
-#[derive(Default)]
-pub(super) struct Reads {
-    running: Slab<Read>,
-    /// The reads that wait for each block that is on its way, by server, file and offset.
-    waiting: FxHashMap<(usize, ObjectId, u64), SmallVec<[usize; 2]>>,
-}
-
-struct Read {
-    id: RequestId,
-    chain: Chain,
-    steps: Steps,
-    next: usize,
-}
-
-impl Reads {
-    pub fn files_in_use(&self) -> impl Iterator<Item = ObjectId> {
-        self.running.iter().flat_map(|(_, read)| read.steps.iter().map(|step| step.1.file))
-    }
-}
+use crate::database::lsm::{Channel, Steps, chance, end_of_scan};
 
 impl Cluster {
     pub fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
@@ -86,54 +59,20 @@ impl Cluster {
     fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, chain: Chain, steps: Steps) {
         // A compaction must not delete a file from under a read.
         steps.iter().for_each(|step| self.live_files.retain(step.1.file));
-        let slot = self.reads.running.insert(Read { id, chain: ctx.because(chain, self.causes.get), steps, next: 0 });
-        self.continue_read(ctx, slot);
+        let chain = ctx.because(chain, self.causes.get);
+        self.reads.start(
+            ctx,
+            id,
+            Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) },
+            steps,
+        );
+        self.release_read_files(ctx);
     }
 
-    fn continue_read(&mut self, ctx: &mut Context<'_>, slot: usize) {
-        let read = &mut self.reads.running[slot];
-        let is_measured = u64::from(!read.chain.is_warm_up());
-        while let Some(&(server, block)) = read.steps.get(read.next) {
-            if self.servers[server].block_cache.touch(&block) {
-                self.counts.block_cache_hits += is_measured;
-                read.next += 1;
-                continue;
-            }
-            let waiting = self.reads.waiting.entry((server, block.file, block.offset)).or_default();
-            waiting.push(slot);
-            if waiting.len() == 1 {
-                let (origin, tag) = (server as u16, Topic::Block.tag(slot));
-                let channel = Channel { port: self.port, origin, chain: read.chain, flags: Flags::NONE, tag };
-                channel.transfer(ctx, Op::Read, block.file, block.offset..block.offset + block.stored_bytes);
-                self.counts.block_cache_misses += is_measured;
-            } else {
-                self.counts.block_cache_hits += is_measured;
-            }
-            return;
-        }
-        self.end_read(ctx, slot, Status::Ok);
-    }
-
-    pub fn receive_block(&mut self, ctx: &mut Context<'_>, sender: usize, status: Status) {
-        let read = &self.reads.running[sender];
-        let (server, block) = read.steps[read.next];
-        if status == Status::Ok {
-            self.servers[server].block_cache.insert(&block);
-        }
-        for slot in self.reads.waiting.remove(&(server, block.file, block.offset)).unwrap_or_default() {
-            let read = &mut self.reads.running[slot];
-            ctx.note_wait(read.id);
-            read.next += 1;
-            if status == Status::Ok { self.continue_read(ctx, slot) } else { self.end_read(ctx, slot, status) }
-        }
-    }
-
-    fn end_read(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
-        let read = self.reads.running.remove(slot);
-        for (server, block) in read.steps {
+    pub fn release_read_files(&mut self, ctx: &mut Context<'_>) {
+        for (server, block) in std::mem::take(&mut self.reads.ended) {
             let channel = self.namespace_channel(ctx, server);
             self.live_files.release(ctx, block.file, channel);
         }
-        ctx.complete_with(read.id, status);
     }
 }

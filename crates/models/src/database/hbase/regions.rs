@@ -22,6 +22,9 @@ fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> Ob
 impl Cluster {
     /// Sets up what exists before the run.
     pub fn open_table(&mut self, ctx: &mut Context<'_>) {
+        let cache_bytes = self.config.block_cache_share.of(self.config.heap_size.0);
+        self.reads.caches =
+            (0..self.config.servers).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
         let root = existing_directory(ctx, ObjectId::ROOT, "hbase");
         let logs = existing_directory(ctx, root, "WALs");
         self.table_directory = existing_directory(ctx, root, "data");
@@ -51,7 +54,6 @@ impl Cluster {
         Server {
             regions: Vec::new(),
             log: WriteAheadLog::new(settings, channel),
-            block_cache: BlockCache::new(config.block_cache_share.of(config.heap_size.0), BLOCK_CACHE_SHARES),
             heap_bytes: 0,
             stalled: VecDeque::new(),
             stalled_since: Time::ZERO,

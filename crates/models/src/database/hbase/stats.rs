@@ -21,8 +21,6 @@ pub(super) struct Counts {
     pub splits: u64,
     pub stalled_writes: u64,
     pub stall: Time,
-    pub block_cache_hits: u64,
-    pub block_cache_misses: u64,
     pub bloom_false_positives: u64,
     pub peak_store_files: usize,
 }
@@ -35,7 +33,7 @@ impl Cluster {
             ("store_bytes", self.regions.iter().map(Region::store_bytes).sum()),
             ("memstore_bytes", self.servers.iter().map(|server| server.heap_bytes).sum()),
             ("wal_files", self.servers.iter().map(|server| server.log.file_count() as u64).sum()),
-            ("block_cache_bytes", self.servers.iter().map(|server| server.block_cache.held_bytes()).sum()),
+            ("block_cache_bytes", self.reads.caches.iter().map(|cache| cache.held_bytes()).sum()),
         ]
     }
 
@@ -57,8 +55,8 @@ impl Cluster {
             ("major_compactions", counts.major_compactions),
             ("splits", counts.splits),
             ("stalled_writes", counts.stalled_writes),
-            ("block_cache_hits", counts.block_cache_hits),
-            ("block_cache_misses", counts.block_cache_misses),
+            ("block_cache_hits", self.reads.hits),
+            ("block_cache_misses", self.reads.misses),
             ("bloom_false_positives", counts.bloom_false_positives),
             ("tracked_keys", self.sample_sizes().sum::<usize>() as u64),
         ];

@@ -6,13 +6,12 @@ use super::{
     layer::{Cluster, Topic},
     region::Region,
 };
+use crate::database::lsm::MIN_SAMPLE_KEYS;
 
 /// hbase.server.thread.wakefrequency
 const WAKE_PERIOD: Time = Time::from_s(10);
 /// That times hbase.server.compactchecker.interval.multiplier.
 const COMPACTION_CHECK_PERIOD: Time = Time::from_s(10_000);
-/// A smaller sample would say nothing about its file, and saves next to nothing.
-const MIN_SAMPLE_KEYS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Upkeep {

@@ -1,6 +1,7 @@
 //! The parts of a log-structured merge tree. They know no database's file format or settings.
 
 mod block_cache;
+mod block_reads;
 mod cells;
 mod choice;
 mod files;
@@ -11,6 +12,7 @@ mod preloaded;
 mod run;
 
 pub(super) use block_cache::{Block, BlockCache};
+pub(super) use block_reads::{BlockReads, Steps};
 pub(super) use cells::{Cell, Kind, Totals, chance};
 pub(super) use choice::register;
 pub use choice::{CompactionChoice, CompactionLimits};
@@ -19,4 +21,4 @@ pub(super) use job::{Job, Streaming};
 pub(super) use log::{LogSettings, WriteAheadLog};
 pub(super) use memtable::Memtable;
 pub(super) use preloaded::Preloaded;
-pub(super) use run::{Run, end_of_scan};
+pub(super) use run::{MIN_SAMPLE_KEYS, Run, end_of_scan};

@@ -23,6 +23,11 @@ impl Preloaded {
         (!indexes.is_empty()).then_some(Self { indexes, ..*self })
     }
 
+    /// These rows, `other`'s, and those between.
+    pub(super) fn joined(self, other: Self) -> Self {
+        Self { indexes: self.indexes.start.min(other.indexes.start)..self.indexes.end.max(other.indexes.end), ..self }
+    }
+
     pub(super) fn rows(&self) -> u64 {
         self.indexes.end - self.indexes.start
     }

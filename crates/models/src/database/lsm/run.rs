@@ -1,11 +1,14 @@
 //! The contents of one sorted file: its totals, and all or a sample of its keys.
 
-use std::{cmp::Reverse, ops::RangeInclusive};
+use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 
 use super::{
     Cell, Kind, Preloaded, Totals,
     cells::{Odds, is_sampled},
 };
+
+/// A smaller sample would say nothing about its file, and saves next to nothing.
+pub(crate) const MIN_SAMPLE_KEYS: usize = 64;
 
 pub(crate) struct Run {
     /// In order of key. A cell takes the place of the preloaded row with its key.
@@ -42,16 +45,17 @@ impl Run {
     /// The newest cell of each key in `runs`, which go from oldest to newest.
     pub fn merge(runs: &[&Self], drops_tombstones: bool) -> Self {
         let halvings = runs.iter().map(|run| run.halvings).max().unwrap_or(0);
-        let preloaded = runs.iter().find_map(|run| run.preloaded.clone());
+        let preloaded = runs.iter().filter_map(|run| run.preloaded.clone()).reduce(Preloaded::joined);
         let mut cursors: Vec<_> =
             runs.iter().map(|run| run.sample.iter().filter(|cell| is_sampled(cell.key, halvings)).peekable()).collect();
         let mut seen_and_kept = vec![(Totals::default(), Totals::default()); runs.len()];
         let mut sample = Vec::new();
         let mut previous_key = None;
-        loop {
-            let heads = cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((at.peek()?.key, Reverse(age))));
-            let Some((key, Reverse(age))) = heads.min() else { break };
+        let mut heads: BinaryHeap<_> =
+            cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((Reverse(at.peek()?.key), age))).collect();
+        while let Some((Reverse(key), age)) = heads.pop() {
             let (cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
+            heads.extend(cursors[age].peek().map(|next| (Reverse(next.key), age)));
             *seen = *seen + Totals::of(&cell);
             if previous_key.replace(key) == Some(key) {
                 continue;
@@ -78,10 +82,20 @@ impl Run {
         if keys.is_empty() {
             return None;
         }
-        let sample: Vec<_> = self.sample.iter().filter(|cell| keys.contains(&cell.key)).copied().collect();
-        let written = self.written.in_proportion(Totals::sum(&sample), Totals::sum(&self.sample));
+        let from = &self.sample[self.sample.partition_point(|cell| cell.key < *keys.start())..];
+        let sample = from[..from.partition_point(|cell| cell.key <= *keys.end())].to_vec();
+        let part = Totals::sum(&sample);
+        let written =
+            if self.halvings == 0 { part } else { self.written.in_proportion(part, Totals::sum(&self.sample)) };
         let preloaded = self.preloaded.as_ref().and_then(|rows| rows.within(&keys));
         Some(Self::new(sample, self.halvings, written, keys).over(preloaded))
+    }
+
+    /// Narrows its range to its first and last key, if it knows them.
+    pub fn tightened(self) -> Self {
+        let known =
+            self.sample.first().zip(self.sample.last()).filter(|_| self.halvings == 0 && self.preloaded.is_none());
+        Self { keys: known.map_or(self.keys.clone(), |(first, last)| first.key..=last.key), ..self }
     }
 
     pub fn totals(&self) -> Totals {
@@ -141,15 +155,21 @@ impl Run {
         below / self.totals().cells.max(1) as f64
     }
 
-    /// A key with half of the cells before it, if there are cells on both sides.
-    pub fn middle_key(&self) -> Option<u64> {
+    /// The first key with `share` of the cells before it, or else the last key.
+    pub fn key_after(&self, share: f64) -> u64 {
         let (mut low, mut high) = self.keys.clone().into_inner();
         while low < high {
             let middle = low.midpoint(high);
-            (low, high) = if self.share_below(middle) < 0.5 { (middle + 1, high) } else { (low, middle) };
+            (low, high) = if self.share_below(middle) < share { (middle + 1, high) } else { (low, middle) };
         }
-        let share = self.share_below(low);
-        (share > 0.0 && share < 1.0).then_some(low)
+        low
+    }
+
+    /// A key with half of the cells before it, if there are cells on both sides.
+    pub fn middle_key(&self) -> Option<u64> {
+        let key = self.key_after(0.5);
+        let share = self.share_below(key);
+        (share > 0.0 && share < 1.0).then_some(key)
     }
 
     pub fn tracked_keys(&self) -> usize {

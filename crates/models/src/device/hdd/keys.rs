@@ -38,7 +38,7 @@ macro_rules! with_disk_keys {
             pub queue_depth: u32,
             /// A command that has waited this long goes next, wherever it lies.
             pub max_wait: Time,
-            $($(#[$key_doc])* $key: $unit,)*
+            $($(#[$key_doc])* pub(in crate::device) $key: $unit,)*
         }
 
         impl From<&$name> for Hdd {
@@ -59,6 +59,7 @@ macro_rules! with_disk_keys {
                     buffer_segments: config.buffer_segments,
                     queue_depth: config.queue_depth,
                     max_wait: config.max_wait,
+                    ..Self::default()
                 }
             }
         }

@@ -21,7 +21,14 @@ with_disk_keys! {
     /// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe
     /// a present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are
     /// estimates.
-    struct Hdd {}
+    struct Hdd {
+        /// Makes it a host-managed shingled disk, whose zones of this size must each be written in order.
+        zone_size: Option<Bytes>,
+        /// The zones at the start that may be written anywhere.
+        conventional_zones: u64,
+        /// The most zones that may be partly written at once. Unlimited if left out.
+        max_open_zones: Option<u32>,
+    }
 }
 
 impl Default for Hdd {
@@ -42,6 +49,9 @@ impl Default for Hdd {
             buffer_segments: 64,
             queue_depth: 32,
             max_wait: Time::from_ms(500),
+            zone_size: None,
+            conventional_zones: 0,
+            max_open_zones: None,
         }
     }
 }
@@ -58,8 +68,13 @@ impl Hdd {
         mechanics: Mechanics,
         recording: impl Recording + 'static,
     ) -> Built {
-        let shape =
-            Shape { capacity_bytes: Some(self.capacity.0), lanes: 1, queue_depth: self.queue_depth.into(), disks: 0 };
+        let shape = Shape {
+            capacity_bytes: Some(self.capacity.0),
+            lanes: 1,
+            queue_depth: self.queue_depth.into(),
+            disks: 0,
+            zone_bytes: self.zone_size.map(|size| size.0),
+        };
         Built::new(drive::Drive::new(self, site, mechanics, recording), shape)
     }
 
@@ -81,6 +96,7 @@ impl Model for Hdd {
         require_within("rpm", self.rpm, 60.0..=1e6)?;
         require_within("buffer_segments", self.buffer_segments, 1..=4096)?;
         require_within("queue_depth", self.queue_depth, 1..=4096)?;
+        super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;
         let Self { seek_min, seek_avg, seek_max, rate_outer, rate_inner, .. } = *self;
         let message = format!("{seek_avg} must lie between `seek_min` ({seek_min}) and `seek_max` ({seek_max})");
         require((seek_min..=seek_max).contains(&seek_avg), "seek_avg", message)?;

@@ -16,10 +16,14 @@ use super::{
     geometry::Geometry,
     wear::Endurance,
 };
-use crate::shared::{Link, Unit, length, overlap};
+use crate::{
+    device::zones::WritePointers,
+    shared::{Link, Unit, length, overlap},
+};
 
-/// The tag of the timer for held pages. The dies' timers have their indexes.
+/// The timers for held pages and for the SLC cache. The dies' timers have their indexes.
 const HOLD_TIMER: u64 = u64::MAX;
+const IDLE_TIMER: u64 = u64::MAX - 1;
 
 /// The page reads queued for each plane, on average, before further reads wait outside.
 const QUEUED_READS_PER_PLANE: u64 = 64;
@@ -53,6 +57,14 @@ pub(super) struct Controller {
     done: Vec<(Task, Time)>,
     settling: Option<RequestId>,
     is_hold_timer_set: bool,
+    zones: Option<WritePointers>,
+    /// The least time between two commands' ends, and the last of those ends.
+    command_gap: Time,
+    commands_end_at: Time,
+    /// When the host last had a command in the drive.
+    last_active: Time,
+    slc_idle_delay: Time,
+    is_idle_timer_set: bool,
     page_bytes: u64,
     overhead: Time,
     has_buffer: bool,
@@ -79,6 +91,12 @@ impl Controller {
             done: Vec::new(),
             settling: None,
             is_hold_timer_set: false,
+            zones: config.zone_size.map(|size| WritePointers::new(size, 0, config.max_open_zones)),
+            command_gap: config.max_iops.map_or(Time::ZERO, |iops| Time::from_s_f64(1.0 / iops)),
+            commands_end_at: Time::ZERO,
+            last_active: Time::ZERO,
+            slc_idle_delay: config.slc_idle_delay,
+            is_idle_timer_set: false,
             page_bytes: geometry.page_bytes,
             overhead: config.overhead,
             has_buffer: buffer_pages > 0,
@@ -101,12 +119,30 @@ impl Controller {
                 self.dies.to_program.push_back(entry);
             }
         }
+        if self.dies.slc.used_pages() > 0 {
+            self.fold_if_idle(ctx);
+        }
         self.dies.dispatch(ctx, &mut self.buffer);
+        if self.dies.are_idle() && self.dies.has_pages_to_place() {
+            ctx.abort("garbage collection cannot reclaim any space: raise `spare`, or lower `streams` or `gc_reserve`");
+        }
         while let Some(flush) = self.buffer.flushes.pop_ready() {
             ctx.complete_at(flush, ctx.now() + self.overhead);
         }
         if let Some(id) = self.settling.take_if(|_| self.dies.are_idle() && self.buffer.pages.is_empty()) {
             ctx.complete(id);
+        }
+    }
+
+    fn fold_if_idle(&mut self, ctx: &mut Context<'_>) {
+        if !self.incoming_writes.is_empty() || !self.reads.is_empty() {
+            self.last_active = ctx.now();
+        }
+        let idle_from = self.last_active + self.slc_idle_delay;
+        if self.settling.is_some() || idle_from <= ctx.now() {
+            self.dies.fold(ctx);
+        } else if !std::mem::replace(&mut self.is_idle_timer_set, true) {
+            ctx.set_timer(idle_from, IDLE_TIMER);
         }
     }
 
@@ -128,8 +164,10 @@ impl Controller {
                 continue;
             };
             let bytes = length(&self.part_of(page, &request));
+            let chain = request.chain;
             if !self.buffer.holds_whole(page)
-                && self.dies.read(ctx, page, request.chain, Task::HostRead { read, bytes })
+                && (!self.dies.look_up(ctx, page, chain, false, Task::MapRead { read, bytes, page, chain })
+                    || self.dies.read(ctx, page, chain, Task::HostRead { read, bytes }))
             {
                 self.free_read_places -= 1;
             } else {
@@ -167,9 +205,10 @@ impl Controller {
                     self.buffer.release_until(Time::MAX);
                     self.buffer.flushes.wait(id);
                 }
-                Op::Discard => {
+                Op::Discard if self.zones.is_none() => {
                     let pages = Unit::new(self.page_bytes).covered(request.offset, request.length);
                     self.buffer.discard(&pages);
+                    self.dies.slc.discard(&pages);
                     if let Err(reason) = self.dies.ftl.discard(pages) {
                         return ctx.abort(reason);
                     }
@@ -203,7 +242,9 @@ impl Controller {
         self.dies.finish(die, ctx.now(), &mut done);
         for (task, available) in done.drain(..) {
             match task {
-                Task::HostRead { read, bytes } => {
+                Task::MapRead { read, bytes, page, chain }
+                    if self.dies.read(ctx, page, chain, Task::HostRead { read, bytes }) => {}
+                Task::HostRead { read, bytes } | Task::MapRead { read, bytes, .. } => {
                     self.free_read_places += 1;
                     self.deliver(ctx, read, bytes, available);
                 }
@@ -215,7 +256,8 @@ impl Controller {
                         ctx.release(waiter, Status::Ok);
                     }
                 }
-                Task::MoveRead => {}
+                Task::FoldRead(cached) => self.dies.to_fold.push_back(cached),
+                Task::Upkeep => {}
             }
         }
         self.done = done;
@@ -224,6 +266,14 @@ impl Controller {
 
 impl Layer for Controller {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if let Some(zones) = &mut self.zones {
+            self.dies.erase_zones(zones.follow(ctx, &request));
+        }
+        self.last_active = ctx.now();
+        self.commands_end_at = (self.commands_end_at + self.command_gap).max(ctx.now() + self.overhead);
+        if self.commands_end_at > ctx.now() + self.overhead {
+            ctx.hold_until(id, self.commands_end_at);
+        }
         let incoming =
             Incoming { id, request, pages: Unit::new(self.page_bytes).touched(request.offset, request.length) };
         if request.op == Op::Read && request.length > 0 {
@@ -238,6 +288,7 @@ impl Layer for Controller {
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
         match tag {
             HOLD_TIMER => self.is_hold_timer_set = false,
+            IDLE_TIMER => self.is_idle_timer_set = false,
             die => self.finish_operation(ctx, die as usize),
         }
         self.advance(ctx);
@@ -252,11 +303,22 @@ impl Layer for Controller {
 
     fn begin_measuring(&mut self) {
         self.dies.erases = 0;
+        self.dies.mapping_cache.iter_mut().for_each(|cache| (cache.hits, cache.misses) = (0, 0));
+    }
+
+    fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        if self.dies.slc.capacity_pages > 0 {
+            record("slc_used_share", self.dies.slc.used_pages() as f64 / self.dies.slc.capacity_pages as f64);
+        }
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
         let planes = &self.dies.ftl.planes;
-        self.endurance.report(findings, planes.iter().any(|plane| plane.has_collected), self.dies.host_pages);
+        self.endurance.report(
+            findings,
+            self.zones.is_some() || planes.iter().any(|plane| plane.has_collected),
+            self.dies.host_pages,
+        );
         if !self.shrunk_keys.is_empty() {
             findings.warn(format!(
                 "{} is too small for the default geometry and was given {}, which changes its speed and write \
@@ -266,7 +328,19 @@ impl Layer for Controller {
             ));
         }
         findings.add("erases", self.dies.erases);
-        findings.largest("max_block_erases", planes.iter().map(|plane| f64::from(plane.most_erases)).reduce(f64::max));
+        let most_erases = planes.iter().map(|plane| f64::from(plane.most_erases)).reduce(f64::max);
+        findings.largest("max_block_erases", most_erases.filter(|_| self.zones.is_none()));
+        findings.add("suspends", self.dies.suspends);
+        findings.add("slc_write_bytes", self.dies.slc_pages * self.page_bytes);
+        if let Some(cache) = &self.dies.mapping_cache {
+            findings.add("mapping_hits", cache.hits);
+            findings.add("mapping_misses", cache.misses);
+        }
+        self.zones.iter().for_each(|zones| findings.add("zone_resets", zones.resets));
+        let slc_pages = self.dies.slc_pages;
+        if slc_pages > 0 && slc_pages < self.dies.slc.capacity_pages && findings.is_closed_loop {
+            findings.warn(format!("{} wrote less than its SLC cache holds, so its speed is that of a burst. Write for longer, or set `slc_cache = 0`, for the speed that it sustains.", findings.layer));
+        }
     }
 
     fn audit(&self) -> Result<(), String> {

@@ -4,10 +4,7 @@ use std::{ops::Range, rc::Rc};
 
 use rand::Rng;
 use rangemap::RangeSet;
-use stacksim_core::{
-    Chain,
-    config::{ConfigError, Site},
-};
+use stacksim_core::config::{ConfigError, Site};
 
 use super::{
     Precondition, Ssd,
@@ -28,11 +25,14 @@ pub(super) struct Ftl {
     map: PageMap,
     /// Pages whose initial data is gone without a new copy having replaced it. An entry in `map` overrides this.
     discarded: RangeSet<u64>,
+    /// Zones are written and erased whole, so nothing is mapped or moved: pages lie across the planes in turn.
+    pub is_zoned: bool,
 }
 
 impl Ftl {
     pub fn new(config: &Ssd, geometry: Geometry, site: &Site<'_>) -> Result<Self, ConfigError> {
-        let layout = Rc::new(InitialLayout::new(geometry, config.precondition, site.random_stream().next_u64()));
+        let precondition = if config.zone_size.is_some() { Precondition::Full } else { config.precondition };
+        let layout = Rc::new(InitialLayout::new(geometry, precondition, site.random_stream().next_u64()));
         let plane = |index| {
             let policy = site.policy("gc", &config.gc, geometry.pages_per_block as u32)?;
             Ok(Plane::new(index, geometry, layout.clone(), policy, config.wear_spread))
@@ -41,11 +41,9 @@ impl Ftl {
             planes: (0..geometry.planes as usize).map(plane).collect::<Result<_, _>>()?,
             geometry,
             map: PageMap::new(geometry.logical_pages, geometry.physical_pages()),
-            discarded: (config.precondition == Precondition::None)
-                .then_some(0..geometry.logical_pages)
-                .into_iter()
-                .collect(),
+            discarded: (precondition == Precondition::None).then_some(0..geometry.logical_pages).into_iter().collect(),
             layout,
+            is_zoned: config.zone_size.is_some(),
         })
     }
 
@@ -60,11 +58,14 @@ impl Ftl {
 
     /// Writes a host page to a plane that [takes one](Plane::takes_host_pages).
     #[inline]
-    pub fn write(&mut self, plane: usize, page: u64, chain: Chain) {
-        if let Some(old) = self.locate(page) {
+    pub fn write(&mut self, plane: usize, stream: u8, content: Content) {
+        if self.is_zoned {
+            return;
+        }
+        if let Some(old) = self.locate(content.page()) {
             self.planes[old.plane].add_valid_pages(old.block, -1);
         }
-        self.program(plane, Stream::Host, Content::new(page, chain));
+        self.program(plane, Stream::Host(stream), content);
     }
 
     #[inline]
@@ -120,7 +121,7 @@ impl Ftl {
     }
 
     pub fn discard(&mut self, pages: Range<u64>) -> Result<(), String> {
-        if pages.is_empty() {
+        if pages.is_empty() || self.is_zoned {
             return Ok(());
         }
         let blocks = self.layout.blocks_under(length(&pages));

@@ -10,8 +10,8 @@ use super::Ssd;
 /// With fewer blocks than this in a plane, the few that collection keeps free would distort write amplification.
 const MIN_DEFAULT_BLOCKS: u64 = 1024;
 
-/// One block is open for the host's pages, and one for collected pages. Wear levelling's comes out of the reserve.
-pub(super) const OPEN_BLOCKS: u64 = 2;
+/// One block is open for the host's first stream, and one for collected pages. Wear levelling's comes out of the reserve.
+const OPEN_BLOCKS: u64 = 2;
 
 /// Planes are numbered die by die, and dies across the channels.
 #[derive(Debug, Clone, Copy)]
@@ -26,6 +26,7 @@ pub(super) struct Geometry {
     pub channels: u64,
     /// Collection keeps this many blocks' worth of pages free in each plane.
     pub kept_free_blocks: u64,
+    pub streams: u64,
 }
 
 /// Chooses the keys that were left out, halving them in turn until each plane has enough blocks.
@@ -67,13 +68,14 @@ impl Geometry {
             planes: dies * planes_per_die,
             dies,
             channels,
-            kept_free_blocks: u64::from(config.gc_reserve) + OPEN_BLOCKS,
+            kept_free_blocks: u64::from(config.gc_reserve) + OPEN_BLOCKS + u64::from(config.streams - 1),
+            streams: config.streams.into(),
         }
     }
 
     pub fn check(&self, config: &Ssd) -> Result<(), ConfigError> {
         let spare_blocks = self.blocks_per_plane.saturating_sub(self.even_share_pages().div_ceil(self.pages_per_block));
-        let needed = self.kept_free_blocks + OPEN_BLOCKS + 1;
+        let needed = self.kept_free_blocks + OPEN_BLOCKS + self.streams;
         let message = format!(
             "{} of {} leaves {spare_blocks} spare blocks of {} in each of {} planes, and garbage collection needs {needed}. \
              Raise `spare` or `capacity`, or lower `pages_per_block`, `planes`, `dies_per_channel` or `channels`",
@@ -101,7 +103,8 @@ impl Geometry {
 
     /// The valid pages at which a plane takes no more from the host: halfway to where collection could free nothing.
     pub fn max_valid_pages(&self) -> u64 {
-        let uncollectable = (self.blocks_per_plane - self.kept_free_blocks - OPEN_BLOCKS) * self.pages_per_block;
+        let uncollectable =
+            (self.blocks_per_plane - self.kept_free_blocks - OPEN_BLOCKS - (self.streams - 1)) * self.pages_per_block;
         (self.even_share_pages() + uncollectable).div_ceil(2)
     }
 }

@@ -7,9 +7,12 @@ mod ftl;
 mod geometry;
 mod layout;
 mod leveling;
+mod mapping_cache;
 mod page_map;
 mod plane;
+mod slc;
 mod steady;
+mod streams;
 mod victim;
 mod wear;
 
@@ -52,12 +55,34 @@ struct Ssd {
     program_time: Time,
     /// The time to erase a block.
     erase_time: Time,
+    /// The operations that a host read may interrupt.
+    suspend: Suspend,
+    /// The time to interrupt one.
+    suspend_time: Time,
+    /// How often one may be interrupted.
+    max_suspends: u32,
     /// The rate of each channel.
     channel_rate: Bandwidth,
     /// The rate to the host, and also from it.
     bus_rate: Bandwidth,
     /// The controller's time for each command.
     overhead: Time,
+    /// The most commands that the controller finishes in a second. Unlimited if left out.
+    max_iops: Option<f64>,
+    /// The memory for the map, which takes 4 bytes a page. Left out, the whole map is in memory.
+    mapping_cache: Option<Bytes>,
+    /// Flash that takes writes first, at one bit a cell, and passes them on in idle time.
+    slc_cache: Bytes,
+    /// The time to program a page of that.
+    slc_program_time: Time,
+    /// How long the host must be idle before it is emptied.
+    slc_idle_delay: Time,
+    /// The write streams, each with blocks of its own, that activities are dealt out to (as with FDP).
+    streams: u8,
+    /// Makes it a zoned (ZNS) drive, whose zones of this size must each be written in order. It then collects no garbage.
+    zone_size: Option<Bytes>,
+    /// The most zones that may be partly written at once. Unlimited if left out.
+    max_open_zones: Option<u32>,
     /// The memory for writes that have completed and are not yet in flash; with 0, a write waits for its program.
     write_buffer: Bytes,
     /// How long a page may wait in a buffer that is less than half full, for overwrites or for the rest of its data.
@@ -89,6 +114,14 @@ enum Precondition {
     Steady,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Suspend {
+    None,
+    Erase,
+    ProgramAndErase,
+}
+
 impl Default for Ssd {
     fn default() -> Self {
         Self {
@@ -102,9 +135,20 @@ impl Default for Ssd {
             read_time: Time::from_us(60),
             program_time: Time::from_us(350),
             erase_time: Time::from_us(3500),
+            suspend: Suspend::None,
+            suspend_time: Time::from_us(20),
+            max_suspends: 8,
             channel_rate: Bandwidth::mb_per_s(1200),
             bus_rate: Bandwidth::mb_per_s(7000),
             overhead: Time::from_us(10),
+            max_iops: None,
+            mapping_cache: None,
+            slc_cache: Bytes(0),
+            slc_program_time: Time::from_us(80),
+            slc_idle_delay: Time::from_s(1),
+            streams: 1,
+            zone_size: None,
+            max_open_zones: None,
             write_buffer: Bytes::mib(16),
             buffer_hold: Time::from_ms(100),
             power_loss_protection: false,
@@ -121,7 +165,7 @@ impl Default for Ssd {
 
 impl Model for Ssd {
     const TAKES: &'static [Interface] = &[Interface::Block];
-    const SCALED_KEYS: &'static [&'static str] = &["capacity", "rated_endurance"];
+    const SCALED_KEYS: &'static [&'static str] = &["capacity", "rated_endurance", "slc_cache", "mapping_cache"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None
@@ -142,6 +186,9 @@ impl Model for Ssd {
         require_within("planes", self.planes.unwrap_or(1), 1..=16)?;
         require_within("gc_reserve", self.gc_reserve, 1..=1 << 20)?;
         require(self.pe_cycles > 0, "pe_cycles", "must be above zero")?;
+        require_within("streams", self.streams, 1..=64)?;
+        require_within("max_iops", self.max_iops.unwrap_or(1.0), 1.0..=1e9)?;
+        super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;
         geometry::fill_in(self);
         if self.capacity.0 > 0 { Geometry::new(self).check(self) } else { Ok(()) }
     }
@@ -158,6 +205,7 @@ impl Model for Ssd {
             lanes: geometry.dies,
             queue_depth: 8 * geometry.planes,
             disks: 0,
+            zone_bytes: self.zone_size.map(|size| size.0),
         };
         Ok(Built::new(controller::Controller::new(self, geometry, site)?, shape))
     }

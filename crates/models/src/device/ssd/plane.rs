@@ -77,11 +77,24 @@ pub(super) struct Victim {
 /// Each stream fills blocks of its own, which keeps data that has lasted apart from new data.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stream {
-    Host,
+    Host(u8),
     /// Moved by garbage collection.
     Moved,
     /// Moved by wear levelling.
     Cold,
+}
+
+impl Stream {
+    const FIRST_HOST: usize = 2;
+
+    #[inline]
+    fn index(self) -> usize {
+        match self {
+            Self::Moved => 0,
+            Self::Cold => 1,
+            Self::Host(number) => Self::FIRST_HOST + usize::from(number),
+        }
+    }
 }
 
 pub(super) struct Plane {
@@ -94,7 +107,7 @@ pub(super) struct Plane {
     first_unused: u32,
     /// By erase count.
     erased: BTreeSet<(u32, u32)>,
-    open: [Option<u32>; 3],
+    open: Vec<Option<u32>>,
     free_pages: u64,
     valid_pages: u64,
     max_valid_pages: u64,
@@ -124,7 +137,7 @@ impl Plane {
             blocks: FxHashMap::default(),
             first_unused: layout.blocks,
             erased: BTreeSet::new(),
-            open: [None; 3],
+            open: vec![None; Stream::FIRST_HOST + geometry.streams as usize],
             free_pages: (geometry.blocks_per_plane - u64::from(layout.blocks)) * geometry.pages_per_block,
             valid_pages: layout.plane_pages(index),
             max_valid_pages: geometry.max_valid_pages(),
@@ -151,7 +164,7 @@ impl Plane {
             block_pages * gone >= missing_pages * all
         };
         // The last free block is the collector's, or it could not finish.
-        let has_no_host_block = self.open[Stream::Host as usize].is_none() && self.free_blocks() < 2;
+        let has_no_host_block = self.free_blocks() < 2 && self.open[Stream::FIRST_HOST..].contains(&None);
         has_no_host_block || missing_pages > 0 && !self.victim.is_some_and(is_made_up_by)
     }
 
@@ -260,7 +273,7 @@ impl Plane {
 
     #[inline]
     pub fn program(&mut self, stream: Stream, content: Content) -> Location {
-        let number = self.open[stream as usize].unwrap_or_else(|| self.take_free_block(stream));
+        let number = self.open[stream.index()].unwrap_or_else(|| self.take_free_block(stream));
         let (block_pages, blocks_filled) = (self.geometry.pages_per_block as usize, self.blocks_filled);
         let block = self.block(number);
         block.contents.push(content);
@@ -268,7 +281,7 @@ impl Plane {
         let page = block.contents.len() as u32 - 1;
         block.filled_at = (block.contents.len() == block_pages).then_some(blocks_filled);
         let (filled, erases) = (block.candidate(number), block.erases);
-        self.open[stream as usize] = filled.is_none().then_some(number);
+        self.open[stream.index()] = filled.is_none().then_some(number);
         self.blocks_filled += u64::from(filled.is_some());
         if let Some(candidate) = filled.filter(|_| self.has_collected) {
             self.offer(candidate, erases);
@@ -282,8 +295,8 @@ impl Plane {
     fn take_free_block(&mut self, stream: Stream) -> u32 {
         let has_unused = u64::from(self.first_unused) < self.geometry.blocks_per_plane;
         let erased = match stream {
-            Stream::Host if has_unused => None,
-            Stream::Host => self.erased.pop_first(),
+            Stream::Host(_) if has_unused => None,
+            Stream::Host(_) => self.erased.pop_first(),
             Stream::Moved | Stream::Cold => self.erased.pop_last(),
         };
         erased.map(|(_, block)| block).unwrap_or_else(|| {

@@ -1,0 +1,7 @@
+//! Fits a device's keys to fio's measurements of it.
+
+mod fio;
+mod fit;
+
+pub(crate) use fio::{Measurement, read_measurements};
+pub(crate) use fit::{Device, Fit};

@@ -1,0 +1,12 @@
+//! The host's layers between a file system and one device.
+
+mod scheduler;
+mod zone_log;
+
+pub use scheduler::{Scheduling, Waiting};
+use stacksim_core::config::Registry;
+
+pub(crate) fn register(registry: &mut Registry) {
+    scheduler::register(registry);
+    registry.add_model::<zone_log::ZoneLog>("zone-log");
+}

@@ -1,0 +1,106 @@
+//! Doubly linked lists whose nodes share one array.
+
+use std::{
+    hint::black_box,
+    ops::{Index, IndexMut},
+};
+
+/// The node beyond both ends of every list.
+pub(super) const END: u32 = 0;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct List {
+    pub oldest: u32,
+    pub newest: u32,
+    pub len: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node<T> {
+    item: T,
+    older: u32,
+    newer: u32,
+}
+
+pub(super) struct Nodes<T> {
+    nodes: Vec<Node<T>>,
+    vacant: Vec<u32>,
+}
+
+impl<T: Copy + Default> Default for Nodes<T> {
+    fn default() -> Self {
+        Self { nodes: vec![Node::default()], vacant: Vec::new() }
+    }
+}
+
+impl<T: Copy + Default> Nodes<T> {
+    /// Adds `item` as the newest of `list`.
+    #[inline]
+    pub fn push(&mut self, list: &mut List, item: T) -> u32 {
+        let node = self.vacant.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::default());
+            self.nodes.len() as u32 - 1
+        });
+        self[node] = item;
+        self.link(list, node);
+        node
+    }
+
+    #[inline]
+    pub fn remove(&mut self, list: &mut List, node: u32) -> T {
+        self.unlink(list, node);
+        self.vacant.push(node);
+        self[node]
+    }
+
+    #[inline]
+    pub fn remove_oldest(&mut self, list: &mut List) -> T {
+        self.remove(list, list.oldest)
+    }
+
+    #[inline]
+    pub fn make_newest(&mut self, list: &mut List, node: u32) {
+        self.unlink(list, node);
+        self.link(list, node);
+    }
+
+    #[inline]
+    pub fn link(&mut self, list: &mut List, node: u32) {
+        (self.nodes[node as usize].older, self.nodes[node as usize].newer) = (list.newest, END);
+        *(if list.newest == END { &mut list.oldest } else { &mut self.nodes[list.newest as usize].newer }) = node;
+        (list.newest, list.len) = (node, list.len + 1);
+    }
+
+    #[inline]
+    pub fn unlink(&mut self, list: &mut List, node: u32) {
+        let Node { older, newer, .. } = self.nodes[node as usize];
+        *(if older == END { &mut list.oldest } else { &mut self.nodes[older as usize].newer }) = newer;
+        *(if newer == END { &mut list.newest } else { &mut self.nodes[newer as usize].older }) = older;
+        list.len -= 1;
+    }
+
+    #[inline]
+    pub fn newer(&self, node: u32) -> u32 {
+        self.nodes[node as usize].newer
+    }
+
+    pub fn prefetch(&self, nodes: &[u32]) {
+        nodes.iter().for_each(|&node| _ = black_box(self.newer(node)));
+    }
+}
+
+impl<T> Index<u32> for Nodes<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, node: u32) -> &T {
+        &self.nodes[node as usize].item
+    }
+}
+
+impl<T> IndexMut<u32> for Nodes<T> {
+    #[inline]
+    fn index_mut(&mut self, node: u32) -> &mut T {
+        &mut self.nodes[node as usize].item
+    }
+}

@@ -1,0 +1,92 @@
+//! Fetches the blocks of a get or scan, one after another, through the block caches.
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use smallvec::SmallVec;
+use stacksim_core::{Context, ObjectId, Op, RequestId, Status};
+
+use super::{Block, BlockCache, Channel};
+
+/// Blocks, each with the server that needs it.
+pub(crate) type Steps = SmallVec<[(usize, Block); 8]>;
+
+/// A fetch's tag is its channel's, with the index of its read above the lowest byte.
+const TAG_SHIFT: u32 = 8;
+
+#[derive(Default)]
+pub(crate) struct BlockReads {
+    /// By server.
+    pub caches: Vec<BlockCache>,
+    /// The steps of reads that have ended, whose files the owner must now release.
+    pub ended: Steps,
+    pub hits: u64,
+    pub misses: u64,
+    running: Slab<Read>,
+    /// The reads that wait for each block that is on its way, by server, file and offset.
+    waiting: FxHashMap<(usize, ObjectId, u64), SmallVec<[usize; 2]>>,
+}
+
+struct Read {
+    id: RequestId,
+    channel: Channel,
+    steps: Steps,
+    next: usize,
+}
+
+impl BlockReads {
+    pub fn files_in_use(&self) -> impl Iterator<Item = ObjectId> {
+        self.running.iter().flat_map(|(_, read)| read.steps.iter().map(|step| step.1.file))
+    }
+
+    pub fn start(&mut self, ctx: &mut Context<'_>, id: RequestId, channel: Channel, steps: Steps) {
+        let slot = self.running.insert(Read { id, channel, steps, next: 0 });
+        self.advance(ctx, slot);
+    }
+
+    fn advance(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        let read = &mut self.running[slot];
+        let is_measured = u64::from(!read.channel.chain.is_warm_up());
+        while let Some(&(server, block)) = read.steps.get(read.next) {
+            if self.caches[server].touch(&block) {
+                self.hits += is_measured;
+                read.next += 1;
+                continue;
+            }
+            let waiting = self.waiting.entry((server, block.file, block.offset)).or_default();
+            waiting.push(slot);
+            if waiting.len() == 1 {
+                let channel = Channel {
+                    origin: server as u16,
+                    tag: read.channel.tag | (slot as u64) << TAG_SHIFT,
+                    ..read.channel
+                };
+                channel.transfer(ctx, Op::Read, block.file, block.offset..block.offset + block.stored_bytes);
+                self.misses += is_measured;
+            } else {
+                self.hits += is_measured;
+            }
+            return;
+        }
+        self.end(ctx, slot, Status::Ok);
+    }
+
+    pub fn receive(&mut self, ctx: &mut Context<'_>, tag: u64, status: Status) {
+        let read = &self.running[(tag >> TAG_SHIFT) as usize];
+        let (server, block) = read.steps[read.next];
+        if status == Status::Ok {
+            self.caches[server].insert(&block);
+        }
+        for slot in self.waiting.remove(&(server, block.file, block.offset)).unwrap_or_default() {
+            let read = &mut self.running[slot];
+            ctx.note_wait(read.id);
+            read.next += 1;
+            if status == Status::Ok { self.advance(ctx, slot) } else { self.end(ctx, slot, status) }
+        }
+    }
+
+    fn end(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
+        let read = self.running.remove(slot);
+        self.ended.extend(read.steps);
+        ctx.complete_with(read.id, status);
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs flushes and compactions: each writes its output files one after another, and then changes the tree.
+
+use std::ops::{Range, RangeInclusive};
+
+use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
+
+use super::{
+    cutting::cut,
+    layer::{Store, Topic},
+    style::{Action, Pick},
+    tree::{Table, bytes_of, keys_of},
+};
+use crate::{
+    database::lsm::{Job, Run, Streaming},
+    shared::length,
+};
+
+/// RocksDB's buffer for writing a file, and a read ahead of the same size.
+const STREAMING: Streaming = Streaming { piece_bytes: 1 << 20, window: 2, is_durable: true };
+
+type Reads = Vec<(ObjectId, Range<u64>)>;
+
+/// A flush or a compaction.
+pub(super) struct Work {
+    /// For a flush, the memtables that it takes.
+    memtables: usize,
+    inputs: Vec<ObjectId>,
+    claim: (usize, RangeInclusive<u64>),
+    /// Each with what is read to make it.
+    pub outputs: Vec<(Table, Reads)>,
+    finished_outputs: usize,
+    job: Option<Job>,
+    /// Tells its timer from that of earlier work in the same slot.
+    timer: Option<Time>,
+}
+
+impl Store {
+    pub fn start_flush(&mut self, ctx: &mut Context<'_>) {
+        if self.is_flushing || self.full_memtables.len() < self.config.min_write_buffer_number_to_merge as usize {
+            return;
+        }
+        let run = Run::merge(&Vec::from_iter(self.full_memtables.iter().map(|memtable| &memtable.0)), false);
+        (self.is_flushing, self.flush_number, self.counts.flushes) =
+            (true, self.flush_number + 1, self.counts.flushes + 1);
+        let table = self.new_table(ctx, run, Class::Data, (self.flush_number, self.flush_number));
+        self.begin_work(ctx, self.full_memtables.len(), Vec::new(), (0, table.keys()), vec![(table, Vec::new())]);
+    }
+
+    pub fn start_compactions(&mut self, ctx: &mut Context<'_>) {
+        while self.tree.claims.len() < self.compaction_threads()
+            && let Some(Pick { level, tables, action }) = self.style.pick(&self.config, &self.tree)
+        {
+            if let Action::Merge { into, with, target_file_bytes } = action {
+                let inputs = with.map(|index| (into, index)).chain(tables.into_iter().map(|index| (level, index)));
+                self.start_merge(ctx, inputs.collect(), into, target_file_bytes);
+                continue;
+            }
+            for index in tables.into_iter().rev() {
+                let table = self.tree.levels[level].remove(index);
+                if let Action::Move(into) = action {
+                    self.tree.insert(into, table);
+                    self.counts.trivial_moves += 1;
+                } else {
+                    self.release(ctx, table.object);
+                    self.counts.dropped_files += 1;
+                }
+            }
+        }
+    }
+
+    /// `places` are levels and indexes, oldest data first.
+    fn start_merge(&mut self, ctx: &mut Context<'_>, places: Vec<(usize, usize)>, into: usize, target_file_bytes: u64) {
+        places.iter().for_each(|&(level, index)| self.tree.levels[level][index].is_compacting = true);
+        let inputs: Vec<_> = places.iter().map(|&(level, index)| &self.tree.levels[level][index]).collect();
+        let keys = keys_of(inputs.iter().copied());
+        let below = self.tree.overlapping_below(into, &keys);
+        let is_oldest_data = below.is_empty() && (into > 0 || places[0].1 == 0);
+        let merged = Run::merge(&Vec::from_iter(inputs.iter().map(|table| &table.run)), is_oldest_data);
+        let mut runs = cut(&self.config, merged, target_file_bytes, below);
+        // Even a merge that keeps nothing reads its inputs, so its last file stays for now.
+        let kept = runs.iter().rposition(|run| run.totals().cells > 0).unwrap_or(0);
+        runs = runs
+            .into_iter()
+            .enumerate()
+            .filter(|(index, run)| *index == kept || run.totals().cells > 0)
+            .map(|entry| entry.1)
+            .collect();
+        let reads_for = |index: usize| {
+            let place = |table: &Table, index: usize| match runs.get(index) {
+                _ if index == 0 => 0,
+                Some(run) => (table.run.share_below(*run.keys().start()) * table.layout.data_bytes as f64) as u64,
+                None => table.layout.data_bytes,
+            };
+            Reads::from_iter(
+                inputs
+                    .iter()
+                    .map(|table| (table.object, place(table, index)..place(table, index + 1)))
+                    .filter(|read| !read.1.is_empty()),
+            )
+        };
+        let (reads, objects): (Vec<_>, _) =
+            ((0..runs.len()).map(reads_for).collect(), inputs.iter().map(|table| table.object).collect());
+        let flushes = inputs
+            .iter()
+            .fold((u64::MAX, 0), |(first, last), table| (first.min(table.flushes.0), last.max(table.flushes.1)));
+        let outputs =
+            runs.into_iter().map(|run| self.new_table(ctx, run, Class::Rewrite, flushes)).zip(reads).collect();
+        self.tree.claims.push((into, keys.clone()));
+        self.counts.compactions += 1;
+        self.begin_work(ctx, 0, objects, (into, keys), outputs);
+    }
+
+    fn begin_work(
+        &mut self,
+        ctx: &mut Context<'_>,
+        memtables: usize,
+        inputs: Vec<ObjectId>,
+        claim: (usize, RangeInclusive<u64>),
+        outputs: Vec<(Table, Reads)>,
+    ) {
+        let slot =
+            self.work.insert(Work { memtables, inputs, claim, outputs, finished_outputs: 0, job: None, timer: None });
+        self.start_job(ctx, slot);
+    }
+
+    fn start_job(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        let is_flush = self.work[slot].memtables > 0;
+        let (cause, flags) =
+            if is_flush { (self.causes.flush, Flags::NONE) } else { (self.causes.compaction, Flags::REWRITE) };
+        let (channel, work) =
+            (self.own_channel(ctx, cause, flags | Flags::BACKGROUND, Topic::Work.tag(slot)), &mut self.work[slot]);
+        let (table, reads) = &work.outputs[work.finished_outputs];
+        let job = work.job.insert(Job::start(ctx, channel, STREAMING, reads.clone(), (table.object, table.bytes())));
+        job.allowed_bytes = if is_flush { u64::MAX } else { 0 };
+        work.timer = None;
+        self.merge_next_piece(ctx, slot);
+    }
+
+    /// Sets a timer for when the processor has merged what the next write needs.
+    fn merge_next_piece(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        let work = &mut self.work[slot];
+        let Some(job) = work.job.as_ref().filter(|job| job.is_held_back() && work.timer.is_none()) else { return };
+        let (table, reads) = &work.outputs[work.finished_outputs];
+        let share = STREAMING.piece_bytes.min(table.bytes() - job.sent_bytes()) as f64 / table.bytes() as f64;
+        let input_bytes =
+            reads.iter().map(|read| length(&read.1)).sum::<u64>() as f64 * share * self.config.compression_ratio;
+        ctx.set_timer(
+            *work.timer.insert(ctx.now() + self.config.merge_rate.time_for(input_bytes as u64)),
+            Topic::Work.tag(slot),
+        );
+    }
+
+    pub fn on_piece_merged(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        let Some(work) = self.work.get_mut(slot).filter(|work| work.timer == Some(ctx.now())) else { return };
+        work.timer = None;
+        if let Some(job) = &mut work.job {
+            job.allowed_bytes += STREAMING.piece_bytes;
+            job.advance(ctx);
+        }
+        self.merge_next_piece(ctx, slot);
+    }
+
+    pub fn continue_work(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
+        let work = &mut self.work[slot];
+        match work.job.as_mut().and_then(|job| job.on_completion(ctx, completion)) {
+            None => self.merge_next_piece(ctx, slot),
+            Some(Status::Ok) if work.finished_outputs + 1 < work.outputs.len() => {
+                work.finished_outputs += 1;
+                self.start_job(ctx, slot);
+            }
+            Some(Status::Ok) => self.install(ctx, slot),
+            Some(_) => ctx.abort("a flush or compaction failed, after which RocksDB takes no more writes"),
+        }
+    }
+
+    fn install(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        let Work { memtables, inputs, claim, outputs, .. } = self.work.remove(slot);
+        let stored_bytes = bytes_of(self.tree.tables()) + bytes_of(outputs.iter().map(|output| &output.0));
+        self.counts.peak_store_bytes = self.counts.peak_store_bytes.max(stored_bytes);
+        self.tree
+            .levels
+            .iter_mut()
+            .for_each(|tables| tables.retain(|table| !(table.is_compacting && inputs.contains(&table.object))));
+        inputs.into_iter().for_each(|object| self.release(ctx, object));
+        for (table, _) in outputs {
+            if table.run.totals().cells > 0 {
+                self.tree.insert(claim.0, table)
+            } else {
+                self.release(ctx, table.object)
+            }
+        }
+        if memtables > 0 {
+            self.full_memtables.drain(..memtables);
+            self.is_flushing = false;
+            self.log
+                .iter_mut()
+                .for_each(|log| log.keep_from(ctx, self.full_memtables.first().map(|memtable| memtable.1)));
+        } else if let Some(place) = self.tree.claims.iter().position(|claimed| *claimed == claim) {
+            self.tree.claims.remove(place);
+        }
+        self.resume(ctx);
+    }
+}

@@ -1,0 +1,251 @@
+//! The database's state, and which part of it each input goes to.
+
+use std::collections::VecDeque;
+
+use slab::Slab;
+use stacksim_core::{
+    Cause, Chain, Class, Completion, Context, Control, Findings, Flags, Layer, Object, ObjectId, Op, Port, Request,
+    RequestId, Time, config::Site,
+};
+
+use super::{
+    RocksDb,
+    compactions::Work,
+    cutting::cut,
+    format::{self, Layout},
+    stats::Counts,
+    style::{self, Style},
+    tree::{Table, Tree, bytes_of},
+    writes::{Call, Pressure},
+};
+use crate::database::lsm::{
+    BlockCache, BlockReads, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog,
+};
+
+/// RocksDB's cache keeps half of its room for blocks that have been used again.
+const BLOCK_CACHE_SHARES: [f64; 2] = [0.5, 0.5];
+
+pub(super) struct Causes {
+    pub wal: Cause,
+    pub flush: Cause,
+    pub compaction: Cause,
+    pub get: Cause,
+}
+
+/// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
+#[derive(Clone, Copy)]
+pub(super) enum Topic {
+    Log,
+    Work,
+    Block,
+    Namespace,
+    Stall,
+}
+
+impl Topic {
+    pub fn tag(self, index: usize) -> u64 {
+        (index as u64) << 8 | self as u64
+    }
+
+    fn of(tag: u64) -> (Self, usize) {
+        (
+            [Self::Log, Self::Work, Self::Block, Self::Namespace, Self::Stall][usize::from(tag as u8)],
+            (tag >> 8) as usize,
+        )
+    }
+}
+
+pub(super) struct Store {
+    pub config: RocksDb,
+    pub port: Port,
+    pub causes: Causes,
+    pub style: Box<dyn Style>,
+    pub tree: Tree,
+    pub live_files: LiveFiles,
+    pub reads: BlockReads,
+    pub work: Slab<Work>,
+    pub log: Option<WriteAheadLog>,
+    pub logged_bytes: u64,
+    pub memtable: Memtable,
+    pub memtable_bytes: f64,
+    pub memtable_limit_bytes: f64,
+    /// Oldest first, each with the number of its log.
+    pub full_memtables: Vec<(Run, u64)>,
+    pub is_flushing: bool,
+    /// Of the last flush. Preloaded rows have 0.
+    pub flush_number: u64,
+    /// The puts and deletes of a client call that has not all arrived.
+    pub call: Call,
+    pub stalled: VecDeque<Call>,
+    pub stalled_since: Time,
+    pub slowed_until: Option<Time>,
+    pub pressure: Pressure,
+    pub uncounted_keys: u64,
+    pub counts: Counts,
+    /// Made at the first request, as objects cannot be added before the run.
+    directory: Option<ObjectId>,
+    tables_made: u64,
+    settle: Option<RequestId>,
+}
+
+impl Store {
+    pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Self {
+        let [wal, flush, compaction, get] = ["wal", "flush", "compaction", "get"].map(|name| site.cause(name));
+        let levels = (0..if config.is_leveled() { config.num_levels } else { 1 }).map(|_| Vec::new()).collect();
+        let mut reads = BlockReads::default();
+        reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
+        Self {
+            config: config.clone(),
+            port: site.children()[0].0,
+            causes: Causes { wal, flush, compaction, get },
+            style: style::of(config),
+            tree: Tree { levels, claims: Vec::new() },
+            live_files: LiveFiles::default(),
+            reads,
+            work: Slab::new(),
+            log: None,
+            logged_bytes: 0,
+            memtable: Memtable::default(),
+            memtable_bytes: 0.0,
+            memtable_limit_bytes: format::memtable_limit_bytes(config),
+            full_memtables: Vec::new(),
+            is_flushing: false,
+            flush_number: 0,
+            call: Call::new(),
+            stalled: VecDeque::new(),
+            stalled_since: Time::ZERO,
+            slowed_until: None,
+            pressure: Pressure::None,
+            uncounted_keys: 0,
+            counts: Counts::default(),
+            directory: None,
+            tables_made: 0,
+            settle: None,
+        }
+    }
+
+    /// Preloaded rows lie in the last level, as if they had been ingested.
+    fn open(&mut self, ctx: &mut Context<'_>) {
+        let directory =
+            *self.directory.insert(ctx.objects().add(Object::directory(ObjectId::ROOT, "rocksdb").pre_existing(0)));
+        let settings =
+            LogSettings { directory, roll_bytes: u64::MAX, syncs_in_flight: 1, is_durable: self.config.sync };
+        let channel = self.own_channel(ctx, self.causes.wal, Flags::NONE, Topic::Log.tag(0));
+        self.log = (!self.config.disable_wal).then(|| WriteAheadLog::new(settings, channel));
+        let Some(preload) = self.config.preload else { return };
+        let rows =
+            Preloaded::new(preload.rows, format::cell_bytes(&self.config, preload.key_bytes, preload.value_bytes));
+        let target_bytes = if self.config.is_leveled() { self.config.target_file_size_base.0 } else { u64::MAX };
+        for run in
+            cut(&self.config, Run::preloaded(rows), target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0)
+        {
+            let table = self.new_table(ctx, run, Class::Data, (0, 0));
+            ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
+            self.tree.insert(self.tree.levels.len() - 1, table);
+        }
+    }
+
+    /// For work that the database starts by itself, now.
+    pub fn own_channel(&self, ctx: &mut Context<'_>, cause: Cause, flags: Flags, tag: u64) -> Channel {
+        Channel {
+            port: self.port,
+            origin: 0,
+            chain: ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), cause),
+            flags,
+            tag,
+        }
+    }
+
+    pub fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
+        self.tables_made += 1;
+        let mut file = Object::file(self.directory.unwrap_or(ObjectId::ROOT), format!("{:06}.sst", self.tables_made));
+        (file.class, file.group) = (class, Some(0));
+        let object = ctx.objects().add(file);
+        self.live_files.retain(object);
+        Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false }
+    }
+
+    pub fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId) {
+        let channel = self.own_channel(ctx, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0));
+        self.live_files.release(ctx, file, channel);
+    }
+
+    /// Starts whatever has become possible.
+    pub fn resume(&mut self, ctx: &mut Context<'_>) {
+        self.start_flush(ctx);
+        self.measure_pressure();
+        self.start_compactions(ctx);
+        self.measure_pressure();
+        self.admit_stalled(ctx);
+        self.settle.take_if(|_| self.work.is_empty()).into_iter().for_each(|id| ctx.complete(id));
+    }
+}
+
+impl Layer for Store {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if self.directory.is_none() {
+            self.open(ctx);
+        }
+        match request.op {
+            Op::Put | Op::Delete => self.mutate(ctx, id, request),
+            Op::Get => self.get(ctx, id, &request),
+            Op::Scan => self.scan(ctx, id, &request),
+            _ => ctx.complete(id),
+        }
+        if !request.flags.contains(Flags::BATCH_CONTINUES) {
+            self.end_call(ctx);
+        }
+    }
+
+    fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
+        match Topic::of(completion.tag) {
+            (Topic::Log, _) => self.log.iter_mut().for_each(|log| log.on_completion(ctx, &completion)),
+            (Topic::Work, slot) => self.continue_work(ctx, slot, &completion),
+            (Topic::Block, _) => {
+                self.reads.receive(ctx, completion.tag, completion.status);
+                self.release_read_files(ctx);
+            }
+            _ => ctx.objects().remove(completion.request.object()),
+        }
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        match Topic::of(tag) {
+            (Topic::Work, slot) => self.on_piece_merged(ctx, slot),
+            _ => self.admit_stalled(ctx),
+        }
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        match control {
+            Control::Settle if !self.work.is_empty() => self.settle = Some(id),
+            Control::DropCaches => {
+                self.reads.caches[0].evict_files(|_| true);
+                ctx.complete(id);
+            }
+            _ => ctx.complete(id),
+        }
+    }
+
+    fn begin_measuring(&mut self) {
+        (self.counts, self.reads.hits, self.reads.misses) = (Counts::default(), 0, 0);
+    }
+
+    fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        record("store_bytes", bytes_of(self.tree.tables()) as f64);
+        record("level0_files", self.tree.levels[0].len() as f64);
+        record("pending_compaction_bytes", self.style.pending_bytes(&self.config, &self.tree) as f64);
+        record("running_compactions", self.tree.claims.len() as f64);
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        self.report_stats(findings);
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        let outputs = self.work.iter().flat_map(|(_, work)| work.outputs.iter().map(|output| &output.0));
+        self.live_files
+            .audit(self.tree.tables().chain(outputs).map(|table| table.object).chain(self.reads.files_in_use()))?;
+        self.tree.audit()
+    }
+}

@@ -1,0 +1,34 @@
+//! Nothing is rewritten: the oldest file is dropped when all together are too large.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stacksim_core::Bytes;
+
+use super::{Action, Pick, RocksDb, Style, Tree};
+use crate::database::rocksdb::tree::bytes_of;
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct FifoOptions {
+    max_table_files_size: Bytes,
+}
+
+impl Default for FifoOptions {
+    fn default() -> Self {
+        Self { max_table_files_size: Bytes::gib(1) }
+    }
+}
+
+impl Style for FifoOptions {
+    fn pick(&self, _: &RocksDb, tree: &Tree) -> Option<Pick> {
+        (bytes_of(&tree.levels[0]) > self.max_table_files_size.0).then(|| Pick {
+            level: 0,
+            tables: vec![0],
+            action: Action::Drop,
+        })
+    }
+
+    fn stalling_files(&self, _: &Tree) -> usize {
+        0
+    }
+}
