@@ -20,7 +20,7 @@ print(time.perf_counter() - start)";
 
 fn row(format: &str, index: u64) -> String {
     let (us, sector, is_read, volume) =
-        (index * 137, mix(index) % 100_000_000 * 8, mix(!index) % 3 > 0, index / 64 % 4);
+        (index * 137, mix(index) % 100_000_000 * 8, !mix(!index).is_multiple_of(3), index / 64 % 4);
     let (offset, seconds) = (sector * 512, format!("{}.{:06}", us / 1_000_000, us % 1_000_000));
     let [letter, word] = if is_read { ["R", "Read"] } else { ["W", "Write"] };
     match format {

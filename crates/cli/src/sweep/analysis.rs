@@ -111,8 +111,10 @@ impl Analysis {
             let fields = Fields::of(&result);
             let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
             known.extend(fields.0.into_keys());
-            for warning in result.outcome.warnings {
-                warnings.entry(gist(&warning)).or_insert((warning, 0)).1 += 1;
+            let distinct: IndexMap<_, _> =
+                result.outcome.warnings.into_iter().map(|warning| (gist(&warning), warning)).collect();
+            for (gist, warning) in distinct {
+                warnings.entry(gist).or_insert((warning, 0)).1 += 1;
             }
             Run { figures, saturated: result.outcome.saturated }
         };

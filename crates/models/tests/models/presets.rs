@@ -33,7 +33,7 @@ fn streams_run_at_the_stated_rates() {
     let figure = |preset, op, mb_per_s| {
         (
             format!("{preset} {op:?}"),
-            requests_per_s(preset, None, 32, sequential(op, 6000, 128 * KIB, 0)) * 0.131_072,
+            requests_per_s(preset, None, 32, sequential(op, 9000, 128 * KIB, 0)) * 0.131_072,
             mb_per_s,
         )
     };

@@ -218,3 +218,15 @@ fn impossible_keys_are_refused_by_name() {
         assert!(error.contains(&format!("smr.{key}: ")), "{error}");
     }
 }
+
+#[test]
+fn long_cleaning_leaves_the_workload_its_rows_of_the_timeline() {
+    let outcome = Run::closed(8, json!({ "disk": { "preset": "st8000as0002" } })).of(uniform(
+        Op::Write,
+        5000,
+        4096,
+        8_000_000_000_000,
+    ));
+    assert!(outcome.settle_s > 100.0 * outcome.elapsed_s);
+    assert!(outcome.timeline.rows.iter().filter(|row| row[0] < Some(outcome.elapsed_s)).count() >= 512);
+}

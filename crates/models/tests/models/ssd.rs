@@ -301,7 +301,8 @@ fn a_stream_of_its_own_keeps_a_log_out_of_collection() {
             .unwrap();
         outcome.media_writes.iter().filter(|row| row.causes == ["log", "gc"]).map(|row| row.bytes).sum::<u64>()
     };
-    assert!(moved_log_bytes(1) > 50 * MIB && moved_log_bytes(2) < moved_log_bytes(1) / 20);
+    let [shared, apart] = [1, 2].map(moved_log_bytes);
+    assert!(shared > 50 * MIB && apart < shared / 20, "{shared} {apart}");
 }
 
 #[test]

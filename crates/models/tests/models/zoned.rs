@@ -48,5 +48,8 @@ fn the_zone_log_amplifies_as_greedy_cleaning_does_in_theory_and_the_drive_not_at
 fn overwriting_in_order_moves_nothing() {
     let run = Run::closed(4, json!({ "zone-log": {}, "scheduler": {}, "hdd": device("hdd") }));
     let outcome = run.of([(); 2].map(|()| sequential(Op::Write, 900, ZONE, 0)).concat());
-    assert!(outcome.write_amplification == Some(1.0) && stat(&outcome, "zone-log", "cleaned_zones") > 1000.0);
+    assert!(
+        outcome.layers["zone-log"].write_amplification == Some(1.0)
+            && stat(&outcome, "zone-log", "cleaned_zones") > 1000.0
+    );
 }

@@ -90,6 +90,7 @@ impl Ledger {
 
     pub fn end_workload(&mut self, now: Time) {
         self.workload_end = now;
+        self.timeline.end_workload();
     }
 
     #[inline]
@@ -197,6 +198,7 @@ impl Ledger {
 
     fn sample(&mut self, instances: &[Box<dyn Layer>]) -> Sample {
         let mut sample = Sample {
+            end: Time::ZERO,
             requests: self.workload.requests,
             latency_sum_ns: self.workload.latency_sum_ns,
             max_latency: std::mem::take(&mut self.workload.recent_max_latency),

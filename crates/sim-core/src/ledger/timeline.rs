@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use crate::{Time, Timeline, Traffic};
 
 const MAX_SAMPLES: usize = 1024;
+/// Settling has rows of its own, or a long one would leave the workload only a few.
+const MAX_SETTLING_SAMPLES: usize = 256;
 const FIRST_INTERVAL: Time = Time::from_us(125);
 
 /// The run's totals at one instant.
 #[derive(Clone, Default)]
 pub(super) struct Sample {
+    /// From the start of measuring.
+    pub end: Time,
     pub requests: u64,
     pub latency_sum_ns: u128,
     /// Since the sample before.
@@ -25,11 +29,19 @@ pub(super) struct Recorder {
     interval: Time,
     next_sample: Time,
     samples: Vec<Sample>,
+    /// How many are the workload's, once it has ended.
+    workload_samples: Option<usize>,
 }
 
 impl Default for Recorder {
     fn default() -> Self {
-        Self { start: Time::ZERO, interval: FIRST_INTERVAL, next_sample: Time::MAX, samples: Vec::new() }
+        Self {
+            start: Time::ZERO,
+            interval: FIRST_INTERVAL,
+            next_sample: Time::MAX,
+            samples: Vec::new(),
+            workload_samples: None,
+        }
     }
 }
 
@@ -44,19 +56,26 @@ impl Recorder {
         self.next_sample
     }
 
+    pub fn end_workload(&mut self) {
+        self.workload_samples = Some(self.samples.len() + 1);
+    }
+
     pub fn record_until(&mut self, time: Time, mut sample: Sample) {
+        let (kept, limit) =
+            self.workload_samples.map_or((0, MAX_SAMPLES), |count| (count, count + MAX_SETTLING_SAMPLES));
         while self.next_sample <= time {
-            self.samples.push(sample.clone());
+            self.samples.push(Sample { end: self.next_sample - self.start, ..sample.clone() });
             sample.max_latency = Time::ZERO;
-            if self.samples.len() == MAX_SAMPLES {
+            if self.samples.len() == limit {
                 let merge = |pair: &[Sample]| Sample {
                     max_latency: pair[0].max_latency.max(pair[1].max_latency),
                     ..pair[1].clone()
                 };
-                self.samples = self.samples.chunks(2).map(merge).collect();
+                let merged: Vec<_> = self.samples[kept..].chunks(2).map(merge).collect();
+                self.samples.splice(kept.., merged);
                 self.interval = self.interval * 2;
             }
-            self.next_sample = self.start + self.interval * (self.samples.len() as u64 + 1);
+            self.next_sample += self.interval;
         }
     }
 
@@ -75,13 +94,13 @@ impl Recorder {
         columns.extend(last.gauges.keys().filter_map(|&(layer, gauge)| name(layer, gauge)));
 
         let before_start = Sample { traffic: vec![Traffic::default(); boundaries.len()], ..Sample::default() };
-        self.samples.push(last);
+        self.samples.push(Sample { end: end - self.start, ..last });
         let befores = std::iter::once(&before_start).chain(&self.samples);
-        let rows = (0..).zip(befores.zip(&self.samples)).map(|(index, (before, after))| {
-            let (from, requests) = (self.interval * index, (after.requests - before.requests) as f64);
+        let rows = befores.zip(&self.samples).map(|(before, after)| {
+            let (from, requests) = (before.end, (after.requests - before.requests) as f64);
             let mut row = vec![
                 Some(from.s()),
-                Some(self.interval.min(end - self.start - from).s()),
+                Some((after.end - from).s()),
                 Some(requests),
                 (requests > 0.0).then(|| (after.latency_sum_ns - before.latency_sum_ns) as f64 / requests / 1e9),
                 (requests > 0.0).then(|| after.max_latency.s()),

@@ -100,11 +100,17 @@ impl Store {
         };
         let (reads, objects): (Vec<_>, _) =
             ((0..runs.len()).map(reads_for).collect(), inputs.iter().map(|table| table.object).collect());
-        let flushes = inputs
-            .iter()
-            .fold((u64::MAX, 0), |(first, last), table| (first.min(table.flushes.0), last.max(table.flushes.1)));
-        let outputs =
-            runs.into_iter().map(|run| self.new_table(ctx, run, Class::Rewrite, flushes)).zip(reads).collect();
+        let flushes_in = |run: &Run| {
+            let sources = inputs.iter().filter(|table| table.overlaps(run.keys()));
+            sources.fold((u64::MAX, 0), |(first, last), table| (first.min(table.flushes.0), last.max(table.flushes.1)))
+        };
+        let flushes: Vec<_> = runs.iter().map(flushes_in).collect();
+        let outputs = runs
+            .into_iter()
+            .zip(flushes)
+            .map(|(run, flushes)| self.new_table(ctx, run, Class::Rewrite, flushes))
+            .zip(reads)
+            .collect();
         self.tree.claims.push((into, keys.clone()));
         self.counts.compactions += 1;
         self.begin_work(ctx, 0, objects, (into, keys), outputs);
