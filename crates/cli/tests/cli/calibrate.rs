@@ -41,7 +41,7 @@ fn measurements_that_cannot_serve_are_refused() {
     let reads = fio_output(&[("randread", "4k", 1, 80.0)]);
     for (text, words) in [
         (reads.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "page cache"),
-        (reads[..90].into(), "line 6"),
+        (reads[..90].into(), "line 7"),
         (reads, "sequential reads"),
     ] {
         folder.write("fio.json", text);

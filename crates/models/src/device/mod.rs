@@ -2,6 +2,7 @@
 
 mod hdd;
 mod ideal;
+mod simple_disk;
 mod smr;
 pub mod ssd;
 mod zones;
@@ -11,6 +12,7 @@ use stacksim_core::config::Registry;
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<hdd::Hdd>("hdd");
     registry.add_model::<smr::Smr>("smr");
+    registry.add_model::<simple_disk::SimpleDisk>("simple-disk");
     ssd::register(registry);
     registry.add_model::<ideal::Ideal>("ideal");
 }

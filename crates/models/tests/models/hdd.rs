@@ -112,3 +112,11 @@ fn a_slow_bus_sets_the_pace() {
         assert!((49.0..=50.0).contains(&rate), "{rate}");
     }
 }
+
+#[test]
+fn the_simple_disk_sweeps_upwards_and_reads_through_short_gaps() {
+    let reads = [500, 100, 502, 900].map(|mb| request(Op::Read, mb * 500_000, 500_000));
+    let outcome = Run::closed(4, json!({ "simple-disk": {} })).of(reads.into());
+    // Each transfer takes 5 ms, and so does the gap before the third. They end at 15, 25, 40 and 55 ms.
+    assert_near(mean_ms(&outcome), (15.0 + 25.0 + 40.0 + 55.0) / 4.0, 1e-9);
+}

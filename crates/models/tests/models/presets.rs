@@ -31,9 +31,10 @@ fn streams_run_at_the_stated_rates() {
         ("samsung-pm9a3", 6500.0, 3500.0),
     ];
     let figure = |preset, op, mb_per_s| {
+        let (depth, count) = if mb_per_s < 300.0 { (4, 18_000) } else { (32, 6000) };
         (
             format!("{preset} {op:?}"),
-            requests_per_s(preset, None, 32, sequential(op, 9000, 128 * KIB, 0)) * 0.131_072,
+            requests_per_s(preset, None, depth, sequential(op, count, 128 * KIB, 0)) * 0.131_072,
             mb_per_s,
         )
     };

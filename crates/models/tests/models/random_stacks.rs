@@ -70,7 +70,7 @@ pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
         }))
     });
     let hdd = hdd.boxed();
-    prop_oneof![1 => ideal, 3 => hdd.clone(), 4 => hdd.prop_flat_map(shingled), 4 => ssd]
+    prop_oneof![1 => ideal, 1 => Just(json!({ "model": "simple-disk", "capacity": capacity })), 3 => hdd.clone(), 4 => hdd.prop_flat_map(shingled), 4 => ssd]
 }
 
 /// A cache, and its flash tier, which is called `fast`.

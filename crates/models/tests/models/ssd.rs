@@ -289,20 +289,17 @@ fn suspending_erases_cuts_the_tail_of_reads() {
 }
 
 #[test]
-fn a_stream_of_its_own_keeps_a_log_out_of_collection() {
-    let moved_log_bytes = |streams| {
-        let log = (0..).map(|page| ("log", request(Op::Write, 32 * MIB + page % 8192 * PAGE, PAGE)));
-        let both = uniform(Op::Write, 60_000, PAGE, 32 * MIB)
-            .into_iter()
-            .zip(log)
-            .flat_map(|(data, log)| [("data", data), log]);
-        let outcome = Run::closed(1, drive(json!({ "streams": streams })))
-            .try_of(&mut Labelled(Vec::from_iter(both).into_iter()))
-            .unwrap();
-        outcome.media_writes.iter().filter(|row| row.causes == ["log", "gc"]).map(|row| row.bytes).sum::<u64>()
+fn with_streams_short_lived_data_leaves_nothing_to_move() {
+    let moved_mib = |streams| {
+        let pages =
+            |activity, start| sequential(Op::Write, 8192, PAGE, start).into_iter().map(move |write| (activity, write));
+        let mixed = pages("data", 0).zip(pages("log", 32 * MIB)).flat_map(<[_; 2]>::from);
+        let requests = mixed.chain([("log", request(Op::Discard, 32 * MIB, 32 * MIB))]).chain(pages("log", 32 * MIB));
+        let run = Run::closed(1, drive(json!({ "streams": streams, "precondition": "none" })));
+        written(&run.try_of(&mut Labelled(Vec::from_iter(requests).into_iter())).unwrap(), "ssd", "gc") / MIB
     };
-    let [shared, apart] = [1, 2].map(moved_log_bytes);
-    assert!(shared > 50 * MIB && apart < shared / 20, "{shared} {apart}");
+    // In one stream every block is half valid, so the 16 MiB that the spare lacks cost as many in moves.
+    assert_eq!([1, 2].map(moved_mib), [16, 0]);
 }
 
 #[test]

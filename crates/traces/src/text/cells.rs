@@ -159,14 +159,19 @@ fn plain_time_ns(cell: &[u8], unit_ns: u64) -> Option<u64> {
     plain_digits(whole)?.checked_mul(unit_ns)?.checked_add(fraction_ns)
 }
 
-/// From this many units on, a time with an exponent has lost its last digits.
+/// From this many units on, a time with an exponent and too few digits has lost its last ones.
 const ROUNDED_FROM: u64 = 1_000_000;
 
 #[cold]
 fn unusual_time_ns(cell: &[u8], unit_ns: u64) -> Result<u64, String> {
     let with_point: Vec<_> = cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
+    let mantissa = cell.iter().position(|byte| matches!(byte, b'e' | b'E')).map(|end| &cell[..end]);
+    let mantissa_digits = mantissa.map(|mantissa| mantissa.iter().filter(|byte| byte.is_ascii_digit()).count());
     match scale_decimal(&with_point, unit_ns) {
-        Ok(ns) if ns / unit_ns >= ROUNDED_FROM && cell.iter().any(|byte| matches!(byte, b'e' | b'E')) => {
+        Ok(ns)
+            if ns / unit_ns >= ROUNDED_FROM
+                && mantissa_digits.is_some_and(|digits| digits <= (ns / unit_ns).ilog10() as usize) =>
+        {
             Err(ROUNDED.into())
         }
         Ok(ns) => Ok(ns),
@@ -217,6 +222,7 @@ mod tests {
         for text in ["0.00025", "0,00025", "2.5e-04", ".00025"] {
             assert_eq!(seconds(text.as_bytes(), "time"), Ok(Time::from_us(250)), "{text}");
         }
+        assert_eq!(seconds(b"1.4560951455e+09", "time"), Ok(Time::from_ms(1_456_095_145_500)));
         assert!(seconds(b"1.4561E+09", "time").unwrap_err().contains("spreadsheets"));
     }
 }
