@@ -12,6 +12,7 @@ mod report;
 mod run;
 mod scenario;
 mod sweep;
+mod validation;
 
 use std::{io::Write, process::ExitCode};
 

@@ -8,6 +8,7 @@ mod report;
 mod run;
 mod sweep;
 mod trace;
+mod validate;
 
 use std::{io::Write, time::Duration};
 
@@ -41,6 +42,7 @@ enum Command {
     Init(init::Init),
     Calibrate(calibrate::Calibrate),
     Models(models::Models),
+    Validate(validate::Validate),
 }
 
 impl Cli {
@@ -53,6 +55,7 @@ impl Cli {
             Command::Trace(command) => command.execute(),
             Command::Init(command) => command.execute(registry),
             Command::Calibrate(command) => command.execute(registry),
+            Command::Validate(command) => command.execute(registry),
             Command::Models(command) => command.execute(registry),
         }
     }

@@ -124,3 +124,15 @@ fn models_describes_each_key_with_its_unit_and_default() {
     );
     assert_has(&folder.stacksim(2, &["models", "sdd"]).1, &["`ssd`"]);
 }
+
+#[test]
+fn the_quick_comparisons_all_hold() {
+    let folder = Folder::with_scenario("");
+    let figures = folder.json(&["validate", "--quick"]);
+    assert!(
+        figures.as_array().unwrap().len() > 20
+            && figures.as_array().unwrap().iter().all(|figure| figure["holds"] == true)
+    );
+    assert_has(&folder.stacksim(0, &["validate", "raid-5"]).0, &["formulae/raid-5", "holds", "1 of 1"]);
+    assert_has(&folder.stacksim(2, &["validate", "nothing"]).1, &["The topics are"]);
+}

@@ -135,6 +135,13 @@ fn read_ahead_follows_cached_data_and_stops_where_it_ends() {
 }
 
 #[test]
+fn the_cleaning_that_ends_a_set_up_is_not_the_workloads() {
+    let set_up = [one_write_a_band(20), vec![request(Op::Control(Control::Settle), 0, 0)]].concat();
+    let outcome = Run::closed(1, disk(json!({}))).after(21).of([set_up, vec![request(Op::Read, 0, 4 * KIB)]].concat());
+    assert_eq!((figure(&outcome, "settle_cleaning_s"), figure(&outcome, "idle_cleaning_s")), (0.0, 0.0));
+}
+
+#[test]
 fn idle_time_cleans_the_cache_and_a_sync_does_not() {
     let run = Run::timed(disk(json!({})));
     let ending_in = |last| run.of([one_write_a_band(20), vec![last]].concat());

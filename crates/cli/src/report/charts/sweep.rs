@@ -45,7 +45,8 @@ fn front(analysis: &Analysis) -> Option<Chart> {
         Some((design.mean(analysis.cost)?, latency.mean, latency.margin))
     };
     let has_requirements = !analysis.manifest.study.require.0.is_empty();
-    let kinds: [(&str, usize, Look, &dyn Fn(&Design) -> bool); 4] = [
+    type Filter<'a> = &'a dyn Fn(&Design) -> bool;
+    let kinds: [(&str, usize, Look, Filter<'_>); 4] = [
         ("Pareto front", GREY - 1, Look::Stairs, &|design| design.is_on_front),
         (if has_requirements { "meets the requirements" } else { "design" }, 0, Look::Points, &Design::is_acceptable),
         ("misses a requirement", 1, Look::Points, &|design| !design.misses.is_empty() && design.saturated.is_none()),

@@ -97,7 +97,7 @@ impl Stats {
                 self.stalls.open(now);
                 self.forced.open(now);
             }
-            Urgency::Idle if !self.is_settling => self.idle.open(now),
+            _ if !self.is_settling => self.idle.open(now),
             _ => self.settling.open(now),
         }
     }
