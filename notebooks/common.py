@@ -30,6 +30,7 @@ def set_up():
     )
     pd.set_option("display.float_format", lambda number: f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}")
     pd.set_option("display.max_colwidth", 90)
+    pd.set_option("display.width", 120)
     warnings.showwarning = _show_once
 
 
