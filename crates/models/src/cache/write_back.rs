@@ -27,10 +27,16 @@ pub(super) struct WriteBack {
     /// Controls that wait, each with the number of files that it waits for.
     controls: slab::Slab<(RequestId, usize)>,
     free_window: u64,
+    /// The files whose clone or rename waits for another file's pages. Nothing later may overtake that.
+    held_files: Vec<u64>,
     expire: Time,
     check_every: Time,
     is_timer_set: bool,
     pub stalls: u64,
+}
+
+fn has_two_files(request: &Request) -> bool {
+    matches!(request.op, Op::Clone | Op::Rename)
 }
 
 impl WriteBack {
@@ -46,6 +52,7 @@ impl WriteBack {
             over_limit: None,
             controls: slab::Slab::new(),
             free_window: site.children()[0].1.queue_depth.clamp(1, MAX_WINDOW),
+            held_files: Vec::new(),
             expire: config.dirty_expire,
             check_every: config.dirty_check,
             is_timer_set: false,
@@ -85,6 +92,10 @@ impl WriteBack {
             let Some((id, request)) = self.stalled.front().copied().filter(|_| self.over_limit.is_none()) else {
                 break;
             };
+            let is_held = |&file: &u64| file == request.target || has_two_files(&request) && file == request.argument;
+            if self.held_files.iter().any(is_held) {
+                break;
+            }
             self.stalled.pop_front();
             self.apply(ctx, lower, id, request);
         }
@@ -131,7 +142,10 @@ impl WriteBack {
             _ => None,
         };
         match written_first {
-            Some(file) => self.write_then(ctx, lower, file, Then::Forward(id, request)),
+            Some(file) => {
+                self.held_files.extend(has_two_files(&request).then_some(request.target));
+                self.write_then(ctx, lower, file, Then::Forward(id, request));
+            }
             None => ctx.forward(lower.port, id, request),
         }
     }
@@ -153,7 +167,10 @@ impl WriteBack {
 
     fn resume(&mut self, ctx: &mut Context<'_>, lower: &Lower, then: Then) {
         match then {
-            Then::Forward(id, request) => ctx.forward(lower.port, id, request),
+            Then::Forward(id, request) => {
+                self.held_files.retain(|&file| !has_two_files(&request) || file != request.target);
+                ctx.forward(lower.port, id, request);
+            }
             Then::CountOff(control) => {
                 self.controls[control].1 -= 1;
                 if self.controls[control].1 == 0 {

@@ -137,6 +137,14 @@ fn check(layers: &Layers, requests: usize, run: impl Fn(Run) -> Outcome, pace: P
     assert_eq!(json!(outcome), json!(again));
 }
 
+#[test]
+fn a_delete_does_not_overtake_a_clone_that_waits_for_its_sources_pages() {
+    let tables = json!({ "cache": { "write": "back" }, "ext4": {}, "ideal": { "latency": "10 ms" } });
+    let clone = Step { other: Some("a".into()), ..on(Op::Clone, "b") };
+    let steps = vec![step(Op::Write, "a", 0, 4 * KIB), clone.at_ms(100), on(Op::Delete, "b").at_ms(101)];
+    assert!(Run::timed(tables).of_files(steps).workload.failed.is_empty());
+}
+
 proptest! {
     #![proptest_config(seeded(200))]
     #[test]

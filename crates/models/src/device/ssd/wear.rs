@@ -57,7 +57,8 @@ impl Endurance {
                  Use a timed trace or a `rate` for the lifetime in real use."
             ));
         }
-        if elapsed < Time::DAY {
+        // A workload of one day ends with its last request, a little sooner.
+        if elapsed.s() < 0.99 * Time::DAY.s() {
             findings.warn(format!(
                 "The lifetime of {layer} is drawn from {elapsed}, less than a day, so it misses the daily cycle. \
                  Use a longer workload."
