@@ -63,8 +63,9 @@ fn random_requests_run_at_the_stated_rates() {
         ("samsung-pm9a3", Op::Write, 1, 1920 * GB, 1e6 / 30.0),
     ];
     let figures = stated.map(|(preset, op, depth, span, iops)| {
-        // Data-centre drives are rated in their steady state.
-        let (state, count) = (preset.ends_with("pm9a3").then_some("steady"), if iops < 1000.0 { 6000 } else { 60_000 });
+        // Data-centre drives are rated in their steady state, which is slow to set up and matters to their peak of writes.
+        let state = (preset.ends_with("pm9a3") && op == Op::Write && depth > 1).then_some("steady");
+        let count = if iops < 1000.0 { 6000 } else { 60_000 };
         (
             format!("{preset} {op:?} at {depth}"),
             requests_per_s(preset, state, depth, uniform(op, count, 4096, span)),
