@@ -34,7 +34,7 @@ impl Table<5> for Alibaba {
     ];
     const WIDTHS: Option<RangeInclusive<usize>> = Some(5..=5);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [device, opcode, offset, length, timestamp] = cells;
         let (op, time) = (word(opcode, R_OR_W, "opcode")?, Time::from_ns(scaled(timestamp, 1000, "timestamp")?));

@@ -46,7 +46,7 @@ struct Event<'a> {
     rest: [&'a [u8]; 3],
 }
 
-#[inline]
+#[inline(always)]
 fn event<'a>(splitter: &'a mut Splitter, line: &'a [u8]) -> Option<Event<'a>> {
     let row = splitter.split(line).ok()?;
     let (device, cpu, time, action, rwbs) = (row.cell(0), row.cell(1), row.cell(3), row.cell(5), row.cell(6));
@@ -92,6 +92,7 @@ fn has_requests(head: &Head<'_>, action: u8) -> bool {
 }
 
 /// An RWBS field: an optional F for a flush first, the operation, then marks, among which F is FUA.
+#[inline(always)]
 fn read_rwbs(rwbs: &[u8]) -> Result<(bool, Option<Op>, Flags), String> {
     let flushes_first = rwbs[0].eq_ignore_ascii_case(&b'F');
     let rest = &rwbs[usize::from(flushes_first)..];

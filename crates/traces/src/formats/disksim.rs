@@ -65,8 +65,12 @@ type Mqsim = FiveColumns<false>;
 type Disksim = FiveColumns<true>;
 
 /// DiskSim's flags are hexadecimal, and their lowest bit is MQSim's type.
+#[inline(always)]
 fn flagged_op(flags: &[u8]) -> Option<Op> {
-    let flags = u16::from_str_radix(str::from_utf8(flags).ok()?.trim_start_matches("0x"), 16).ok()?;
+    let flags = match *flags {
+        [digit @ b'0'..=b'9'] => u16::from(digit - b'0'),
+        _ => u16::from_str_radix(str::from_utf8(flags).ok()?.trim_start_matches("0x"), 16).ok()?,
+    };
     Some(TYPES[usize::from(flags & 1)].1)
 }
 
@@ -87,7 +91,7 @@ impl<const IS_DISKSIM: bool> Table<5> for FiveColumns<IS_DISKSIM> {
     ];
     const WIDTHS: Option<RangeInclusive<usize>> = Some(5..=5);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [time, device, sector, sectors, kind] = cells;
         let (op, time) = if IS_DISKSIM {

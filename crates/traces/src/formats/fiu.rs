@@ -41,7 +41,7 @@ impl Table<7> for Fiu {
     const WIDTHS: Option<RangeInclusive<usize>> = Some(9..=9);
     const SURPLUS: Surplus = Surplus::PartOf(2);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 7], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [ns, lba, size, kind, major, minor, hash] = cells;
         let (op, time) = (word(kind, R_OR_W, "type")?, Time::from_ns(integer(ns, "time")?));

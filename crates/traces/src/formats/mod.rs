@@ -30,13 +30,13 @@ mod twitter;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::Interface;
+use stacksim_core::{Interface, Time};
 
 pub(crate) use self::csv::CsvLayout;
 use crate::{
     input::Input,
     source::Timing,
-    text::{is_blank, is_comment},
+    text::{Lines, is_blank, is_comment},
     trace::{Names, Record},
 };
 
@@ -92,6 +92,12 @@ impl Recognised {
 pub(crate) trait Parser {
     /// Adds the requests of a line, which is not blank or a comment. Adding none counts the line as not I/O.
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String>;
+
+    /// Does as [`Parser::parse`] for up to `limit` lines at once, and checks and numbers the requests. It stops before
+    /// any line that is out of the ordinary, and returns how many held no request.
+    fn parse_plain(&mut self, _lines: &mut Lines, _limit: u64, _names: &mut Names, _records: &mut Vec<Record>) -> u64 {
+        0
+    }
 
     /// The file has ended: adds the requests that were held back.
     fn finish(&mut self, _names: &mut Names, _records: &mut Vec<Record>) -> Result<(), String> {
@@ -203,4 +209,17 @@ pub fn format_names() -> Vec<&'static str> {
         .chain([hadoop::NAME])
         .chain(binary::Binary::ALL.map(binary::Binary::name))
         .collect()
+}
+
+/// Keeps what a plain row has added, if all of it is ordinary and at the `time` given. Else the row is parsed again.
+#[inline(always)]
+fn keep_if_plain(records: &mut Vec<Record>, first_new: usize, line: u64, time: Option<Time>) -> bool {
+    let is_plain = records[first_new..].iter_mut().all(|record| {
+        record.line = line;
+        record.is_ordinary() && time.is_none_or(|time| record.time == time)
+    });
+    if !is_plain {
+        records.truncate(first_new);
+    }
+    is_plain
 }

@@ -38,7 +38,7 @@ impl Table<6> for Msr {
     /// One more than published, for a column of notes.
     const WIDTHS: Option<RangeInclusive<usize>> = Some(6..=8);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 6], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [ticks, host, disk, kind, offset, size] = cells;
         let (op, time) = (word(kind, READ_OR_WRITE, "type")?, Time::from_ns(scaled(ticks, TICK_NS, "timestamp")?));

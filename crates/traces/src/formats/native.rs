@@ -2,10 +2,10 @@
 
 use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name, random::mix};
 
-use super::{Format, Head, HeadError, Parser, Recognised};
+use super::{Format, Head, HeadError, Parser, Recognised, keep_if_plain, table::READ_OR_WRITE};
 use crate::{
     source::Timing,
-    text::{Row, Splitter, column_name, integer, meaning, quote, seconds},
+    text::{Cells, Lines, Row, Splitter, column_name, integer, meaning, quote, seconds},
     trace::{Names, Paths, Record, codec::FLAGS},
 };
 
@@ -158,18 +158,18 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
 }
 
 #[inline(always)]
-fn cell(row: Row<'_>, place: Option<usize>) -> &[u8] {
+fn cell<'a>(row: impl Cells<'a>, place: Option<usize>) -> &'a [u8] {
     place.map_or(&[], |place| row.cell(place))
 }
 
 #[inline(always)]
-fn text(row: Row<'_>, place: Option<usize>) -> &[u8] {
+fn text<'a>(row: impl Cells<'a>, place: Option<usize>) -> &'a [u8] {
     let is_formula =
         |rest: &&[u8]| rest.iter().find(|&&byte| byte != b'\'').is_some_and(|first| FORMULA_STARTS.contains(first));
     cell(row, place).strip_prefix(b"'").filter(is_formula).unwrap_or(cell(row, place))
 }
 
-fn required<'a>(row: Row<'a>, place: Option<usize>, what: &str) -> Result<&'a [u8], String> {
+fn required<'a>(row: impl Cells<'a>, place: Option<usize>, what: &str) -> Result<&'a [u8], String> {
     Some(text(row, place)).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("the {what} is missing"))
 }
 
@@ -189,35 +189,39 @@ impl Parser for Native {
         if row.width() > self.header.len() && row.cells().skip(self.header.len()).any(|cell| !cell.is_empty()) {
             return Err(format!("it has {} cells, and the header {}", row.width(), self.header.len()));
         }
-        let time = match (columns.time, cell(row, columns.think)) {
-            (Some(place), _) => seconds(row.cell(place), "time")?,
-            (None, []) => Time::ZERO,
-            (None, think) => seconds(think, "think time")?,
-        };
-        let mut record = Record::new(op, 0, 0, time);
-        if matches!(op, Op::Read | Op::Write | Op::Discard) {
-            (record.offset, record.length) =
-                (integer(cell(row, columns.offset), "offset")?, integer(cell(row, columns.size), "size")?);
-        }
-        match self.interface {
-            _ if matches!(op, Op::Control(_)) => {}
-            Interface::File => {
-                let to =
-                    if matches!(op, Op::Rename | Op::Clone) { required(row, columns.to, "`to` path")? } else { &[] };
-                record.paths =
-                    Some(Box::new(Paths { path: required(row, columns.path, "path")?.into(), to: to.into() }));
-            }
-            Interface::KeyValue => read_key(&mut record, required(row, columns.key, "key")?, cell(row, columns.size))?,
-            Interface::Block => {}
-        }
-        record.volume = names.volumes.number(text(row, columns.volume))?;
-        record.client = names.clients.number(text(row, columns.client))?;
-        record.activity = names.activities.number(text(row, columns.activity))?;
-        if let Some(places) = columns.rare {
-            read_rare(&mut record, self.interface, text(row, columns.key), places.map(|place| cell(row, place)))?;
-        }
-        records.push(record);
+        records.push(read_row(row, op, columns, self.interface, names)?);
         Ok(())
+    }
+
+    fn parse_plain(&mut self, lines: &mut Lines, limit: u64, names: &mut Names, records: &mut Vec<Record>) -> u64 {
+        let (columns, ops) = (&self.columns, &self.ops[..]);
+        let has_labels = [columns.volume, columns.client, columns.activity].iter().any(Option::is_some);
+        let is_bare = self.interface == Interface::Block && !has_labels && columns.rare.is_none();
+        let (delimiter, width) = (self.splitter.delimiter, self.header.len());
+        match (columns.time, columns.offset, columns.size) {
+            (Some(time), Some(offset), Some(size)) if is_bare => {
+                lines.take_plain_rows(delimiter, width, limit, |row, line| {
+                    let read = || {
+                        let (op, time) =
+                            (meaning(row.cell(columns.op), READ_OR_WRITE)?, seconds(row.cell(time), "").ok()?);
+                        Some(Record::new(
+                            op,
+                            integer(row.cell(offset), "").ok()?,
+                            integer(row.cell(size), "").ok()?,
+                            time,
+                        ))
+                    };
+                    read().filter(Record::is_ordinary).map(|record| records.push(Record { line, ..record })).is_some()
+                })
+            }
+            _ => lines.take_plain_rows(delimiter, width, limit, |row, line| {
+                let first_new = records.len();
+                let op = meaning(row.cell(columns.op), ops);
+                records.extend(op.and_then(|op| read_row(row, op, columns, self.interface, names).ok()));
+                records.len() > first_new && keep_if_plain(records, first_new, line, None)
+            }),
+        }
+        0
     }
 
     /// A key, path or label in the first column may begin with `#`.
@@ -226,6 +230,42 @@ impl Parser for Native {
         let has_op = |row: Row<'_>| self.ops.iter().any(|(name, _)| row.cell(op).eq_ignore_ascii_case(name.as_bytes()));
         [path, key, volume, client, activity].contains(&Some(0)) && self.splitter.split(line).is_ok_and(has_op)
     }
+}
+
+#[inline(always)]
+fn read_row<'a>(
+    row: impl Cells<'a>,
+    op: Op,
+    columns: &Columns,
+    interface: Interface,
+    names: &mut Names,
+) -> Result<Record, String> {
+    let time = match (columns.time, cell(row, columns.think)) {
+        (Some(place), _) => seconds(row.cell(place), "time")?,
+        (None, []) => Time::ZERO,
+        (None, think) => seconds(think, "think time")?,
+    };
+    let mut record = Record::new(op, 0, 0, time);
+    if matches!(op, Op::Read | Op::Write | Op::Discard) {
+        (record.offset, record.length) =
+            (integer(cell(row, columns.offset), "offset")?, integer(cell(row, columns.size), "size")?);
+    }
+    match interface {
+        _ if matches!(op, Op::Control(_)) => {}
+        Interface::File => {
+            let to = if matches!(op, Op::Rename | Op::Clone) { required(row, columns.to, "`to` path")? } else { &[] };
+            record.paths = Some(Box::new(Paths { path: required(row, columns.path, "path")?.into(), to: to.into() }));
+        }
+        Interface::KeyValue => read_key(&mut record, required(row, columns.key, "key")?, cell(row, columns.size))?,
+        Interface::Block => {}
+    }
+    record.volume = names.volumes.number(text(row, columns.volume))?;
+    record.client = names.clients.number(text(row, columns.client))?;
+    record.activity = names.activities.number(text(row, columns.activity))?;
+    if let Some(places) = columns.rare {
+        read_rare(&mut record, interface, text(row, columns.key), places.map(|place| cell(row, place)))?;
+    }
+    Ok(record)
 }
 
 /// The columns that let a converted trace keep everything.

@@ -35,7 +35,7 @@ impl Table<5> for Spc {
     const WIDTHS: Option<RangeInclusive<usize>> = Some(5..=5);
     const SURPLUS: Surplus = Surplus::ExtraFields;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [asu, lba, size, opcode, time] = cells;
         let (op, offset) = (word(opcode, R_OR_W, "opcode")?, scaled(lba, SECTOR_BYTES, "LBA")?);

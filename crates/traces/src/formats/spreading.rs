@@ -8,6 +8,11 @@ const SECOND: Time = Time::from_s(1);
 /// Bounds memory. A fuller second is spread in parts, each over half of what is left of it.
 const MAX_HELD_REQUESTS: usize = 1 << 19;
 
+/// How many more requests may join those that are `held`.
+pub(super) fn room(held: &[Record]) -> u64 {
+    MAX_HELD_REQUESTS.saturating_sub(held.len()) as u64
+}
+
 #[derive(Default)]
 pub(super) struct Spreader {
     held: Vec<Record>,
@@ -52,6 +57,11 @@ impl Spreader {
             self.held_lines += u64::from(records.len() == first_new);
         }
         Ok(())
+    }
+
+    /// The second whose requests are being gathered, and those so far, unless the times turn out to have fractions.
+    pub fn open_second(&mut self) -> Option<(Time, &mut Vec<Record>)> {
+        (!self.has_fractions).then_some((self.second, &mut self.held))
     }
 
     pub fn finish(&mut self, records: &mut Vec<Record>) {

@@ -22,7 +22,7 @@ use crate::{
 
 const MAGIC: &[u8; 8] = b"SSTRACE\0";
 const VERSION: u32 = 1;
-const FRAME_BYTES: usize = 1 << 14;
+const FRAME_BYTES: usize = 1 << 12;
 const MAX_FRAME_BYTES: usize = 1 << 28;
 
 #[derive(Serialize, Deserialize)]
@@ -177,9 +177,21 @@ impl Feed for Reader {
             }
             records.push(Record { volume, client, activity, paths: previous.paths.take(), ..previous });
             records[records.len() - 1].check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
+            while is_usual && let Some((op, time, offset)) = codec::decode_usual(&mut rest, previous.time) {
+                previous.time = time;
+                let record = Record { op, offset, volume, client, activity, paths: None, ..previous };
+                if !record.is_ordinary() {
+                    record.check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
+                }
+                records.push(record);
+            }
         }
         self.previous = previous;
         Ok(true)
+    }
+
+    fn is_sorted(&self) -> bool {
+        true
     }
 
     fn reading(&self) -> Reading {

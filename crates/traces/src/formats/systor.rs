@@ -36,7 +36,7 @@ impl Table<6> for Systor {
     ];
     const WIDTHS: Option<RangeInclusive<usize>> = Some(6..=6);
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 6], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [timestamp, _, kind, lun, offset, size] = cells;
         let time = seconds(timestamp, "timestamp")?;

@@ -39,7 +39,7 @@ impl Table<5> for Tencent {
     /// Such rows are MQSim's.
     const MAY_BE_WORDS: bool = false;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [timestamp, offset, size, kind, volume] = cells;
         let (op, time) = (word(kind, TYPES, "I/O type")?, seconds(timestamp, "timestamp")?);

@@ -17,7 +17,7 @@ const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 /// Up to eight bytes as a word, with the first lowest. Overlapping loads need no loop, whose end would be mispredicted.
 #[inline(always)]
-pub(super) fn short_word(bytes: &[u8]) -> u64 {
+pub(crate) fn short_word(bytes: &[u8]) -> u64 {
     match (bytes.first_chunk(), bytes.last_chunk(), bytes) {
         (Some(&first), Some(&last), _) => {
             u64::from(u32::from_le_bytes(first)) | u64::from(u32::from_le_bytes(last)) << (8 * (bytes.len().min(8) - 4))
@@ -120,7 +120,7 @@ fn unusual_integer(cell: &[u8]) -> Result<u64, String> {
 }
 
 /// A whole number of `unit`s, such as sectors or ticks, in bytes or nanoseconds.
-#[inline]
+#[inline(always)]
 pub(crate) fn scaled(cell: &[u8], unit: u64, what: &str) -> Result<u64, String> {
     integer(cell, what)?.checked_mul(unit).ok_or_else(|| complain(cell, what, "is too large for its unit"))
 }
@@ -134,7 +134,7 @@ pub(crate) fn is_number(cell: &[u8]) -> bool {
 }
 
 /// Seconds, to the nanosecond. `what` names the column.
-#[inline]
+#[inline(always)]
 pub(crate) fn seconds(cell: &[u8], what: &str) -> Result<Time, String> {
     decimal_time(cell, SECOND_NS, what)
 }
@@ -148,9 +148,31 @@ pub(crate) fn decimal_time(cell: &[u8], unit_ns: u64, what: &str) -> Result<Time
     }
 }
 
+/// Sets the top bit of each byte of `word` that is `byte`.
+#[inline(always)]
+fn bytes_equal_to(byte: u8, word: u64) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    let difference = word ^ u64::from_le_bytes([byte; 8]);
+    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
+}
+
+/// The place of a decimal point among the first sixteen bytes.
+#[inline(always)]
+fn find_point(cell: &[u8]) -> Option<usize> {
+    let in_word = |word: u64| {
+        Some(bytes_equal_to(b'.', word)).filter(|&found| found != 0).map(|found| found.trailing_zeros() as usize / 8)
+    };
+    match cell.split_first_chunk() {
+        Some((&first, rest)) => {
+            in_word(u64::from_le_bytes(first)).or_else(|| Some(8 + in_word(short_word(&rest[..rest.len().min(8)]))?))
+        }
+        None => in_word(short_word(cell)),
+    }
+}
+
 #[inline(always)]
 fn plain_time_ns(cell: &[u8], unit_ns: u64) -> Option<u64> {
-    let Some(point) = cell.iter().position(|&byte| byte == b'.') else {
+    let Some(point) = find_point(cell) else {
         return plain_digits(cell)?.checked_mul(unit_ns);
     };
     let (whole, fraction) = (&cell[..point], &cell[point + 1..]);

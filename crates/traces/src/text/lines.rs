@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use super::plain::{self, PlainRow};
 use crate::input::Input;
 
 const BUFFER_BYTES: usize = 1 << 17;
@@ -68,6 +69,29 @@ impl Lines {
         // Files that have been joined carry a mark at each join.
         let line = &self.buffer[line];
         Ok(Some(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)))
+    }
+
+    /// Offers `take` up to `limit` plain rows of `width` cells, each with its number, and passes those that it takes.
+    #[inline(always)]
+    pub fn take_plain_rows(
+        &mut self,
+        delimiter: u8,
+        width: usize,
+        limit: u64,
+        mut take: impl FnMut(PlainRow<'_>, u64) -> bool,
+    ) {
+        let (mut rest, mut number) = (&self.buffer[self.start..self.end], self.number);
+        if self.is_after_return {
+            let Some(after) = rest.strip_prefix(b"\n") else { return };
+            (rest, self.is_after_return) = (after, false);
+        }
+        while number < self.number + limit
+            && let Some(window) = rest.first_chunk()
+            && let Some(length) = plain::take_row(window, delimiter, width, |row| take(row, number + 1))
+        {
+            (rest, number) = (&rest[length..], number + 1);
+        }
+        (self.start, self.number) = (self.end - rest.len(), number);
     }
 
     #[cold]

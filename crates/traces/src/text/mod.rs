@@ -2,11 +2,12 @@
 
 mod cells;
 mod lines;
+mod plain;
 mod table;
 
-pub(crate) use cells::{decimal_time, integer, is_number, meaning, quote, scaled, seconds};
+pub(crate) use cells::{decimal_time, integer, is_number, meaning, quote, scaled, seconds, short_word};
 pub(crate) use lines::Lines;
-pub(crate) use table::{Row, Splitter, column_name};
+pub(crate) use table::{Cells, Row, Splitter, column_name};
 
 /// What a spreadsheet shows in place of a value that it has lost.
 const SPREADSHEET_ERRORS: [&str; 6] = ["#VALUE!", "#REF!", "#N/A", "#NUM!", "#NAME?", "#DIV/0!"];

@@ -3,10 +3,23 @@
 use std::ops::Range;
 
 use csv_core::ReadFieldResult;
+use wide::i8x16;
 
-use super::cells::short_word;
+use super::plain::{WINDOW_BYTES, places};
 
 /// The cells of one line, without their quotes and padding.
+pub(crate) trait Cells<'a>: Copy {
+    /// A cell; one beyond the row's end is empty.
+    fn cell(self, index: usize) -> &'a [u8];
+}
+
+impl<'a> Cells<'a> for Row<'a> {
+    fn cell(self, index: usize) -> &'a [u8] {
+        Row::cell(self, index)
+    }
+}
+
+/// Any line, split.
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     text: &'a [u8],
@@ -47,7 +60,7 @@ impl<'a> Row<'a> {
 }
 
 pub(crate) struct Splitter {
-    delimiter: u8,
+    pub delimiter: u8,
     cells: Vec<Range<usize>>,
     unquoted: Vec<u8>,
     /// Built at the first quote, since that takes a while.
@@ -82,21 +95,13 @@ impl Splitter {
     fn split_into<'a, const WORDS: bool>(&'a mut self, line: &'a [u8]) -> Result<Row<'a>, String> {
         self.cells.clear();
         let mut start = 0;
-        // A bit for each of 64 bytes, found eight at a time: a call to memchr for each short cell costs more than the cell.
-        for (index, block) in line.chunks(64).enumerate() {
-            let ((words, tail), mut delimiters, mut quotes) = (block.as_chunks::<8>(), 0, 0);
-            let last_word = match line[..64 * index + block.len()].last_chunk() {
-                Some(&word) => (u128::from(u64::from_le_bytes(word)) >> (64 - 8 * tail.len())) as u64,
-                None => short_word(tail),
-            };
-            let mut add = |word: u64, place: usize| {
-                let (found, quoted) = (bytes_equal_to(self.delimiter, word), bytes_equal_to(b'"', word));
-                let found = if WORDS { found | quoted | bytes_equal_to(b'\t', word) } else { found };
-                delimiters |= ((found >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56).wrapping_shl(8 * place as u32);
-                quotes |= quoted;
-            };
-            words.iter().enumerate().for_each(|(place, &word)| add(u64::from_le_bytes(word), place));
-            add(last_word, words.len());
+        // A bit for each of 64 bytes: a call to memchr for each short cell costs more than the cell.
+        for (index, block) in line.chunks(WINDOW_BYTES).enumerate() {
+            let mut window = [0; WINDOW_BYTES];
+            window[..block.len()].copy_from_slice(block);
+            let places_of = |byte: u8| places(&window, |bytes| bytes.simd_eq(i8x16::splat(byte.cast_signed())));
+            let quotes = places_of(b'"');
+            let mut delimiters = places_of(self.delimiter) | if WORDS { quotes | places_of(b'\t') } else { 0 };
             if !WORDS && quotes != 0 {
                 return self.split_quoted(line);
             }
@@ -144,14 +149,6 @@ impl Splitter {
             _ => Err("a quote is not closed on its line".into()),
         }
     }
-}
-
-/// Sets the top bit of each byte of `word` that is `byte`.
-#[inline]
-fn bytes_equal_to(byte: u8, word: u64) -> u64 {
-    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
-    let difference = word ^ u64::from_le_bytes([byte; 8]);
-    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
 }
 
 /// A header cell in lower case, without blanks and marks, so that `Disk Number` and `disk_number` are one name.

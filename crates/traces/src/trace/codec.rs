@@ -50,6 +50,10 @@ const IS_ALIGNED: u8 = 16;
 const HAS_FLAGS: u8 = 32;
 const SECTOR_SHIFT: u32 = 9;
 
+/// By count, a mask of that many low bytes.
+const LOW_BYTES: [u64; 9] =
+    [0, 0xff, 0xffff, 0xff_ffff, u64::MAX >> 32, u64::MAX >> 24, u64::MAX >> 16, u64::MAX >> 8, u64::MAX];
+
 /// A count of bytes, then that many of the value's low bytes. Moving a whole word and cutting it needs no loop.
 #[inline]
 fn put(block: &mut Vec<u8>, value: u64) {
@@ -64,7 +68,7 @@ fn put(block: &mut Vec<u8>, value: u64) {
 fn take(rest: &mut &[u8]) -> Option<u64> {
     let &[used, word @ ..] = rest.first_chunk::<9>().filter(|field| field[0] <= 8)?;
     *rest = &rest[1 + used as usize..];
-    Some(u64::from_le_bytes(word) & ((1u128 << (8 * used)) - 1) as u64)
+    Some(u64::from_le_bytes(word) & LOW_BYTES[usize::from(used)])
 }
 
 fn take_bytes(rest: &mut &[u8]) -> Option<Box<[u8]>> {
@@ -74,7 +78,10 @@ fn take_bytes(rest: &mut &[u8]) -> Option<Box<[u8]>> {
 
 #[inline]
 pub(crate) fn encode(record: &Record, previous: &mut Record, block: &mut Vec<u8>) {
-    let op = OPS.iter().position(|&op| op == record.op).expect("every op has a number");
+    let op = match record.op {
+        Op::Read | Op::Write => usize::from(record.op == Op::Write),
+        _ => OPS.iter().position(|&op| op == record.op).expect("every op has a number"),
+    };
     let labels = |record: &Record| [record.volume, record.client, record.activity];
     let mark = |mark: u8, is_set: bool| mark * u8::from(is_set);
     let marks = mark(HAS_LENGTH, record.length != previous.length)
@@ -90,6 +97,9 @@ pub(crate) fn encode(record: &Record, previous: &mut Record, block: &mut Vec<u8>
     block.extend_from_slice(&[op as u8, marks]);
     put(block, record.time.ns().wrapping_sub(std::mem::replace(&mut previous.time, record.time).ns()));
     put(block, if marks & IS_ALIGNED != 0 { record.offset >> SECTOR_SHIFT } else { record.offset });
+    if marks & !IS_ALIGNED == 0 {
+        return;
+    }
     if marks & HAS_LENGTH != 0 {
         previous.length = record.length;
         put(block, record.length);
@@ -112,9 +122,25 @@ pub(crate) fn encode(record: &Record, previous: &mut Record, block: &mut Vec<u8>
     }
 }
 
+/// As [`decode`], if the next is a read or write that differs only in its op, time and offset, as most do.
+#[inline(always)]
+pub(crate) fn decode_usual(rest: &mut &[u8], time: Time) -> Option<(Op, Time, u64)> {
+    let head = rest.first_chunk::<20>().filter(|head| (head[0] <= 1) & (head[1] == IS_ALIGNED))?;
+    let mut fields = &head[2..];
+    let (gap_ns, sector) = (take(&mut fields)?, take(&mut fields)?);
+    *rest = &rest[head.len() - fields.len()..];
+    Some((OPS[usize::from(head[0])], Time::from_ns(time.ns().wrapping_add(gap_ns)), sector << SECTOR_SHIFT))
+}
+
 /// Turns `record`, which holds the one before, into the next. Returns nothing if the bytes are not a record.
 #[inline(always)]
 pub(crate) fn decode(rest: &mut &[u8], record: &mut Record) -> Option<()> {
+    if record.paths.is_none()
+        && let Some(usual) = decode_usual(rest, record.time)
+    {
+        (record.op, record.time, record.offset) = usual;
+        return Some(());
+    }
     let (&[op, marks], fields) = rest.split_first_chunk()?;
     *rest = fields;
     record.op = *OPS.get(usize::from(op))?;

@@ -15,6 +15,11 @@ pub(crate) trait Feed {
 
     fn reading(&self) -> Reading;
 
+    /// Whether its writer has put it in order of time.
+    fn is_sorted(&self) -> bool {
+        false
+    }
+
     /// Whether it is usual for one such file of several to hold no requests.
     fn may_be_empty(&self) -> bool {
         false

@@ -57,42 +57,42 @@ impl TraceFile {
         self.records.get(self.next)
     }
 
+    /// Gives [`TraceFile::front`], or if the file `is_alone` all the requests that need no more reading.
     #[inline]
-    pub fn advance(&mut self) {
-        self.next = self.records.len().min(self.next + 1);
-    }
-
-    /// Advances if the next request needs no reading, and says whether it did.
-    #[inline]
-    pub fn advance_within_batch(&mut self) -> bool {
-        let is_ready = self.next + 1 < self.settled;
-        self.next += usize::from(is_ready);
-        is_ready
+    pub fn take(&mut self, is_alone: bool) -> &[Record] {
+        let end = if is_alone { self.settled } else { self.settled.min(self.next + 1) };
+        &self.records[std::mem::replace(&mut self.next, end)..end]
     }
 
     fn read_batch(&mut self, names: &mut Names) -> Result<(), TraceError> {
         self.records.drain(..std::mem::take(&mut self.next));
-        while self.records.len() < 3 * ORDER_WINDOW {
+        let window = if self.has_arrivals && !self.feed.is_sorted() { ORDER_WINDOW } else { 0 };
+        while self.records.len() < 4 * window + 2 {
             let first_new = self.records.len();
             if !self.feed.add_next(names, &mut self.records)? {
                 self.settled = self.records.len();
                 return Ok(());
             }
-            for index in first_new..self.records.len() {
-                self.records[index].file = self.index;
-                if self.has_arrivals && index > 0 && self.records[index - 1].time > self.records[index].time {
-                    self.move_back(index)?;
+            if self.index > 0 {
+                self.records[first_new..].iter_mut().for_each(|record| record.file = self.index);
+            }
+            if self.has_arrivals && !self.records[first_new.saturating_sub(1)..].is_sorted_by_key(|record| record.time)
+            {
+                for index in first_new.max(1)..self.records.len() {
+                    if self.records[index - 1].time > self.records[index].time {
+                        self.move_back(index)?;
+                    }
                 }
             }
         }
-        self.settled = self.records.len() - ORDER_WINDOW - 1;
+        self.settled = self.records.len() - window - 1;
         Ok(())
     }
 
     fn move_back(&mut self, index: usize) -> Result<(), TraceError> {
         let Record { time, line, .. } = self.records[index];
         let place = self.records[..index].partition_point(|earlier| earlier.time <= time);
-        if index - place > ORDER_WINDOW {
+        if index - place > ORDER_WINDOW || self.feed.is_sorted() {
             let cause = format!(
                 "a request's time belongs more than {ORDER_WINDOW} requests earlier. Sort the file with `sort = true` in \
                  [workload], or --sort; or, if it is several recordings joined, give them as separate files"

@@ -16,7 +16,6 @@ pub(super) struct Merged {
     warnings: Vec<String>,
     /// The file whose request was given last, or will be first.
     current: usize,
-    has_given: bool,
     /// The other files that have requests left, by the rank of their next.
     waiting: BinaryHeap<Reverse<(Time, usize)>>,
 }
@@ -46,7 +45,7 @@ impl Merged {
             }
         }
         let current = waiting.pop().map_or(0, |Reverse((_, index))| index);
-        Ok(Self { files, names, warnings, current, has_given: false, waiting })
+        Ok(Self { files, names, warnings, current, waiting })
     }
 }
 
@@ -77,28 +76,15 @@ impl Records for Merged {
         &self.names
     }
 
-    #[inline(always)]
-    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
-        if !(self.has_given && self.waiting.is_empty() && self.files[self.current].advance_within_batch()) {
-            self.advance()?;
-        }
-        Ok(self.files[self.current].front().map(|record| (record, &self.names)))
-    }
-}
-
-impl Merged {
-    #[inline(never)]
-    fn advance(&mut self) -> Result<(), TraceError> {
-        if std::mem::replace(&mut self.has_given, true) {
-            self.files[self.current].advance();
-        }
+    fn next_records(&mut self) -> Result<Option<(&[Record], &Names)>, TraceError> {
         let head = rank(&mut self.files[self.current], &mut self.names)?.map(|rank| (rank, self.current));
         if let Some(&Reverse(rival)) = self.waiting.peek().filter(|rival| head.is_none_or(|head| rival.0 < head)) {
             self.waiting.pop();
             self.waiting.extend(head.map(Reverse));
             self.current = rival.1;
         }
-        Ok(())
+        let batch = self.files[self.current].take(self.waiting.is_empty());
+        Ok((!batch.is_empty()).then_some((batch, &self.names)))
     }
 }
 

@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 use stacksim_core::{Bytes, Flags, Interface, Op, Time};
 
+use crate::text::short_word;
+
 /// Far above any real address, and low enough that sums of addresses cannot overflow.
 pub(crate) const MAX_ADDRESS: Bytes = Bytes(1 << 60);
 /// Linux counts a block request's bytes in 32 bits.
@@ -64,14 +66,16 @@ impl Record {
         }
     }
 
+    /// Whether it is possible on any interface.
+    #[inline(always)]
+    pub fn is_ordinary(&self) -> bool {
+        self.length <= MAX_BLOCK_REQUEST.0 && self.offset < MAX_ADDRESS.0 / 2
+    }
+
     /// Refuses a request that no real system makes.
     #[inline(always)]
     pub fn check(&self, interface: Interface) -> Result<(), String> {
-        if self.length <= MAX_BLOCK_REQUEST.0 && self.offset < MAX_ADDRESS.0 / 2 {
-            Ok(())
-        } else {
-            self.check_large(interface)
-        }
+        if self.is_ordinary() { Ok(()) } else { self.check_large(interface) }
     }
 
     #[cold]
@@ -98,32 +102,44 @@ pub(crate) struct NameTable {
     limit: usize,
     numbers: FxHashMap<Box<[u8]>, u32>,
     names: Vec<String>,
-    /// The name asked for last, and its number. Most rows repeat it.
-    last: (Vec<u8>, u32),
+    /// Names of up to seven bytes as words, with their numbers, where their hash puts them. It spares the map.
+    recent: Box<[(u64, u32); RECENT_NAMES]>,
+}
+
+const RECENT_NAMES: usize = 1024;
+
+/// A short name's word, which holds its length too, and its place among the recent ones.
+#[inline(always)]
+fn short_name(name: &[u8]) -> Option<(u64, usize)> {
+    let word = (name.len() < 8).then(|| short_word(name) | (name.len() as u64) << 56)?;
+    Some((word, (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize % RECENT_NAMES))
 }
 
 impl NameTable {
     fn new(what: &'static str, limit: usize) -> Self {
-        Self { what, limit, numbers: FxHashMap::default(), names: vec![String::new()], last: Default::default() }
+        let recent = Box::new([(u64::MAX, 0); RECENT_NAMES]);
+        Self { what, limit, numbers: FxHashMap::default(), names: vec![String::new()], recent }
     }
 
     #[inline(always)]
     pub fn number(&mut self, name: &[u8]) -> Result<u32, String> {
-        if name.is_empty() {
-            return Ok(0);
-        }
-        if name.len() == self.last.0.len() && name.iter().zip(&self.last.0).all(|(a, b)| a == b) {
-            Ok(self.last.1)
-        } else {
-            self.look_up(name)
-        }
+        if name.is_empty() { Ok(0) } else { self.recent(name).map_or_else(|| self.look_up(name), Ok) }
+    }
+
+    /// The number of a name, if it is at hand.
+    #[inline(always)]
+    pub fn recent(&self, name: &[u8]) -> Option<u32> {
+        let (word, place) = short_name(name)?;
+        (self.recent[place].0 == word).then_some(self.recent[place].1)
     }
 
     #[inline(never)]
     fn look_up(&mut self, name: &[u8]) -> Result<u32, String> {
-        self.last.1 = self.numbers.get(name).copied().map_or_else(|| self.add(name), Ok)?;
-        name.clone_into(&mut self.last.0);
-        Ok(self.last.1)
+        let number = self.numbers.get(name).copied().map_or_else(|| self.add(name), Ok)?;
+        if let Some((word, place)) = short_name(name) {
+            self.recent[place] = (word, number);
+        }
+        Ok(number)
     }
 
     #[cold]

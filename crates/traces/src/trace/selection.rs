@@ -33,8 +33,8 @@ impl Reading {
 
 /// A trace's requests in order, from its files or from a decoded copy.
 pub(crate) trait Records {
-    /// The next request, and the names that its numbers stand for.
-    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError>;
+    /// The next one or more requests, and the names that their numbers stand for.
+    fn next_records(&mut self) -> Result<Option<(&[Record], &Names)>, TraceError>;
 
     /// Both are complete once the last record has been read.
     fn reading(&self) -> Reading;
@@ -56,34 +56,40 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Calls `visit` with each chosen request.
+    /// Calls `visit` with the chosen requests, some at a time.
     #[inline]
     pub fn for_each(
         &self,
         records: &mut impl Records,
-        mut visit: impl FnMut(&Record, &Names) -> Result<(), TraceError>,
+        mut visit: impl FnMut(&[Record], &Names) -> Result<(), TraceError>,
     ) -> Result<(), TraceError> {
         let has_arrivals = records.reading().timing == Timing::Arrivals;
         let (mut origin, mut left) = (None, self.limit.unwrap_or(u64::MAX));
         let mut is_chosen = Vec::new();
+        let is_whole = *self == Self::default();
         while left > 0
-            && let Some((record, names)) = records.next_record()?
+            && let Some((batch, names)) = records.next_records()?
         {
-            let time = if has_arrivals { record.time - *origin.get_or_insert(record.time) } else { Time::MAX };
-            if has_arrivals && self.end.is_some_and(|end| time >= end) {
-                break;
+            if is_whole {
+                visit(batch, names)?;
+                continue;
             }
-            let volume_names = names.volumes.names();
-            while !self.volumes.is_empty() && is_chosen.len() < volume_names.len() {
+            for name in &names.volumes.names()[is_chosen.len()..] {
                 is_chosen.push(
-                    self.volumes.iter().any(|wanted| wanted.eq_ignore_ascii_case(&volume_names[is_chosen.len()])),
+                    self.volumes.is_empty() || self.volumes.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)),
                 );
             }
-            let is_chosen_volume = is_chosen.get(record.volume as usize).is_none_or(|&is_chosen| is_chosen)
-                || record.volume == 0 && matches!(record.op, Op::Control(_) | Op::Flush);
-            if time >= self.start && is_chosen_volume {
-                left -= 1;
-                visit(record, names)?;
+            for record in batch {
+                let time = if has_arrivals { record.time - *origin.get_or_insert(record.time) } else { Time::MAX };
+                if left == 0 || has_arrivals && self.end.is_some_and(|end| time >= end) {
+                    return Ok(());
+                }
+                let is_chosen_volume = is_chosen[record.volume as usize]
+                    || record.volume == 0 && matches!(record.op, Op::Control(_) | Op::Flush);
+                if time >= self.start && is_chosen_volume {
+                    left -= 1;
+                    visit(std::slice::from_ref(record), names)?;
+                }
             }
         }
         Ok(())

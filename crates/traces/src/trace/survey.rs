@@ -97,28 +97,29 @@ impl Survey {
         let (mut info, mut spool) = (TraceInfo::new(records.reading().interface), Spool::default());
         let (mut extents, mut span, mut largest_request_bytes) = (Vec::<Option<Extent>>::new(), None, 0);
         let (mut namespace, mut objects) = (Namespace::new(PriorFiles::default()), Objects::default());
-        selection.for_each(records, |record, names| {
-            info.count(record);
-            span.get_or_insert((record.time, record.time)).1 = record.time;
-            largest_request_bytes = largest_request_bytes.max(record.length);
-            if !matches!(record.op, Op::Control(_) | Op::Flush) {
-                if extents.len() <= record.volume as usize {
-                    extents.resize(record.volume as usize + 1, None);
+        selection.for_each(records, |batch, names| {
+            span.get_or_insert((batch[0].time, Time::ZERO)).1 = batch[batch.len() - 1].time;
+            extents.resize(names.volumes.names().len(), None);
+            largest_request_bytes = largest_request_bytes.max(info.count(batch, &mut extents));
+            if info.interface == Interface::File {
+                for record in batch {
+                    let mut request = Request::new(record.op, record.offset, record.length, Chain::USER);
+                    if let Some(paths) = &record.paths {
+                        namespace.resolve(
+                            &mut objects,
+                            &names.volumes.names()[record.volume as usize],
+                            paths,
+                            &mut request,
+                        );
+                        request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
+                    }
+                    observe(record, request.target);
                 }
-                let extent = extents[record.volume as usize].get_or_insert_default();
-                if record.offset + record.length > extent.bytes {
-                    *extent = Extent { bytes: record.offset + record.length, file: record.file, line: record.line };
-                }
+            } else {
+                batch.iter().for_each(|record| observe(record, record.key ^ u64::from(record.volume)));
             }
-            let mut object = record.key ^ u64::from(record.volume);
-            if let Some(paths) = &record.paths {
-                let mut request = Request::new(record.op, record.offset, record.length, Chain::USER);
-                namespace.resolve(&mut objects, &names.volumes.names()[record.volume as usize], paths, &mut request);
-                request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
-                object = request.target;
-            }
-            observe(record, object);
-            if is_for_replay { spool.push(record).map_err(TraceError::in_temporary_folder) } else { Ok(()) }
+            let kept = if is_for_replay { batch } else { &[] };
+            kept.iter().try_for_each(|record| spool.push(record)).map_err(TraceError::in_temporary_folder)
         })?;
 
         let (reading, names, span) = (records.reading(), records.names(), span.unwrap_or_default());
@@ -145,7 +146,7 @@ impl Survey {
         })
     }
 
-    pub fn records(&self) -> impl Records {
+    pub fn records(&self) -> Decoded<'_> {
         Decoded { survey: self, reader: SpoolReader::default(), left: self.info.requests }
     }
 
@@ -165,21 +166,25 @@ impl Survey {
     }
 }
 
-struct Decoded<'a> {
+pub(crate) struct Decoded<'a> {
     survey: &'a Survey,
     reader: SpoolReader,
     left: u64,
 }
 
-impl Records for Decoded<'_> {
+impl Decoded<'_> {
     #[inline]
-    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
+    pub fn next_record(&mut self) -> Result<Option<&Record>, TraceError> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
-        Ok(Some((
-            self.reader.next_record(&self.survey.spool).map_err(TraceError::in_temporary_folder)?,
-            &self.survey.names,
-        )))
+        self.reader.next_record(&self.survey.spool).map(Some).map_err(TraceError::in_temporary_folder)
+    }
+}
+
+impl Records for Decoded<'_> {
+    fn next_records(&mut self) -> Result<Option<(&[Record], &Names)>, TraceError> {
+        let names = &self.survey.names;
+        Ok(self.next_record()?.map(|record| (std::slice::from_ref(record), names)))
     }
 
     fn reading(&self) -> Reading {
@@ -211,16 +216,34 @@ impl TraceInfo {
         }
     }
 
-    #[inline]
-    fn count(&mut self, record: &Record) {
-        self.requests += 1;
-        self.discards += u64::from(record.op == Op::Discard);
-        self.flushes += u64::from(matches!(record.op, Op::Flush | Op::Fsync));
-        // Without a branch, since reads and writes alternate at random.
-        let [reads, writes] = [record.op.is_read(), record.op.is_write()].map(u64::from);
-        (self.reads, self.read_bytes) = (self.reads + reads, self.read_bytes.saturating_add(reads * record.length));
-        (self.writes, self.write_bytes) =
-            (self.writes + writes, self.write_bytes.saturating_add(writes * record.length));
+    /// Also stretches each volume's extent. Returns the size of the largest request.
+    #[inline(never)]
+    fn count(&mut self, batch: &[Record], extents: &mut [Option<Extent>]) -> u64 {
+        let (mut transfers, mut writes, mut bytes, mut write_bytes, mut largest_bytes) = (0, 0, 0u128, 0u128, 0);
+        for record in batch {
+            largest_bytes = record.length.max(largest_bytes);
+            if record.op.is_read() | record.op.is_write() {
+                // Without a branch, since reads and writes alternate at random.
+                let is_write = u64::from(record.op.is_write());
+                (transfers, bytes) = (transfers + 1, bytes + u128::from(record.length));
+                (writes, write_bytes) = (writes + is_write, write_bytes + u128::from(is_write * record.length));
+            } else {
+                self.discards += u64::from(record.op == Op::Discard);
+                self.flushes += u64::from(matches!(record.op, Op::Flush | Op::Fsync));
+                if matches!(record.op, Op::Control(_) | Op::Flush) {
+                    continue;
+                }
+            }
+            let (extent, end) = (&mut extents[record.volume as usize], record.offset + record.length);
+            if extent.is_none_or(|extent| end > extent.bytes) {
+                *extent = Some(Extent { bytes: end, file: record.file, line: record.line });
+            }
+        }
+        let plus = |total: u64, bytes: u128| total.saturating_add(bytes.try_into().unwrap_or(u64::MAX));
+        self.requests += batch.len() as u64;
+        (self.reads, self.read_bytes) = (self.reads + transfers - writes, plus(self.read_bytes, bytes - write_bytes));
+        (self.writes, self.write_bytes) = (self.writes + writes, plus(self.write_bytes, write_bytes));
+        largest_bytes
     }
 }
 

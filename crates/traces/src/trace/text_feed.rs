@@ -17,7 +17,7 @@ use crate::{
 
 /// The lines that the format is found from.
 const HEAD_LINES: usize = 200;
-const LINES_AT_ONCE: usize = 256;
+const LINES_AT_ONCE: u64 = 256;
 
 pub(super) struct TextFeed {
     input: Input,
@@ -102,7 +102,11 @@ fn check(records: &mut [Record], interface: Interface, line: u64) -> Result<(), 
 impl Feed for TextFeed {
     fn add_next(&mut self, names: &mut Names, records: &mut Vec<Record>) -> Result<bool, TraceError> {
         let interface = self.reading.interface;
-        for _ in 0..if self.has_ended { 0 } else { LINES_AT_ONCE } {
+        let before = self.lines.number;
+        self.reading.non_io_lines += self.parser.parse_plain(&mut self.lines, LINES_AT_ONCE, names, records);
+        // After plain rows, one odd line is likely all that stands before more of them.
+        let odd_lines = if self.lines.number > before { 1 } else { LINES_AT_ONCE / 16 };
+        for _ in 0..if self.has_ended { 0 } else { odd_lines } {
             let (number, first_new) = (self.lines.number + 1, records.len());
             let refuse = |cause: String| TraceError::new(&self.input, Some(number), cause);
             let Some(line) = self.lines.next_line().map_err(|error| refuse(format!("cannot be read: {error}")))? else {

@@ -64,14 +64,14 @@ impl<'a> Generated<'a> {
 }
 
 impl Records for Generated<'_> {
-    fn next_record(&mut self) -> Result<Option<(&Record, &Names)>, TraceError> {
+    fn next_records(&mut self) -> Result<Option<(&[Record], &Names)>, TraceError> {
         let refuse = |cause| TraceError::new("the workload".as_ref(), None, cause);
         let Some(arrival) = self.workload.next_arrival(&mut self.objects, &mut self.chains).map_err(refuse)? else {
             return Ok(None);
         };
         self.record = Record::new(arrival.request.op, arrival.request.offset, arrival.request.length, arrival.time);
         self.describe(&arrival.request).map_err(refuse)?;
-        Ok(Some((&self.record, &self.names)))
+        Ok(Some((std::slice::from_ref(&self.record), &self.names)))
     }
 
     fn reading(&self) -> Reading {

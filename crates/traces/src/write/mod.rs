@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 use crate::{
     TraceError,
     formats::sstrace,
-    trace::{Record, Records, Survey},
+    trace::{Record, Survey},
 };
 
 /// So many files are open at once when a trace is split.
@@ -104,7 +104,7 @@ impl<'a> Target<'a> {
             parts.iter().map(|part| begin(&part.0)).collect::<io::Result<Vec<_>>>().map_err(failed)?,
             survey.records(),
         );
-        while let Some((record, _)) = records.next_record()? {
+        while let Some(record) = records.next_record()? {
             let is_for_all =
                 parts[0].1.is_none() || record.volume == 0 && matches!(record.op, Op::Control(_) | Op::Flush);
             let chosen = match parts.binary_search_by_key(&Some(record.volume), |part| part.1) {

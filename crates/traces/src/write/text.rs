@@ -8,7 +8,7 @@ use crate::{
     TraceError,
     formats::native::{self, FORMULA_STARTS},
     source::Timing,
-    trace::{Record, Records, Survey, codec::FLAGS},
+    trace::{Record, Survey, codec::FLAGS},
 };
 
 /// The columns that some request of the trace needs.
@@ -16,7 +16,7 @@ pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> 
     let (mut records, mut used) = (survey.records(), [false; 7]);
     let (interface, timing) = (survey.reading.interface, survey.reading.timing);
     let (is_file, is_keyed) = (interface == Interface::File, interface == Interface::KeyValue);
-    while let Some((record, _)) = records.next_record()? {
+    while let Some(record) = records.next_record()? {
         let has_target = matches!(record.op, Op::Rename | Op::Clone);
         let has = [
             has_target,

@@ -37,7 +37,18 @@ pub(in crate::formats) fn recognise_if<T: Table<N>, const N: usize>(
         }
         is_likely(&sample).then(|| {
             let width = width::<T, N>(&layout, first_width.unwrap_or(0));
-            let parser = TableParser { table: T::default(), splitter, layout, width, spreader: Spreader::default() };
+            let plain_width = match T::SURPLUS {
+                Surplus::PartOf(_) => layout.width,
+                _ => first_width.unwrap_or(layout.width).max(width.least).min(width.most),
+            };
+            let parser = TableParser {
+                table: T::default(),
+                splitter,
+                layout,
+                width,
+                plain_width,
+                spreader: Spreader::default(),
+            };
             Ok(Recognised::new(parser, T::INTERFACE, Timing::Arrivals, first_line))
         })
     })

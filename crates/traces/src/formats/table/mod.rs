@@ -7,10 +7,13 @@ use std::ops::RangeInclusive;
 pub(super) use detection::{Sample, recognise, recognise_if};
 use stacksim_core::{Interface, Op, Time};
 
-use super::{Parser, spreading::Spreader};
+use super::{
+    Parser, keep_if_plain,
+    spreading::{self, Spreader},
+};
 pub(super) use crate::text::meaning;
 use crate::{
-    text::{Row, Splitter, column_name, integer, is_number, quote},
+    text::{Cells, Lines, Row, Splitter, column_name, integer, is_number, quote},
     trace::{Names, Record},
 };
 
@@ -144,6 +147,8 @@ struct TableParser<T, const N: usize> {
     splitter: Splitter,
     layout: Layout<N>,
     width: Width,
+    /// That of the rows which can be split in bulk.
+    plain_width: usize,
     spreader: Spreader,
 }
 
@@ -158,6 +163,25 @@ impl<T: Table<N>, const N: usize> Parser for TableParser<T, N> {
             self.spreader.take_over(records, first_new, T::INTERFACE)?;
         }
         Ok(())
+    }
+
+    fn parse_plain(&mut self, lines: &mut Lines, limit: u64, names: &mut Names, records: &mut Vec<Record>) -> u64 {
+        let (second, records, limit) = match self.spreader.open_second().filter(|_| T::HAS_WHOLE_SECONDS) {
+            Some((second, held)) => {
+                let limit = limit.min(spreading::room(held));
+                (Some(second), held, limit)
+            }
+            None => (None, records, limit),
+        };
+        let (places, mut non_io_lines) = (self.layout.places, 0);
+        lines.take_plain_rows(self.splitter.delimiter, self.plain_width, limit, |row, line| {
+            let (mut cells, first_new) = ([&[][..]; N], records.len());
+            cells.iter_mut().zip(places).for_each(|(cell, place)| *cell = row.cell(place));
+            let is_sound = self.table.add(cells, names, records).is_ok();
+            non_io_lines += u64::from(is_sound && records.len() == first_new);
+            is_sound && keep_if_plain(records, first_new, line, second.filter(|_| T::HAS_WHOLE_SECONDS))
+        });
+        non_io_lines
     }
 
     fn finish(&mut self, _: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
@@ -197,8 +221,11 @@ pub(super) fn required<'a>(cell: &'a [u8], what: &str) -> Result<&'a [u8], Strin
 }
 
 /// The volume that a whole number names. Anything else there is damage, and must not become a volume of its own.
-#[inline]
+#[inline(always)]
 pub(super) fn numbered_volume(cell: &[u8], what: &str, names: &mut Names) -> Result<u32, String> {
+    if let Some(known) = names.volumes.recent(cell).filter(|_| cell.iter().all(u8::is_ascii_digit)) {
+        return Ok(known);
+    }
     let number = integer(cell, what)?;
     if cell.iter().all(u8::is_ascii_digit) {
         names.volumes.number(cell)
