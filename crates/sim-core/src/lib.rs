@@ -86,7 +86,7 @@ pub use units::{Bandwidth, Bytes, Share, Time};
 pub use workload::{Arrival, Demand, Pace, Preload, WarmUp, Workload, spread_key};
 
 /// The entry at `index` of a table that grows on demand.
-#[inline]
+#[inline(always)]
 fn grow_to<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
     fn grow<T: Default>(table: &mut Vec<T>, length: usize) {

@@ -24,6 +24,8 @@ pub struct Outcome {
     pub flash_lifetime_years: Option<f64>,
     pub cost_usd: f64,
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub fingerprint: String,
     pub layers: IndexMap<String, LayerOutcome>,
     #[serde(skip)]
     pub instances: Vec<InstanceOutcome>,
@@ -41,28 +43,6 @@ pub struct Traffic {
     pub writes: u64,
     pub read_bytes: u64,
     pub write_bytes: u64,
-}
-
-impl Traffic {
-    #[inline]
-    pub(crate) fn count(&mut self, op: Op, requests: u64, bytes: u64) {
-        if op.is_read() {
-            self.reads += requests;
-            self.read_bytes = self.read_bytes.saturating_add(bytes);
-        } else if op.is_write() {
-            self.writes += requests;
-            self.write_bytes = self.write_bytes.saturating_add(bytes);
-        }
-    }
-
-    pub(crate) fn plus(self, other: &Self) -> Self {
-        Self {
-            reads: self.reads + other.reads,
-            writes: self.writes + other.writes,
-            read_bytes: self.read_bytes.saturating_add(other.read_bytes),
-            write_bytes: self.write_bytes.saturating_add(other.write_bytes),
-        }
-    }
 }
 
 /// What the workload asked for, and how long it took.

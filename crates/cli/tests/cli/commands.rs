@@ -3,25 +3,6 @@ use serde_json::json;
 use crate::program::*;
 
 #[test]
-fn every_example_runs() {
-    let examples = std::fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path());
-    let requests = |path: std::path::PathBuf| {
-        let text = std::fs::read_to_string(&path).unwrap();
-        let shortenings = [
-            ("\"makedirs\"", "workload.directories=2000"),
-            ("duration = ", "workload.duration=1min"),
-            ("requests = ", "workload.requests=20000"),
-            ("warmup = ", "workload.warmup=0"),
-        ];
-        let settings =
-            shortenings.into_iter().filter(|(key, _)| text.contains(key)).flat_map(|(_, setting)| ["--set", setting]);
-        let arguments: Vec<_> = ["run", path.to_str().unwrap()].into_iter().chain(settings).collect();
-        Folder::with_scenario("").json(&arguments)["workload"]["requests"].as_u64()
-    };
-    assert!(examples.map(requests).min().flatten() > Some(0));
-}
-
-#[test]
 fn the_recording_has_the_totals_of_blkparses_own_summary() {
     let info = Folder::with_scenario("").json(&[
         "trace",

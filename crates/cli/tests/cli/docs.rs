@@ -9,12 +9,9 @@ fn each_models_page_lists_its_keys_as_the_program_does() {
     for model in registry.models() {
         let printed = folder.stacksim(0, &["models", model.name]).0;
         let keys = printed.split("\nKeys\n").nth(1).unwrap().split("\nKeys of every layer").next().unwrap();
-        let path = repository().join(format!("docs/models/{}.md", model.name));
-        let page = std::fs::read_to_string(&path).unwrap();
-        let expected = format!("{}{KEYS_HEADING}```text\n{keys}```\n", page.split(KEYS_HEADING).next().unwrap());
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(&path, &expected).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
+        let path = format!("docs/models/{}.md", model.name);
+        let page = std::fs::read_to_string(repository().join(&path)).unwrap();
+        let prose = page.split(KEYS_HEADING).next().unwrap();
+        assert_on_record(&path, &format!("{prose}{KEYS_HEADING}```text\n{keys}```\n"));
     }
 }

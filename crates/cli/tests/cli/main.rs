@@ -3,6 +3,7 @@
 mod calibrate;
 mod commands;
 mod docs;
+mod examples;
 mod init;
 mod program;
 mod refusals;

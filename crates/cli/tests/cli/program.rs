@@ -47,3 +47,13 @@ impl Folder {
 pub fn assert_has(text: &str, words: &[&str]) {
     assert!(words.iter().all(|word| text.contains(word)), "{words:?} are not all in:\n{text}");
 }
+
+/// A file of the repository holds `expected`. With `UPDATE_DOCS` set, it is made to.
+#[track_caller]
+pub fn assert_on_record(path: &str, expected: &str) {
+    let path = repository().join(path);
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, expected).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
+}

@@ -2,7 +2,7 @@
 
 use super::{context::Port, engine::Wiring};
 use crate::{
-    Chains, Layer, Shape, StackPlan,
+    Chains, Interface, Layer, Shape, StackPlan,
     config::{ConfigError, Notes, Site},
 };
 
@@ -71,6 +71,8 @@ impl Instances {
             below,
             is_side_stack: false,
             has_failed: false,
+            takes: layer.takes,
+            usual_end: built.shape.capacity_bytes.filter(|_| layer.takes == Interface::Block).unwrap_or(u64::MAX),
         });
         self.layers.push(built.layer);
         self.paths.push(path);

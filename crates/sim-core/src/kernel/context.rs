@@ -3,7 +3,7 @@
 use super::{
     engine::Engine,
     events::Action,
-    flights::{Listener, RequestId, Stage},
+    flights::{Listener, RequestId},
 };
 use crate::{Cause, Chain, Chains, Objects, Op, Request, Status, Time};
 
@@ -36,7 +36,7 @@ impl Context<'_> {
     }
 
     /// Sends a request to a child or a side stack.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, port: Port, request: Request, reply: Reply) {
         let listener = match reply {
             Reply::Tag(tag) => Listener::Layer { instance: self.instance, tag },
@@ -46,17 +46,16 @@ impl Context<'_> {
             }
             Reply::PartOf(_) | Reply::Ignore => Listener::Nobody,
         };
-        if !self.engine.wiring[port.0 as usize].is_side_stack {
-            self.count_outgoing(request.op, 1, request.length, request.chain);
-        }
         self.engine.send(port.0, request, listener);
     }
 
     /// Sends `request` as the last part of `id`, and completes `id`.
     #[inline]
     pub fn forward(&mut self, port: Port, id: RequestId, request: Request) {
-        self.send(port, request, Reply::PartOf(id));
-        self.complete(id);
+        // The part takes over the hold that was the layer's own.
+        if self.end_turn(id) {
+            self.engine.send(port.0, request, Listener::Whole(id.slot));
+        }
     }
 
     /// This layer is done with `id`. It finishes as soon as its parts and holds have.
@@ -68,12 +67,20 @@ impl Context<'_> {
     /// As [`Context::complete`], with a status.
     #[inline]
     pub fn complete_with(&mut self, id: RequestId, status: Status) {
-        if !self.engine.flights.is_unfinished(id) || self.engine.flights[id.slot].stage != Stage::Open {
-            return self.abort("it completed a request twice, which is a fault in the model");
+        if self.end_turn(id) {
+            self.engine.release(id.slot, status);
         }
-        self.engine.flights[id.slot].stage = Stage::Completed;
-        self.engine.attribute_wait(id.slot);
-        self.engine.release(id.slot, status);
+    }
+
+    #[inline(always)]
+    fn end_turn(&mut self, id: RequestId) -> bool {
+        let was_open = self.engine.flights.mark_completed(id);
+        if was_open {
+            self.engine.attribute_wait(id.slot);
+        } else {
+            self.abort("it completed a request twice, which is a fault in the model");
+        }
+        was_open
     }
 
     /// As [`Context::complete`], but `id` finishes no earlier than `time`.
@@ -138,9 +145,7 @@ impl Context<'_> {
     /// Counts one read or write of a device's media, whose bytes are shared among `parts`.
     #[inline]
     pub fn record_media(&mut self, op: Op, parts: &[(Chain, u64)]) {
-        for (index, &(chain, bytes)) in parts.iter().enumerate() {
-            self.count_outgoing(op, u64::from(index == 0), bytes, chain);
-        }
+        self.engine.ledger.count_media(self.instance, op, parts);
     }
 
     /// Counts `span` of work on one of the instance's [lanes](crate::Shape::lanes) towards its utilisation.
@@ -193,13 +198,7 @@ impl Context<'_> {
         self.engine.abort.get_or_insert((self.instance, reason.into()));
     }
 
-    #[inline]
-    fn count_outgoing(&mut self, op: Op, requests: u64, bytes: u64, chain: Chain) {
-        let layer = self.engine.wiring[self.instance as usize].layer;
-        self.engine.ledger.count_outgoing(self.instance, layer, op, requests, bytes, chain);
-    }
-
-    #[inline]
+    #[inline(always)]
     fn check_unfinished(&mut self, id: RequestId) -> bool {
         let is_unfinished = self.engine.flights.is_unfinished(id);
         if !is_unfinished {

@@ -6,7 +6,7 @@ use super::{
     events::Events,
     flights::{Flights, Listener, Stage},
 };
-use crate::{Chains, Objects, Op, Request, Shape, Status, Time, ledger::Ledger};
+use crate::{Chains, Interface, Objects, Op, Request, Shape, Status, Time, ledger::Ledger};
 
 /// Work for the present instant.
 #[derive(Debug, Clone, Copy)]
@@ -23,6 +23,9 @@ pub(super) struct Wiring {
     pub below: Vec<u32>,
     pub is_side_stack: bool,
     pub has_failed: bool,
+    pub takes: Interface,
+    /// A request that ends beyond this needs a closer look. It is 0 once the instance has failed.
+    pub usual_end: u64,
 }
 
 pub(super) struct Engine {
@@ -41,17 +44,17 @@ pub(super) struct Engine {
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, instance: u32, request: Request, listener: Listener) {
         let layer = self.wiring[instance as usize].layer;
-        self.ledger.count_incoming(instance, layer, &request);
+        let ticket = self.ledger.count_incoming(instance, layer, &request, &self.chains);
         if self.ledger.request_samples.limit > 0
             && self.wiring[instance as usize].below.is_empty()
             && self.ledger.counts(request.chain)
         {
             self.ledger.request_samples.offer(self.now, instance, &request);
         }
-        let slot = self.flights.open(request, listener, instance, layer, self.now);
+        let slot = self.flights.open(request, listener, [instance, layer], ticket, self.now);
         self.messages.push_back(Message::Deliver(slot));
     }
 
@@ -61,6 +64,19 @@ impl Engine {
         if let Some(child) = self.finishing {
             self.flights.inherit(slot, child, self.now);
         }
+    }
+
+    /// A part of `whole` is finishing. Returns whether the whole finishes with it, which is then the caller's to do.
+    #[inline(always)]
+    pub fn end_part(&mut self, whole: u32, part: u32, status: Status) -> bool {
+        let flight = &mut self.flights[whole];
+        if flight.holds > 1 || matches!(flight.request.op, Op::Control(_)) {
+            self.release(whole, status);
+            return false;
+        }
+        (flight.holds, flight.status) = (0, flight.status.max(status));
+        self.flights.take_over(whole, part, self.now);
+        true
     }
 
     #[inline]
@@ -94,6 +110,7 @@ impl Engine {
 
     pub fn fail(&mut self, instance: u32) {
         self.wiring[instance as usize].has_failed = true;
+        self.wiring[instance as usize].usual_end = 0;
         for below in self.wiring[instance as usize].below.clone() {
             self.fail(below);
         }

@@ -15,14 +15,22 @@ pub(super) enum Action {
 }
 
 struct Event {
-    /// Time, then order of insertion, as one number so that a comparison does not branch.
-    rank: u128,
+    time: Time,
+    order: u64,
     action: Action,
+}
+
+impl Event {
+    /// Time, then order of insertion, as one number so that a comparison does not branch.
+    #[inline(always)]
+    fn rank(&self) -> u128 {
+        u128::from(self.time.ns()) << 64 | u128::from(self.order)
+    }
 }
 
 impl Ord for Event {
     fn cmp(&self, other: &Self) -> Ordering {
-        other.rank.cmp(&self.rank)
+        other.rank().cmp(&self.rank())
     }
 }
 
@@ -30,11 +38,17 @@ impl PartialOrd for Event {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
+
+    /// The heap asks only this, and it is a subtraction where an ordering takes several steps.
+    #[inline(always)]
+    fn le(&self, other: &Self) -> bool {
+        other.rank() <= self.rank()
+    }
 }
 
 impl PartialEq for Event {
     fn eq(&self, other: &Self) -> bool {
-        self.rank == other.rank
+        self.order == other.order
     }
 }
 
@@ -50,13 +64,13 @@ impl Events {
     #[inline]
     pub fn push(&mut self, time: Time, action: Action) {
         self.inserted += 1;
-        self.heap.push(Event { rank: u128::from(time.ns()) << 64 | u128::from(self.inserted), action });
+        self.heap.push(Event { time, order: self.inserted, action });
     }
 
     /// Takes the first event, unless it comes after `limit`.
     #[inline]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {
-        let time = Time::from_ns((self.heap.peek()?.rank >> 64) as u64);
+        let time = self.heap.peek()?.time;
         if time <= limit { self.heap.pop().map(|event| (time, event.action)) } else { None }
     }
 }

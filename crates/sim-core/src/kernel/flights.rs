@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::{Request, Status, Time};
+use crate::{Request, Status, Time, ledger::Ticket};
 
 /// A request that a layer has received and must complete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,6 +44,9 @@ pub(super) struct Flight {
     attributed_until: Time,
     /// The sum of this flight's row of `spent_ns`, which holds nothing while this is 0.
     inherited_ns: u64,
+    /// Where that row begins.
+    row: u32,
+    pub ticket: Ticket,
     pub instance: u32,
     pub layer: u32,
     /// It finishes when this reaches 0. The layer's own duty to complete it counts as one.
@@ -66,14 +69,23 @@ impl Flights {
         Self { slots: Vec::new(), vacant: Vec::new(), spent_ns: Vec::new(), layers }
     }
 
-    #[inline]
-    pub fn open(&mut self, request: Request, listener: Listener, instance: u32, layer: u32, now: Time) -> u32 {
-        let flight = |generation| Flight {
+    #[inline(always)]
+    pub fn open(
+        &mut self,
+        request: Request,
+        listener: Listener,
+        [instance, layer]: [u32; 2],
+        ticket: Ticket,
+        now: Time,
+    ) -> u32 {
+        let flight = |generation, row| Flight {
             request,
             listener,
             issued: now,
             attributed_until: now,
             inherited_ns: 0,
+            row,
+            ticket,
             instance,
             layer,
             holds: 1,
@@ -81,13 +93,28 @@ impl Flights {
             status: Status::Ok,
             stage: Stage::Open,
         };
-        if let Some(slot) = self.vacant.pop() {
-            self[slot] = flight(self[slot].generation);
-            return slot;
-        }
-        self.slots.push(flight(0));
+        let Some(slot) = self.vacant.pop() else { return self.add_slot(flight(0, self.spent_ns.len() as u32)) };
+        let old = &mut self[slot];
+        *old = flight(old.generation, old.row);
+        slot
+    }
+
+    #[cold]
+    fn add_slot(&mut self, flight: Flight) -> u32 {
+        self.slots.push(flight);
         self.spent_ns.resize(self.slots.len() * self.layers, 0);
         self.slots.len() as u32 - 1
+    }
+
+    /// Returns whether its layer had yet to complete it.
+    #[inline(always)]
+    pub fn mark_completed(&mut self, id: RequestId) -> bool {
+        let flight = &mut self[id.slot];
+        let was_open = flight.generation == id.generation && flight.stage == Stage::Open && flight.holds > 0;
+        if was_open {
+            flight.stage = Stage::Completed;
+        }
+        was_open
     }
 
     #[inline]
@@ -115,6 +142,19 @@ impl Flights {
         self.slots.iter().filter(|flight| flight.stage != Stage::Vacant)
     }
 
+    /// As [`Flights::inherit`], when nothing else waits for `part`. A whole that only passed it on takes its row.
+    #[inline(always)]
+    pub fn take_over(&mut self, whole: u32, part: u32, now: Time) {
+        let Flight { issued, inherited_ns, layer, row, .. } = self[part];
+        let waiter = &mut self[whole];
+        if inherited_ns == 0 || waiter.inherited_ns > 0 || waiter.attributed_until > issued {
+            return self.inherit(whole, part, now);
+        }
+        (waiter.inherited_ns, waiter.attributed_until) = ((now - issued).ns(), now);
+        self[part].row = std::mem::replace(&mut waiter.row, row);
+        self.spent_ns[(row + layer) as usize] += (now - issued).ns() - inherited_ns;
+    }
+
     /// Gives `waiter` the per-layer times of `child`, which finishes `now`, scaled to the part that it waited for.
     #[inline]
     pub fn inherit(&mut self, waiter: u32, child: u32, now: Time) {
@@ -123,12 +163,18 @@ impl Flights {
         if waited_ns == 0 {
             return;
         }
-        let (to, from) = (waiter as usize * self.layers, child as usize * self.layers);
+        let (to, from) = (self[waiter].row as usize, self[child].row as usize);
         if self[waiter].inherited_ns == 0 {
             self.spent_ns[to..to + self.layers].fill(0);
         }
         let mut rest_ns = waited_ns;
-        if inherited_ns > 0 {
+        if inherited_ns > 0 && waited_ns == (now - issued).ns() {
+            // A layer waits only for layers that were planned after it.
+            for layer in layer as usize + 1..self.layers {
+                self.spent_ns[to + layer] += self.spent_ns[from + layer];
+            }
+            rest_ns -= inherited_ns;
+        } else if inherited_ns > 0 {
             let scale = waited_ns as f64 / (now - issued).ns() as f64;
             for layer in 0..self.layers {
                 let part_ns = ((self.spent_ns[from + layer] as f64 * scale) as u64).min(rest_ns);
@@ -146,7 +192,7 @@ impl Flights {
     pub fn inherited_ns(&self, slot: u32) -> (&[u64], u64) {
         match self[slot].inherited_ns {
             0 => (&[], 0),
-            total_ns => (&self.spent_ns[slot as usize * self.layers..][..self.layers], total_ns),
+            total_ns => (&self.spent_ns[self[slot].row as usize..][..self.layers], total_ns),
         }
     }
 }

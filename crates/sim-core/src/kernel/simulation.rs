@@ -7,7 +7,7 @@ use super::{
     context::Context,
     engine::{Engine, Message},
     events::{Action, Events},
-    flights::{Flights, Listener, Stage},
+    flights::{Flights, Listener, RequestId, Stage},
     source::Source,
 };
 use crate::{
@@ -82,7 +82,10 @@ impl<'p> Simulation<'p> {
             events: Events::default(),
             messages: Default::default(),
             flights: Flights::new(plan.layers.len()),
-            ledger: Ledger::new(plan.layers.len(), wiring.iter().map(|wiring| (wiring.layer, wiring.shape.lanes))),
+            ledger: Ledger::new(
+                plan.layers.iter().map(|layer| layer.below).collect(),
+                wiring.iter().map(|wiring| (wiring.layer, wiring.shape.lanes)),
+            ),
             wiring,
             chains,
             objects: Objects::default(),
@@ -184,6 +187,11 @@ impl<'p> Simulation<'p> {
         self.engine.ledger.end_workload(self.engine.now);
         self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
         self.settle(&mut source)?;
+        for (parent, wiring) in self.engine.wiring.iter().enumerate() {
+            for &child in wiring.below.iter().filter(|&&below| !self.engine.wiring[below as usize].is_side_stack) {
+                self.engine.ledger.count_as_sent(parent, child as usize);
+            }
+        }
         let facts = RunFacts {
             plan: self.plan,
             paths: &self.paths,
@@ -287,8 +295,18 @@ impl<'p> Simulation<'p> {
     fn deliver(&mut self, slot: u32) {
         let flight = &self.engine.flights[slot];
         let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
-        let takes = self.plan.layers[flight.layer as usize].takes;
+        let usual_end = self.engine.wiring[instance as usize].usual_end;
+        if (request.end() >= usual_end) | (request.object() == ObjectId::MISSING) | matches!(request.op, Op::Control(_))
+        {
+            return self.deliver_unusual(instance, id, request);
+        }
+        self.layers[instance as usize].on_request(&mut Context { engine: &mut self.engine, instance }, id, request);
+    }
+
+    #[cold]
+    fn deliver_unusual(&mut self, instance: u32, id: RequestId, request: Request) {
         let wiring = &self.engine.wiring[instance as usize];
+        let takes = wiring.takes;
         let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
         let ctx = &mut Context { engine: &mut self.engine, instance };
         let layer = &mut self.layers[instance as usize];
@@ -306,16 +324,28 @@ impl<'p> Simulation<'p> {
         }
     }
 
-    #[inline]
-    fn finish(&mut self, slot: u32, source: &mut Source) {
+    #[inline(always)]
+    fn finish(&mut self, mut slot: u32, source: &mut Source) {
+        while let Some(whole) = self.finish_one(slot, source) {
+            // With nothing else queued, it would come next anyway.
+            if !self.engine.messages.is_empty() {
+                return self.engine.messages.push_back(Message::Finish(whole));
+            }
+            slot = whole;
+        }
+    }
+
+    /// Returns the request that it is the last part of.
+    #[inline(always)]
+    fn finish_one(&mut self, slot: u32, source: &mut Source) -> Option<u32> {
         let engine = &mut self.engine;
         let flight = &engine.flights[slot];
-        let (request, status, now) = (flight.request, flight.status, engine.now);
-        let activity = engine.chains.activity_index(request.chain);
-        engine.ledger.count_latency(flight.instance, flight.layer, &request, activity, flight.issued, now);
+        let (status, now, mut finished_whole) = (flight.status, engine.now, None);
+        engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, now - flight.issued);
         engine.finishing = Some(slot);
         match flight.listener {
             Listener::Workload(kept) => {
+                let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
                 let unissued = flight.issued - source.latency_start(kept, flight.issued);
                 let inherited = engine.flights.inherited_ns(slot);
                 engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
@@ -328,14 +358,15 @@ impl<'p> Simulation<'p> {
                 }
             }
             Listener::Layer { instance, tag } => {
-                let ctx = &mut Context { engine, instance };
-                self.layers[instance as usize].on_completion(ctx, Completion { tag, request, status });
+                let completion = Completion { tag, request: flight.request, status };
+                self.layers[instance as usize].on_completion(&mut Context { engine, instance }, completion);
             }
-            Listener::Whole(whole) => engine.release(whole, status),
+            Listener::Whole(whole) => finished_whole = engine.end_part(whole, slot, status).then_some(whole),
             Listener::Nobody => {}
         }
         self.engine.finishing = None;
         self.engine.flights.close(slot);
+        finished_whole
     }
 
     /// Nothing is left to happen, but requests are outstanding. The lowest layer that holds one is to blame.

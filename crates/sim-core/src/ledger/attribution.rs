@@ -1,5 +1,6 @@
 //! Sums where the workload's requests spent their time, by how long they took.
 
+use super::histogram::bucket_of;
 use crate::Time;
 
 /// Latencies in one bucket differ by at most one part in two to this power.
@@ -18,6 +19,12 @@ pub(super) struct MeanTimes {
     pub by_layer_s: Vec<f64>,
 }
 
+/// Converting a signed number takes one instruction, and an unsigned one many.
+#[inline(always)]
+fn as_float(ns: u64) -> f64 {
+    ns.min(i64::MAX as u64).cast_signed() as f64
+}
+
 impl Attribution {
     pub fn new(layers: usize) -> Self {
         Self { sums: vec![0.0; BUCKETS * (layers + 2)], columns: layers + 2 }
@@ -26,17 +33,16 @@ impl Attribution {
     /// `top_ns` is the top layer's own time; `below_ns` has an entry for each layer, or none.
     #[inline]
     pub fn record(&mut self, latency: Time, unissued_ns: u64, top_ns: u64, below_ns: &[u64]) {
-        let shift = (u64::BITS - latency.ns().leading_zeros()).saturating_sub(BUCKET_BITS + 1);
-        let bucket = ((shift as usize) << BUCKET_BITS) + (latency.ns() >> shift) as usize;
+        let bucket = bucket_of(latency.ns(), BUCKET_BITS);
         let row = &mut self.sums[bucket * self.columns..][..self.columns];
         row[0] += 1.0;
         if latency == Time::ZERO {
             return;
         }
-        row[1] += unissued_ns as f64;
-        row[2] += top_ns as f64;
+        row[1] += as_float(unissued_ns);
+        row[2] += as_float(top_ns);
         for (sum, &spent_ns) in row[2..].iter_mut().zip(below_ns) {
-            *sum += spent_ns as f64;
+            *sum += as_float(spent_ns);
         }
     }
 

@@ -1,27 +1,38 @@
 //! Counts every request at every boundary, so that no model can misreport what it sent.
 
 mod attribution;
+mod histogram;
 mod latency;
 mod overload;
 mod request_samples;
 mod summary;
+mod tally;
 mod timeline;
 
 use std::collections::BTreeMap;
 
 use attribution::Attribution;
-use latency::LatencyTable;
+use latency::{LatencyTable, cell_of};
 use request_samples::RequestSamples;
 pub(crate) use summary::RunFacts;
+use tally::{Kind, Tally, total};
 use timeline::{Recorder, Sample};
 
-use crate::{Chain, Control, Layer, Op, Request, Status, Time, Traffic, grow_to};
+use crate::{Chain, Chains, Control, Layer, Op, Request, Status, Time, grow_to};
+
+/// Where a request's latency will be counted, if anywhere.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket(u32);
+
+const UNCOUNTED: Ticket = Ticket(u32::MAX);
 
 /// One layer, over all its instances. Traffic is by chain.
 #[derive(Default)]
 struct LayerBook {
-    incoming: Vec<Traffic>,
-    outgoing: Vec<Traffic>,
+    incoming: Vec<Tally>,
+    media: Vec<Tally>,
+    /// The layer whose incoming traffic is what this one sends.
+    below: Option<usize>,
     latency: LatencyTable,
 }
 
@@ -29,8 +40,9 @@ struct LayerBook {
 struct InstanceBook {
     layer: usize,
     lanes: u64,
-    incoming: Traffic,
-    outgoing: Traffic,
+    incoming: Tally,
+    /// Its media traffic, and at the end also what its children received.
+    outgoing: Tally,
     finished: u64,
     latency_sum_ns: u128,
     max_latency: Time,
@@ -41,7 +53,9 @@ struct InstanceBook {
 #[derive(Default)]
 struct WorkloadBook {
     requests: u64,
-    traffic: Traffic,
+    traffic: Tally,
+    /// Of the times and order of the completions.
+    fingerprint: u64,
     failed: BTreeMap<Status, u64>,
     latency: LatencyTable,
     latency_sum_ns: u128,
@@ -64,10 +78,11 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// `instances` gives each one's layer and lanes.
-    pub fn new(layers: usize, instances: impl Iterator<Item = (u32, u64)>) -> Self {
+    /// `below` gives the layer below each layer, and `instances` each one's layer and lanes.
+    pub fn new(below: Vec<Option<usize>>, instances: impl Iterator<Item = (u32, u64)>) -> Self {
+        let layers = below.len();
         Self {
-            layers: (0..layers).map(|_| LayerBook::default()).collect(),
+            layers: below.into_iter().map(|below| LayerBook { below, ..Default::default() }).collect(),
             instances: instances
                 .map(|(layer, lanes)| InstanceBook { layer: layer as usize, lanes, ..Default::default() })
                 .collect(),
@@ -108,24 +123,43 @@ impl Ledger {
         self.last_issue = now;
     }
 
-    #[inline]
-    pub fn count_incoming(&mut self, instance: u32, layer: u32, request: &Request) {
-        if self.counts(request.chain) {
-            self.instances[instance as usize].incoming.count(request.op, 1, request.length);
-            grow_to(&mut self.layers[layer as usize].incoming, request.chain.index()).count(
-                request.op,
-                1,
-                request.length,
-            );
+    #[inline(always)]
+    pub fn count_incoming(&mut self, instance: u32, layer: u32, request: &Request, chains: &Chains) -> Ticket {
+        if !self.counts(request.chain) || request.op == Op::Control(Control::Settle) {
+            return UNCOUNTED;
         }
+        let kind = Kind::of(request.op);
+        self.instances[instance as usize].incoming.count(kind, 1, request.length);
+        grow_to(&mut self.layers[layer as usize].incoming, request.chain.index()).count(kind, 1, request.length);
+        Ticket(cell_of(chains.activity_index(request.chain), kind))
     }
 
     #[inline]
-    pub fn count_outgoing(&mut self, instance: u32, layer: u32, op: Op, requests: u64, bytes: u64, chain: Chain) {
-        if self.counts(chain) {
-            self.instances[instance as usize].outgoing.count(op, requests, bytes);
-            grow_to(&mut self.layers[layer as usize].outgoing, chain.index()).count(op, requests, bytes);
+    pub fn count_media(&mut self, instance: u32, op: Op, parts: &[(Chain, u64)]) {
+        let kind = Kind::of(op);
+        for (index, &(chain, bytes)) in parts.iter().enumerate() {
+            if self.counts(chain) {
+                let (book, requests) = (&mut self.instances[instance as usize], u64::from(index == 0));
+                book.outgoing.count(kind, requests, bytes);
+                grow_to(&mut self.layers[book.layer].media, chain.index()).count(kind, requests, bytes);
+            }
         }
+    }
+
+    /// Counts what `child` has received as sent by `parent`, once the run is over.
+    pub fn count_as_sent(&mut self, parent: usize, child: usize) {
+        let received = self.instances[child].incoming;
+        self.instances[parent].outgoing.add(&received);
+    }
+
+    /// By chain, what a layer has sent down or done to its media.
+    fn outgoing(&self, layer: usize) -> Vec<Tally> {
+        let mut by_chain = self.layers[layer].media.clone();
+        for (chain, sent) in self.layers[layer].below.iter().flat_map(|&below| &self.layers[below].incoming).enumerate()
+        {
+            grow_to(&mut by_chain, chain).add(sent);
+        }
+        by_chain
     }
 
     #[inline]
@@ -137,21 +171,12 @@ impl Ledger {
         }
     }
 
-    #[inline]
-    pub fn count_latency(
-        &mut self,
-        instance: u32,
-        layer: u32,
-        request: &Request,
-        activity: usize,
-        issued: Time,
-        now: Time,
-    ) {
-        if issued < self.measured_from || request.chain.is_warm_up() || request.op == Op::Control(Control::Settle) {
+    #[inline(always)]
+    pub fn count_latency(&mut self, instance: u32, layer: u32, ticket: Ticket, latency: Time) {
+        if ticket.0 == UNCOUNTED.0 {
             return;
         }
-        let latency = now - issued;
-        self.layers[layer as usize].latency.record(activity, request.op, latency);
+        self.layers[layer as usize].latency.record(ticket.0, latency);
         let book = &mut self.instances[instance as usize];
         book.finished += 1;
         book.latency_sum_ns += u128::from(latency.ns());
@@ -174,11 +199,14 @@ impl Ledger {
         }
         let (book, latency) = (&mut self.workload, unissued + in_stack);
         book.requests += 1;
-        book.traffic.count(request.op, 1, request.length);
+        let kind = Kind::of(request.op);
+        book.traffic.count(kind, 1, request.length);
+        let completion = latency.ns() ^ request.offset.rotate_left(32) ^ status as u64;
+        book.fingerprint = (book.fingerprint.rotate_left(23) ^ completion).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         if status != Status::Ok {
             *book.failed.entry(status).or_default() += 1;
         }
-        book.latency.record(activity, request.op, latency);
+        book.latency.record(cell_of(activity, kind), latency);
         book.latency_sum_ns += u128::from(latency.ns());
         book.recent_max_latency = book.recent_max_latency.max(latency);
         self.attribution.record(latency, unissued.ns(), in_stack.ns() - below_total_ns, below_ns);
@@ -202,10 +230,13 @@ impl Ledger {
             requests: self.workload.requests,
             latency_sum_ns: self.workload.latency_sum_ns,
             max_latency: std::mem::take(&mut self.workload.recent_max_latency),
-            traffic: vec![self.workload.traffic],
+            traffic: vec![self.workload.traffic.traffic()],
             gauges: Default::default(),
         };
-        sample.traffic.extend(self.layers.iter().flat_map(|book| [total(&book.incoming), total(&book.outgoing)]));
+        sample.traffic.extend(
+            (0..self.layers.len())
+                .flat_map(|layer| [total(&self.layers[layer].incoming), total(&self.outgoing(layer))]),
+        );
         for (instance, book) in instances.iter().zip(&self.instances) {
             instance.gauges(&mut |name, level| {
                 let (sum, count) = sample.gauges.entry((book.layer, name)).or_default();
@@ -214,8 +245,4 @@ impl Ledger {
         }
         sample
     }
-}
-
-fn total(by_chain: &[Traffic]) -> Traffic {
-    by_chain.iter().fold(Traffic::default(), Traffic::plus)
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{InstanceBook, Ledger, attribution::MeanTimes, overload::lag_warning, total};
+use super::{InstanceBook, Ledger, Tally, attribution::MeanTimes, overload::lag_warning, total};
 use crate::{
     Chain, Chains, Findings, Incoming, InstanceOutcome, Layer, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace,
-    StackPlan, Time, TimeByLayer, Traffic, WorkloadOutcome,
+    StackPlan, Time, TimeByLayer, WorkloadOutcome,
 };
 
 /// What the ledger does not know by itself.
@@ -38,8 +38,8 @@ impl Ledger {
                 elapsed: self.elapsed(),
                 is_closed_loop: facts.is_closed_loop,
                 had_warm_up: self.had_warm_up,
-                incoming: book.incoming,
-                outgoing: book.outgoing,
+                incoming: book.incoming.traffic(),
+                outgoing: book.outgoing.traffic(),
                 stats: &mut layers[book.layer].stats,
                 warnings: &mut warnings,
                 worst: &mut worst,
@@ -74,20 +74,21 @@ impl Ledger {
             elapsed_s: self.elapsed().s(),
             settle_s: (facts.end - self.workload_end).s(),
             media_write_bytes,
-            write_amplification: ratio(media_write_bytes, self.workload.traffic.write_bytes),
+            write_amplification: ratio(media_write_bytes, self.workload.traffic.traffic().write_bytes),
             media_writes,
             saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.clone()),
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
             cost_usd: layers.values().map(|layer| layer.cost_usd).sum(),
             warnings: warnings.into_iter().collect(),
+            fingerprint: format!("{:016x}", self.workload.fingerprint),
             layers,
             device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
             instances: self.instance_outcomes(facts),
             timeline: self.timeline.finish(facts.end, last_sample, &present),
             workload: WorkloadOutcome {
                 requests: self.workload.requests,
-                traffic: self.workload.traffic,
+                traffic: self.workload.traffic.traffic(),
                 latency: self.workload.latency.summary(chains),
                 failed: self.workload.failed,
                 time_by_layer,
@@ -119,11 +120,11 @@ impl Ledger {
 
     fn layer_outcome(&self, layer: usize, facts: &RunFacts<'_>, chains: &Chains) -> LayerOutcome {
         let (plan, book) = (&facts.plan.layers[layer], &self.layers[layer]);
-        let (incoming, outgoing) = (total(&book.incoming), total(&book.outgoing));
+        let sent = self.outgoing(layer);
+        let (incoming, outgoing) = (total(&book.incoming), total(&sent));
         let [read_bytes_by_activity, write_bytes_by_activity] =
             split(&book.incoming, |chain| chains.activity_name(chain));
-        let [read_bytes_by_cause, write_bytes_by_cause] =
-            split(&book.outgoing, |chain| chains.own_cause_name(chain, layer));
+        let [read_bytes_by_cause, write_bytes_by_cause] = split(&sent, |chain| chains.own_cause_name(chain, layer));
         let instances = self.instances.iter().filter(|instance| instance.layer == layer);
         LayerOutcome {
             model: plan.model_name.to_owned(),
@@ -146,8 +147,8 @@ impl Ledger {
         let outcome = |(book, path): (&InstanceBook, &String)| InstanceOutcome {
             path: path.clone(),
             layer: facts.plan.layers[book.layer].name.clone(),
-            incoming: book.incoming,
-            outgoing: book.outgoing,
+            incoming: book.incoming.traffic(),
+            outgoing: book.outgoing.traffic(),
             utilisation: self.utilisation(book),
             mean_latency_s: (book.finished > 0).then(|| book.latency_sum_ns as f64 / book.finished as f64 / 1e9),
             max_latency_s: (book.finished > 0).then(|| book.max_latency.s()),
@@ -158,7 +159,9 @@ impl Ledger {
     fn media_writes(&self, facts: &RunFacts<'_>, chains: &Chains) -> Vec<MediaWrites> {
         let mut bytes_by_source = BTreeMap::<_, u64>::new();
         for (plan, book) in facts.plan.layers.iter().zip(&self.layers).filter(|(plan, _)| plan.below.is_none()) {
-            for (index, traffic) in book.outgoing.iter().enumerate().filter(|(_, traffic)| traffic.write_bytes > 0) {
+            for (index, traffic) in
+                book.media.iter().map(Tally::traffic).enumerate().filter(|(_, traffic)| traffic.write_bytes > 0)
+            {
                 *bytes_by_source.entry((chains.names(Chain::from_index(index)), &plan.name)).or_default() +=
                     traffic.write_bytes;
             }
@@ -182,9 +185,9 @@ fn ratio(out_bytes: u64, in_bytes: u64) -> Option<f64> {
 }
 
 /// Read bytes and written bytes under the name that each chain has.
-fn split<'a>(by_chain: &[Traffic], name: impl Fn(Chain) -> &'a str) -> [BTreeMap<String, u64>; 2] {
+fn split<'a>(by_chain: &[Tally], name: impl Fn(Chain) -> &'a str) -> [BTreeMap<String, u64>; 2] {
     let mut maps = [BTreeMap::new(), BTreeMap::new()];
-    for (index, traffic) in by_chain.iter().enumerate() {
+    for (index, traffic) in by_chain.iter().map(Tally::traffic).enumerate() {
         for (map, bytes) in
             maps.iter_mut().zip([traffic.read_bytes, traffic.write_bytes]).filter(|(_, bytes)| *bytes > 0)
         {

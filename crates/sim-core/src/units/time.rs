@@ -49,8 +49,10 @@ impl Time {
     }
 
     /// From nanoseconds, rounded to the nearest.
+    #[inline]
     pub fn from_ns_f64(ns: f64) -> Self {
-        Self((ns + 0.5) as u64)
+        // Converting to a signed number is several times as fast.
+        Self(if (0.0..9e18).contains(&ns) { (ns + 0.5) as i64 as u64 } else { (ns + 0.5) as u64 })
     }
 
     /// From seconds, rounded to the nearest nanosecond.

@@ -1,0 +1,101 @@
+//! One distribution of latencies.
+
+use hdrhistogram::Histogram;
+
+use crate::{Latency, grow_to};
+
+/// Percentiles are within 0.1%. The count, mean and maximum are exact.
+const SIGNIFICANT_DIGITS: u8 = 3;
+/// With those digits, the histogram has two to this power of buckets for each doubling.
+const BUCKET_BITS: u32 = 10;
+
+/// The bucket of a value, where each doubling has two to the power `bits` of them.
+#[inline(always)]
+pub(super) fn bucket_of(value: u64, bits: u32) -> usize {
+    let shift = (value | 1 << bits).ilog2() - bits;
+    ((shift as usize) << bits) + (value >> shift) as usize
+}
+
+fn lowest_in(bucket: usize) -> u64 {
+    let shift = (bucket >> BUCKET_BITS).saturating_sub(1);
+    ((bucket - (shift << BUCKET_BITS)) as u64) << shift
+}
+
+pub(super) struct Distribution {
+    /// By bucket, what is not in the histogram yet. Short counters stay in the processor's cache.
+    recent: Vec<u16>,
+    histogram: Histogram<u64>,
+    sum_ns: u128,
+    max_ns: u64,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision");
+        Self { recent: Vec::new(), histogram, sum_ns: 0, max_ns: 0 }
+    }
+}
+
+impl Distribution {
+    #[inline(always)]
+    pub fn record(&mut self, latency_ns: u64) {
+        let bucket = bucket_of(latency_ns, BUCKET_BITS);
+        let count = grow_to(&mut self.recent, bucket);
+        *count = count.wrapping_add(1);
+        if *count == 0 {
+            self.keep(bucket, 1 << u16::BITS);
+        }
+        self.sum_ns += u128::from(latency_ns);
+        self.max_ns = self.max_ns.max(latency_ns);
+    }
+
+    #[cold]
+    fn keep(&mut self, bucket: usize, count: u64) {
+        if self.histogram.record_n(lowest_in(bucket), count).is_err() {
+            self.histogram.saturating_record_n(lowest_in(bucket), count);
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.histogram.add(&other.histogram).expect("the histogram grows as needed");
+        for (bucket, &count) in other.recent.iter().enumerate().filter(|(_, count)| **count > 0) {
+            self.keep(bucket, count.into());
+        }
+        self.sum_ns += other.sum_ns;
+        self.max_ns = self.max_ns.max(other.max_ns);
+    }
+
+    /// Of all that has been [added](Distribution::add).
+    pub fn summary(&self) -> Latency {
+        let count = self.histogram.len();
+        let seconds = |ns: f64| (count > 0).then_some(ns / 1e9);
+        let at = |quantile| seconds(self.histogram.value_at_quantile(quantile).min(self.max_ns) as f64);
+        Latency {
+            count,
+            mean_s: seconds(self.sum_ns as f64 / count as f64),
+            p50_s: at(0.5),
+            p90_s: at(0.9),
+            p99_s: at(0.99),
+            p999_s: at(0.999),
+            max_s: seconds(self.max_ns as f64),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_counters_lose_nothing_against_the_histogram_alone() {
+        let (mut fast, mut plain) = (Distribution::default(), Distribution::default().histogram);
+        for index in 0..200_000 {
+            let latency_ns = if index % 2 == 0 { 5000 } else { crate::random::mix(index) >> (2 + index % 62) };
+            fast.record(latency_ns);
+            plain.record(latency_ns).unwrap();
+        }
+        let mut pooled = Distribution::default();
+        pooled.add(&fast);
+        assert!(pooled.histogram == plain);
+    }
+}
