@@ -157,10 +157,13 @@ impl Layer for VolumesLayer {
             _ => {}
         }
         let home = self.home(ctx, target);
-        self.send(ctx, home, id, request);
         if request.op == Op::Delete {
             self.homes.remove(&target);
         }
+        if let Home::Disk(port) = home {
+            return ctx.forward(port, id, request);
+        }
+        self.send(ctx, home, id, request);
         ctx.complete(id);
     }
 

@@ -75,6 +75,7 @@ impl<T> DirtyPages<T> {
         self.dirty_pages > 0
     }
 
+    #[inline]
     pub fn oldest(&self) -> Option<Time> {
         self.by_age.keys().next().map(|key| key.0)
     }
@@ -108,7 +109,15 @@ impl<T> DirtyPages<T> {
         let new_file =
             || DirtyFile { extents: RangeMap::new(), age_key: None, sweep: 0..0, writes: Barriers::default() };
         let file = self.files.entry(object).or_insert_with(new_file);
-        self.dirty_pages += file.extents.gaps(&pages).map(|gap| length(&gap)).sum::<u64>();
+        // Appends mostly fall on the last extent, which is found without a search.
+        let last = file.extents.last_range_value().filter(|(last, _)| last.start <= pages.start);
+        if last.is_some_and(|(last, &owner)| pages.end <= last.end && owner == chain) {
+            return;
+        }
+        self.dirty_pages += match last {
+            Some((last, _)) => length(&pages) - length(&overlap(last, &pages)),
+            None => file.extents.gaps(&pages).map(|gap| length(&gap)).sum(),
+        };
         file.extents.insert(pages, chain);
         if file.age_key.is_none() {
             self.mark_dirty_since(object, now);

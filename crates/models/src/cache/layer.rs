@@ -107,10 +107,15 @@ impl CacheLayer {
         self.fetches.join(ctx, id, request.target, &pages);
         if let Some(ahead) = self.streams.as_mut().and_then(|streams| streams.follow(request, pages.end)) {
             let end_page = self.lower.size_bytes(request.target).div_ceil(self.lower.page.bytes());
-            self.access(ctx, id, request, ahead.start.min(end_page)..ahead.end.min(end_page), Use::ReadAhead);
-            self.fetch_missed(ctx, &request.with(Flags::BACKGROUND), self.prefetch_cause);
+            self.read_ahead(ctx, id, request, ahead.start.min(end_page)..ahead.end.min(end_page));
         }
         ctx.complete(id);
+    }
+
+    #[inline(never)]
+    fn read_ahead(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, pages: Range<u64>) {
+        self.access(ctx, id, request, pages, Use::ReadAhead);
+        self.fetch_missed(ctx, &request.with(Flags::BACKGROUND), self.prefetch_cause);
     }
 
     fn keep_written_pages(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, goes_to_flash: bool) {
@@ -132,7 +137,7 @@ impl CacheLayer {
     }
 
     /// Uses `pages` in ascending order, and lists those that neither tier held in `missed`.
-    #[inline]
+    #[inline(always)]
     fn access(
         &mut self,
         ctx: &mut Context<'_>,
@@ -174,7 +179,7 @@ impl CacheLayer {
     }
 
     /// Deals with a run that is not in memory, or with as much of it as lies in the same place, to which it is cut.
-    #[inline]
+    #[inline(never)]
     fn bring_in(
         &mut self,
         ctx: &mut Context<'_>,
@@ -261,7 +266,7 @@ impl CacheLayer {
     }
 
     fn drop_file(&mut self, object: u64) {
-        self.drop_pages(object, 0..self.lower.size_bytes(object).div_ceil(self.lower.page.bytes()));
+        self.drop_pages(object, self.lower.held_pages(object));
     }
 
     /// Brings the cached pages in line with a request that is about to go down.
@@ -270,8 +275,11 @@ impl CacheLayer {
         match request.op {
             Op::Write if self.keeps_writes => self.keep_written_pages(ctx, id, request, false),
             Op::Write => {
-                self.lower.extend(ctx, request);
-                let counts = self.drop_pages(object, self.lower.pages_touched(request));
+                let pages = self.lower.pages_touched(request);
+                let counts = match self.lower.extend_unheld(ctx, request) {
+                    true => self.drop_pages(object, pages),
+                    false => Counts { all: length(&pages), flash_hits: 0, misses: length(&pages) },
+                };
                 self.count(request, counts);
             }
             Op::Discard => {

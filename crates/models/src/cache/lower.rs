@@ -12,15 +12,22 @@ pub(super) struct Lower {
     pub page: Unit,
     /// For blocks, the size of the one object.
     device_bytes: Option<u64>,
-    /// The size of each file that has been read or written through the cache.
-    file_bytes: FxHashMap<u64, u64>,
+    /// Each file that has been read or written through the cache.
+    files: FxHashMap<u64, File>,
+}
+
+#[derive(Default)]
+struct File {
+    bytes: u64,
+    /// Whether any of its pages can be in the cache.
+    may_be_held: bool,
 }
 
 impl Lower {
     pub fn new(site: &Site<'_>, page_bytes: u64) -> Self {
         let (port, shape) = site.children()[0];
         let device_bytes = (site.interface() == Interface::Block).then(|| shape.capacity_bytes.unwrap_or(u64::MAX));
-        Self { port, page: Unit::new(page_bytes), device_bytes, file_bytes: FxHashMap::default() }
+        Self { port, page: Unit::new(page_bytes), device_bytes, files: FxHashMap::default() }
     }
 
     #[inline]
@@ -34,25 +41,52 @@ impl Lower {
 
     #[inline]
     pub fn size_bytes(&self, object: u64) -> u64 {
-        self.device_bytes.unwrap_or_else(|| self.file_bytes.get(&object).copied().unwrap_or(0))
+        self.device_bytes.unwrap_or_else(|| self.files.get(&object).map_or(0, |file| file.bytes))
     }
 
     /// Lets the target of a read or write reach at least to that request's end. Returns its size before.
     #[inline]
     pub fn extend(&mut self, ctx: &mut Context<'_>, request: &Request) -> u64 {
         self.device_bytes.unwrap_or_else(|| {
-            let initial_bytes = || ctx.objects().get(request.object()).and_then(|file| file.initial_bytes).unwrap_or(0);
-            let size = self.file_bytes.entry(request.target).or_insert_with(initial_bytes);
-            std::mem::replace(size, request.end().max(*size))
+            let file = self.file(ctx, request);
+            file.may_be_held = true;
+            let old_bytes = file.bytes;
+            file.bytes = request.end().max(old_bytes);
+            old_bytes
         })
     }
 
+    /// As [`Lower::extend`], for a write that is not kept. Returns whether the cache can hold pages of its target.
+    #[inline]
+    pub fn extend_unheld(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
+        self.device_bytes.is_some() || {
+            let file = self.file(ctx, write);
+            file.bytes = file.bytes.max(write.end());
+            file.may_be_held
+        }
+    }
+
+    #[inline]
+    fn file(&mut self, ctx: &mut Context<'_>, request: &Request) -> &mut File {
+        let initial_bytes = |ctx: &mut Context<'_>| ctx.objects().get(request.object())?.initial_bytes;
+        self.files
+            .entry(request.target)
+            .or_insert_with(|| File { bytes: initial_bytes(ctx).unwrap_or(0), may_be_held: false })
+    }
+
+    /// The pages of a file that can be in the cache.
+    pub fn held_pages(&self, object: u64) -> Range<u64> {
+        let file = self.files.get(&object).filter(|file| file.may_be_held);
+        0..file.map_or(0, |file| file.bytes.div_ceil(self.page.bytes()))
+    }
+
+    /// None of the file's pages may be in the cache.
     pub fn set_size(&mut self, object: u64, bytes: u64) {
-        self.file_bytes.insert(object, bytes);
+        self.files.insert(object, File { bytes, may_be_held: false });
     }
 
     pub fn forget(&mut self, object: u64) {
-        self.file_bytes.remove(&object);
+        self.files.remove(&object);
     }
 
     /// A request for whole pages, but for the last of a file or device.

@@ -62,7 +62,11 @@ impl WriteBack {
 
     /// Takes anything but a read.
     pub fn accept(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
-        self.stalled.push_back((id, request));
+        if self.stalled.is_empty() && self.over_limit.is_none() && self.held_files.is_empty() {
+            self.apply(ctx, lower, id, request);
+        } else {
+            self.stalled.push_back((id, request));
+        }
         self.advance(ctx, lower);
         self.stalls += u64::from(request.op == Op::Write && self.over_limit.is_some());
     }
@@ -107,7 +111,9 @@ impl WriteBack {
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
             ctx.send(lower.port, request.with(flags), Reply::Tag(write.epoch));
         }
-        if let (false, Some(oldest)) = (self.is_timer_set, self.dirty.oldest()) {
+        if !self.is_timer_set
+            && let Some(oldest) = self.dirty.oldest()
+        {
             let due = (oldest + self.expire).max(ctx.now() + Time::from_ns(1));
             ctx.set_timer(self.check_every * due.ns().div_ceil(self.check_every.ns()), 0);
             self.is_timer_set = true;

@@ -99,10 +99,12 @@ impl Layer for Elevator {
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, _: u64) {
         self.in_service.take().into_iter().for_each(|id| ctx.complete(id));
+        if self.queue.is_empty() {
+            return self.controls.drain(..).for_each(|id| ctx.complete(id));
+        }
         let next = self.queue.range(self.last..).next().or(self.queue.first_key_value()).map(|entry| *entry.0);
-        match next.and_then(|key| self.queue.remove_entry(&key)) {
-            Some((key, (id, request))) => self.serve(ctx, key, id, &request),
-            None => self.controls.drain(..).for_each(|id| ctx.complete(id)),
+        if let Some((key, (id, request))) = next.and_then(|key| self.queue.remove_entry(&key)) {
+            self.serve(ctx, key, id, &request);
         }
     }
 

@@ -181,18 +181,14 @@ impl ExtentLayer {
     fn transfer(&self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64, blocks: Range<u64>) {
         let Some(file) = self.files.get(&object) else { return };
         for blocks in file.extents.locate(overlap(&blocks, &(0..file.used_blocks))) {
-            self.send(ctx, id, &request, blocks);
+            ctx.send(self.port, self.on_device(&request, blocks), Reply::PartOf(id));
         }
     }
 
     #[inline]
-    fn send(&self, ctx: &mut Context<'_>, id: RequestId, request: &Request, blocks: Range<u64>) {
+    fn on_device(&self, request: &Request, blocks: Range<u64>) -> Request {
         let [offset, length] = [blocks.start, length(&blocks)].map(|blocks| blocks * self.block.bytes());
-        ctx.send(
-            self.port,
-            Request::new(request.op, offset, length, request.chain).with(request.flags),
-            Reply::PartOf(id),
-        );
+        Request::new(request.op, offset, length, request.chain).with(request.flags)
     }
 
     fn remove(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64) {
@@ -228,8 +224,7 @@ impl Layer for ExtentLayer {
                 {
                     *used_blocks = blocks.end.max(*used_blocks);
                     let blocks = blocks.start.wrapping_add(*shift)..blocks.end.wrapping_add(*shift);
-                    self.send(ctx, id, &request, blocks);
-                    return ctx.complete(id);
+                    return ctx.forward(self.port, id, self.on_device(&request, blocks));
                 }
                 self.open(ctx, object);
                 if request.op == Op::Write {

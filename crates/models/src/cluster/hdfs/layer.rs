@@ -125,7 +125,17 @@ impl HdfsLayer {
     }
 
     /// Answers the jobs that have ended, and whatever waited for them.
+    #[inline]
     fn advance(&mut self, ctx: &mut Context<'_>) {
+        let is_waited_for = self.after_writes.first_waiter().is_some() || self.settling.is_some();
+        if !self.transfers.ended.is_empty() || is_waited_for {
+            self.answer(ctx);
+        } else {
+            self.recovery.arm(ctx, &self.names);
+        }
+    }
+
+    fn answer(&mut self, ctx: &mut Context<'_>) {
         while let Some(job) = self.transfers.ended.pop() {
             let Owner::Client { id, epochs } = job.owner else {
                 self.recovery.on_copied(ctx, &mut self.names, &job);
@@ -135,8 +145,11 @@ impl HdfsLayer {
             ctx.release(id, job.status);
             if let Some([in_file, in_all]) = epochs {
                 self.after_writes.end_work(in_all);
-                self.names.file(ctx, &job.request).after_writes.end_work(in_file);
-                self.serve_ready(ctx, &job.request);
+                let after_writes = &mut self.names.file(ctx, &job.request).after_writes;
+                after_writes.end_work(in_file);
+                if after_writes.first_waiter().is_some() {
+                    self.serve_ready(ctx, &job.request);
+                }
             }
         }
         while let Some(sync) = self.after_writes.pop_ready() {

@@ -21,6 +21,8 @@ use crate::shared::Barriers;
 pub(super) struct File {
     /// In order of their place in the file. Those of data from before the run are added when they are first used.
     pub blocks: Vec<usize>,
+    /// Where each of those begins, so that a search need not visit them.
+    starts: Vec<u64>,
     pub bytes: u64,
     initial_bytes: u64,
     first_user: u16,
@@ -86,6 +88,7 @@ impl NameNode {
             let bytes = ctx.objects().get(request.object()).and_then(|file| file.initial_bytes).unwrap_or(0);
             File {
                 blocks: Vec::new(),
+                starts: Vec::new(),
                 bytes,
                 initial_bytes: bytes,
                 first_user: request.origin,
@@ -105,10 +108,12 @@ impl NameNode {
     /// The block that holds the first byte of a read or write, and the offset at which that block must end.
     /// A write gets a new block if it needs one. A read of a hole gets none, and the offset at which the hole ends.
     pub fn block_for(&mut self, ctx: &mut Context<'_>, request: &Request) -> (Option<usize>, u64) {
-        self.file(ctx, request);
-        let (file, offset) = (&self.files[&request.object()], request.offset);
-        let place = file.blocks.partition_point(|&block| self.blocks[block].start <= offset);
-        let next_start = file.blocks.get(place).map_or(u64::MAX, |&block| self.blocks[block].start);
+        let (Some(file), offset) = (self.files.get(&request.object()), request.offset) else {
+            self.file(ctx, request);
+            return self.block_for(ctx, request);
+        };
+        let place = file.starts.partition_point(|&start| start <= offset);
+        let next_start = file.starts.get(place).copied().unwrap_or(u64::MAX);
         let before = place.checked_sub(1).map(|place| file.blocks[place]);
         let mut free_from = 0;
         if let Some((index, block)) = before.map(|index| (index, &self.blocks[index])) {
@@ -137,7 +142,9 @@ impl NameNode {
         }
         before.into_iter().for_each(|block| self.seal(ctx, block, request.chain));
         let index = self.add_block(ctx, &object, (start, initial_bytes), &nodes, striping);
-        self.file(ctx, request).blocks.insert(place, index);
+        let file = self.file(ctx, request);
+        file.blocks.insert(place, index);
+        file.starts.insert(place, start);
         if initial_bytes.is_some() {
             return self.block_for(ctx, request);
         }
@@ -153,8 +160,8 @@ impl NameNode {
 
     /// A writer that has lost a replica goes on in a new block, as does one whose recorded nodes have changed.
     fn takes_appends(&self, block: &Block, write: &Request) -> bool {
-        let recorded = self.recorded_nodes(write);
-        let is_on_recorded_nodes = recorded.iter().zip(&block.units).all(|(&node, unit)| node == unit.node);
+        let is_on_recorded_nodes = write.argument == 0
+            || self.recorded_nodes(write).iter().zip(&block.units).all(|(&node, unit)| node == unit.node);
         block.striping.is_some() && !block.is_recovering || is_on_recorded_nodes && block.first_lost_unit().is_none()
     }
 
@@ -267,6 +274,7 @@ impl NameNode {
     pub fn empty_file(&mut self, ctx: &mut Context<'_>, id: ObjectId, chain: Chain) {
         let Some(file) = self.files.get_mut(&id) else { return };
         (file.bytes, file.initial_bytes) = (0, 0);
+        file.starts.clear();
         for index in std::mem::take(&mut file.blocks) {
             self.blocks[index].is_deleted = true;
             self.tidy(ctx, index, chain);

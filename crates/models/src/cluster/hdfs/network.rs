@@ -58,9 +58,11 @@ impl Network {
             return available;
         }
         let (now, sender) = (ctx.now(), &mut self.nodes[usize::from(from)].outgoing);
-        ctx.record_busy(sender.time_for(bytes));
-        let mut end = sender.carry(now, bytes).max(available + sender.time_for(bytes.min(PACKET_BYTES)));
-        end = end.max(self.nodes[usize::from(to)].incoming.carry(now, bytes));
+        let span = sender.time_for(bytes);
+        ctx.record_busy(span);
+        let first_packet = if bytes > PACKET_BYTES { sender.time_for(PACKET_BYTES) } else { span };
+        let mut end = sender.occupy(now, span).max(available + first_packet);
+        end = end.max(self.nodes[usize::from(to)].incoming.occupy(now, span));
         let [from_rack, to_rack] = [from, to].map(|node| usize::from(node % self.racks));
         if from_rack != to_rack && !self.rack_links.is_empty() {
             end = end.max(self.rack_links[from_rack].outgoing.carry(now, bytes));

@@ -192,7 +192,7 @@ impl Transfers {
         let is_made_in_place = names.keeps_groups && request.flags.contains(Flags::REWRITE);
         let (wire_bytes, mut chain) = (names.datanodes.wire_bytes(&bytes), request.chain);
         let (mut sender, mut available, mut answer_delay) = (request.origin, ctx.now(), Time::ZERO);
-        for node in names.blocks[index].live_nodes().collect::<Nodes>() {
+        for node in names.blocks[index].live_nodes() {
             if is_made_in_place || request.flags.contains(Flags::FAN_OUT) {
                 (sender, available, answer_delay) =
                     (if is_made_in_place { node } else { request.origin }, ctx.now(), Time::ZERO);

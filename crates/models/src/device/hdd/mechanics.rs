@@ -62,7 +62,7 @@ impl SeekCurve {
 #[derive(Clone)]
 pub(crate) struct Mechanics {
     /// Each zone's first byte, and the bytes on each of its tracks.
-    zones: Vec<(u64, f64)>,
+    zones: [(u64, f64); ZONES],
     tracks_per_zone: f64,
     /// The share of the longest seek that one more track is.
     distance_per_track: f64,
@@ -78,12 +78,15 @@ impl Mechanics {
             [config.rate_outer, config.rate_inner].map(|rate| rate.bytes_per_s() * turn.s());
         let tracks = config.capacity.0 as f64 / ((outer_bytes + inner_bytes) / 2.0);
         let tracks_per_zone = tracks / ZONES as f64;
-        let zones = (0..ZONES).scan(0.0, |start, zone| {
+        let mut next_start = 0.0;
+        let zones = std::array::from_fn(|zone| {
             let track_bytes = outer_bytes + (inner_bytes - outer_bytes) * zone as f64 / (ZONES - 1) as f64;
-            Some((std::mem::replace(start, *start + track_bytes * tracks_per_zone) as u64, track_bytes))
+            let start = next_start;
+            next_start += track_bytes * tracks_per_zone;
+            (start as u64, track_bytes)
         });
         Self {
-            zones: zones.collect(),
+            zones,
             tracks_per_zone,
             distance_per_track: 1.0 / (tracks - 1.0).max(1.0),
             turn_ns: turn.ns(),

@@ -20,7 +20,18 @@ impl<R: Recording> Drive<R> {
 
     /// Whatever has waited too long goes first, and otherwise whatever the head can reach soonest. Buffered writes
     /// give way to commands, unless something waits for them.
+    #[inline]
     pub(super) fn choose(&self, now: Time) -> Option<Choice> {
+        match (self.commands.len(), self.buffer.runs.len()) {
+            (0, 0) => None,
+            (1, 0) if self.blocked.is_empty() && self.buffer.flushes.first_waiter().is_none() => {
+                Some(Choice::Command(0))
+            }
+            _ => self.choose_among_several(now),
+        }
+    }
+
+    fn choose_among_several(&self, now: Time) -> Option<Choice> {
         let flush_since = self.buffer.flushes.first_waiter().map(|flush| flush.decoded);
         let blocked_since = self.blocked.front().map(|write| write.decoded);
         let buffer_wanted_since = flush_since.into_iter().chain(blocked_since).min();

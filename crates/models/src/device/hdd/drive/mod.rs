@@ -218,6 +218,9 @@ impl<R: Recording> Drive<R> {
 
     /// The arm's last job may have brought in what queued reads wait for.
     fn serve_queued_reads(&mut self, ctx: &mut Context<'_>) {
+        if self.commands.is_empty() {
+            return;
+        }
         let mut commands = std::mem::take(&mut self.commands);
         commands.retain_mut(|command| command.request.op != Op::Read || !self.serve_from_buffer(ctx, command));
         self.commands = commands;
