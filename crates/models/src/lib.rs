@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod database;
 pub mod device;
 mod filesystem;
+mod integrity;
 mod presets;
 mod shared;
 
@@ -20,6 +21,7 @@ pub fn registry() -> Registry {
     cache::register(&mut registry);
     array::register(&mut registry);
     filesystem::register(&mut registry);
+    integrity::register(&mut registry);
     block::register(&mut registry);
     device::register(&mut registry);
     presets::register(&mut registry);

@@ -45,7 +45,7 @@ struct CommonKeys {
     /// outstanding. `think`: each completion is followed by its pause. `closed`: `depth` are always outstanding.
     /// Left out, it follows from the times that the workload has.
     replay: Option<Replay>,
-    /// The requests outstanding, in any replay but a timed one. Left out it is 1.
+    /// The requests outstanding, in any replay but a timed one. Left out it is 1, or a generator's threads or streams.
     depth: Option<u32>,
     /// A number of requests, or a duration, that is simulated but left out of every figure.
     warmup: WarmUpKey,
@@ -161,11 +161,12 @@ impl WorkloadPlan {
                 require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
                 let unknown = || unknown_name("generator", name, GENERATORS.iter().map(|generator| generator.name));
                 let generator = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
-                (generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan)(table, &COMMON_KEYS)?
+                let plan = generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan;
+                plan(table, &COMMON_KEYS, folder_of)?
             }
             (None, None) => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"), traces)?),
         };
-        let pace = common.resolve_pace(source.timing(), &mut warnings)?;
+        let pace = common.resolve_pace(source.as_ref(), &mut warnings)?;
         let is_counted = matches!(common.warmup.0, WarmUp::Requests(_)) || source.preparing_requests() == 0;
         require(is_counted, "warmup", "must be a number of requests, since this workload builds its tree first")?;
         let own_requests = source.requests().map(|requests| requests - source.preparing_requests());
@@ -315,7 +316,8 @@ impl CommonKeys {
         Ok(share)
     }
 
-    fn resolve_pace(&mut self, timing: Timing, warnings: &mut Vec<String>) -> Result<Pace, ConfigError> {
+    fn resolve_pace(&mut self, source: &dyn Source, warnings: &mut Vec<String>) -> Result<Pace, ConfigError> {
+        let timing = source.timing();
         let replay = *self.replay.get_or_insert(match timing {
             Timing::Arrivals => Replay::Timed,
             Timing::ThinkTimes => Replay::Think,
@@ -326,7 +328,7 @@ impl CommonKeys {
                 "`depth` changes nothing in a timed replay. Set `replay` to \"paced\" or \"closed\" to use it.".into(),
             );
         }
-        let depth = *self.depth.get_or_insert(1);
+        let depth = *self.depth.get_or_insert(source.clients());
         require_within("depth", depth, 1..=65_536)?;
         let (pace, needed) = match replay {
             Replay::Timed => (Pace::Timed, Timing::Arrivals),

@@ -37,6 +37,11 @@ pub(crate) trait Source: Send + Sync {
         0
     }
 
+    /// How many of its requests are outstanding at once, unless `depth` says otherwise.
+    fn clients(&self) -> u32 {
+        1
+    }
+
     /// Makes only `share` of its data from now on, if it can do that by itself.
     fn take_sample(&mut self, _share: f64) -> bool {
         false

@@ -198,7 +198,7 @@ impl Model for Cache {
     }
 
     fn side_stacks(&self) -> Vec<SideStack> {
-        Vec::from_iter((!self.flash.0.is_empty()).then(|| SideStack { key: "flash", layers: self.flash.0.clone() }))
+        SideStack::if_any("flash", &self.flash)
     }
 
     fn priced_bytes(&self) -> Option<u64> {

@@ -2,6 +2,7 @@
 
 mod hdd;
 mod ideal;
+mod pmem;
 mod simple_disk;
 mod smr;
 pub mod ssd;
@@ -14,5 +15,6 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<smr::Smr>("smr");
     registry.add_model::<simple_disk::SimpleDisk>("simple-disk");
     ssd::register(registry);
+    registry.add_model::<pmem::Pmem>("pmem");
     registry.add_model::<ideal::Ideal>("ideal");
 }

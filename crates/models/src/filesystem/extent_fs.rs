@@ -3,21 +3,20 @@
 use std::ops::Range;
 
 use rand::RngExt;
-use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Cause, Context, Demand, Findings, Interface, Layer, Op, Port, Reply, Request, RequestId,
+    Bytes, Cause, Context, Demand, Findings, Interface, Layer, Op, Reply, Request, RequestId,
     config::{Built, ConfigError, Model, Site, require_within},
     random::Stream,
 };
 
-use super::extents::Extents;
-use crate::shared::{Unit, length, overlap};
+use super::{extents::Extents, space::Space};
+use crate::shared::{length, overlap};
 
 /// The size assumed of a device that has no limit.
-const UNLIMITED_BYTES: u64 = 1 << 60;
+const UNLIMITED_SIZE: Bytes = Bytes(1 << 60);
 
 /// A file system without metadata I/O: it allocates extents, and rounds each read and write out to whole blocks.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -50,17 +49,8 @@ impl Model for ExtentFs {
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        let (port, shape) = site.children()[0];
-        let blocks = shape.capacity_bytes.unwrap_or(UNLIMITED_BYTES).min(UNLIMITED_BYTES) / self.block.0;
         let layer = ExtentLayer {
-            port,
-            block: Unit::new(self.block.0),
-            space: Space {
-                free: RangeSet::from_iter((blocks > 0).then_some(0..blocks)),
-                blocks,
-                free_blocks: blocks,
-                least_free_blocks: blocks,
-            },
+            space: Space::new(site, self.block, UNLIMITED_SIZE),
             next_block: 0,
             files: FxHashMap::default(),
             max_reserved_blocks: self.max_reservation.0 / self.block.0,
@@ -68,36 +58,7 @@ impl Model for ExtentFs {
             copy_cause: site.cause("copy"),
             random: site.random_stream(),
         };
-        Ok(Built::new(layer, shape.passed_through()))
-    }
-}
-
-struct Space {
-    free: RangeSet<u64>,
-    blocks: u64,
-    free_blocks: u64,
-    least_free_blocks: u64,
-}
-
-impl Space {
-    /// Up to `wanted` blocks: the first that are free from `goal` on, or else from the start.
-    fn take(&mut self, goal: u64, wanted: u64) -> Option<Range<u64>> {
-        let ahead = goal..self.blocks.max(goal + 1);
-        let found = self
-            .free
-            .overlapping(&ahead)
-            .next()
-            .map(|free| overlap(free, &ahead))
-            .or_else(|| self.free.first().cloned())?;
-        let taken = found.start..found.end.min(found.start + wanted);
-        self.free.remove(taken.clone());
-        self.free_blocks -= length(&taken);
-        Some(taken)
-    }
-
-    fn give_back(&mut self, blocks: Range<u64>) {
-        self.free_blocks += length(&blocks);
-        self.free.insert(blocks);
+        Ok(Built::new(layer, site.children()[0].1.passed_through()))
     }
 }
 
@@ -119,8 +80,6 @@ impl File {
 }
 
 struct ExtentLayer {
-    port: Port,
-    block: Unit,
     space: Space,
     /// Where the next new file begins.
     next_block: u64,
@@ -139,7 +98,7 @@ impl ExtentLayer {
         }
         self.files.insert(object, File::default());
         let initial_bytes = ctx.objects().get(object.into()).and_then(|file| file.initial_bytes).unwrap_or(0);
-        let blocks = self.block.touched(0, initial_bytes);
+        let blocks = self.space.block.touched(0, initial_bytes);
         if !blocks.is_empty() {
             let goal = self.random.random_range(0..=self.space.blocks.saturating_sub(blocks.end));
             self.allocate(ctx, object, blocks, Some(goal));
@@ -160,7 +119,6 @@ impl ExtentLayer {
             if let Some(taken) = self.space.take(start, length(&gap) + reserve) {
                 file.newest = (gap.start..gap.start + length(&taken), taken.start.wrapping_sub(gap.start));
                 file.extents.insert(gap.start, &taken);
-                self.space.least_free_blocks = self.space.least_free_blocks.min(self.space.free_blocks);
                 if !is_new_data {
                     goal = Some(taken.end);
                 } else if start == self.next_block {
@@ -170,9 +128,7 @@ impl ExtentLayer {
             }
             self.files.values_mut().for_each(|file| file.give_back_from(file.used_blocks, &mut self.space));
             if self.space.free_blocks == 0 {
-                let capacity = Bytes(self.space.blocks * self.block.bytes());
-                return ctx
-                    .abort(format!("its device of {capacity} is full. Raise the device's `capacity`, or add disks"));
+                return ctx.abort(self.space.full());
             }
         }
     }
@@ -181,14 +137,13 @@ impl ExtentLayer {
     fn transfer(&self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64, blocks: Range<u64>) {
         let Some(file) = self.files.get(&object) else { return };
         for blocks in file.extents.locate(overlap(&blocks, &(0..file.used_blocks))) {
-            ctx.send(self.port, self.on_device(&request, blocks), Reply::PartOf(id));
+            ctx.send(self.space.port, self.on_device(&request, blocks), Reply::PartOf(id));
         }
     }
 
     #[inline]
     fn on_device(&self, request: &Request, blocks: Range<u64>) -> Request {
-        let [offset, length] = [blocks.start, length(&blocks)].map(|blocks| blocks * self.block.bytes());
-        Request::new(request.op, offset, length, request.chain).with(request.flags)
+        self.space.request(request.op, &blocks, request.chain).with(request.flags)
     }
 
     fn remove(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request, object: u64) {
@@ -215,7 +170,7 @@ impl ExtentLayer {
 
 impl Layer for ExtentLayer {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        let (object, blocks) = (request.target, self.block.touched(request.offset, request.length));
+        let (object, blocks) = (request.target, self.space.block.touched(request.offset, request.length));
         match request.op {
             Op::Read | Op::Write if !blocks.is_empty() => {
                 if let Some(File { newest: (extent, shift), used_blocks, .. }) = self.files.get_mut(&object)
@@ -224,7 +179,7 @@ impl Layer for ExtentLayer {
                 {
                     *used_blocks = blocks.end.max(*used_blocks);
                     let blocks = blocks.start.wrapping_add(*shift)..blocks.end.wrapping_add(*shift);
-                    return ctx.forward(self.port, id, self.on_device(&request, blocks));
+                    return ctx.forward(self.space.port, id, self.on_device(&request, blocks));
                 }
                 self.open(ctx, object);
                 if request.op == Op::Write {
@@ -247,7 +202,7 @@ impl Layer for ExtentLayer {
                     file.give_back_from(file.used_blocks, &mut self.space);
                 }
             }
-            Op::Fsync => ctx.send(self.port, Request::new(Op::Flush, 0, 0, request.chain), Reply::PartOf(id)),
+            Op::Fsync => ctx.send(self.space.port, Request::new(Op::Flush, 0, 0, request.chain), Reply::PartOf(id)),
             Op::Clone => self.copy(ctx, id, request),
             _ => request.removed_object().into_iter().for_each(|removed| self.remove(ctx, id, request, removed.into())),
         }
@@ -255,24 +210,10 @@ impl Layer for ExtentLayer {
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
-        findings.largest(
-            "peak_used_bytes",
-            ((self.space.blocks - self.space.least_free_blocks) * self.block.bytes()) as f64,
-        );
+        self.space.report(findings);
     }
 
     fn audit(&self) -> Result<(), String> {
-        let mut accounted = self.space.free.clone();
-        for blocks in self.files.values().flat_map(|file| file.extents.locate(0..u64::MAX)) {
-            if accounted.overlaps(&blocks) {
-                return Err(format!("blocks {blocks:?} are allocated twice"));
-            }
-            accounted.insert(blocks);
-        }
-        if accounted.iter().map(length).sum::<u64>() == self.space.blocks {
-            Ok(())
-        } else {
-            Err("blocks are lost".into())
-        }
+        self.space.audit(self.files.values().flat_map(|file| file.extents.locate(0..u64::MAX)))
     }
 }

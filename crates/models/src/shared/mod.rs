@@ -2,15 +2,21 @@
 
 mod barriers;
 mod link;
+mod script;
+mod scripted;
 mod transfer;
 mod unit;
 
 pub(crate) use barriers::{Barriers, Epoch};
 pub(crate) use link::Link;
+pub(crate) use script::{JobId, Script, Step};
+pub(crate) use scripted::{Planner, Scripted};
 pub(crate) use transfer::Transfer;
 pub(crate) use unit::Unit;
 
 use std::ops::Range;
+
+use stacksim_core::{ObjectId, Objects};
 
 /// What two ranges have in common. It may be empty, but never runs backwards.
 #[inline]
@@ -31,4 +37,13 @@ pub(crate) fn push_merged(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
         Some(last) if last.end == range.start => last.end = range.end,
         _ => ranges.push(range),
     }
+}
+
+/// An object's path, with a separator that makes paths sort as a walk of the tree visits them.
+pub(crate) fn path_key(objects: &Objects, id: ObjectId) -> String {
+    /// Linux's longest path has fewer parts.
+    const MAX_DEPTH: usize = 2048;
+    let object = |id: ObjectId| objects.get(id).filter(|_| id != ObjectId::ROOT);
+    let ancestry = Vec::from_iter(std::iter::successors(object(id), |child| object(child.parent)).take(MAX_DEPTH));
+    ancestry.iter().rev().flat_map(|object| ["\x01", &object.name]).collect()
 }

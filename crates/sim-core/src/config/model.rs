@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{ConfigError, Keys, PolicyChoice, PolicyFamily, Registry, to_keys};
+use super::{ConfigError, Keys, OneOrMany, PolicyChoice, PolicyFamily, Registry, to_keys};
 use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
@@ -58,6 +58,13 @@ pub struct SideStack {
     pub layers: Vec<String>,
 }
 
+impl SideStack {
+    /// The one that `key` names, unless it lists no layers.
+    pub fn if_any(key: &'static str, layers: &OneOrMany) -> Vec<Self> {
+        Vec::from_iter((!layers.0.is_empty()).then(|| Self { key, layers: layers.0.clone() }))
+    }
+}
+
 /// A layer instance, ready to run.
 pub struct Built {
     pub(crate) layer: Box<dyn Layer>,
@@ -79,6 +86,7 @@ pub struct Site<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) chains: &'a mut Chains,
     pub(crate) layer: usize,
+    pub(crate) number: u32,
     pub(crate) path: &'a str,
     pub(crate) seed: u64,
     pub(crate) notes: &'a mut Notes,
@@ -91,6 +99,11 @@ impl Site<'_> {
     /// What the layer above gives.
     pub fn interface(&self) -> Interface {
         self.interface
+    }
+
+    /// Which of its layer's instances this is, counted from 0 in the order of the branches above.
+    pub fn number(&self) -> u32 {
+        self.number
     }
 
     /// The instances below: [`Model::fan_out`] of them, or none below a device.

@@ -14,11 +14,13 @@ pub(super) struct Instances {
     pub paths: Vec<String>,
     pub chains: Chains,
     pub notes: Notes,
+    /// By layer, the instances so far.
+    pub counts: Vec<u32>,
 }
 
 impl Instances {
     pub fn build(plan: &StackPlan<'_>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
-        let mut instances = Self { notes, ..Self::default() };
+        let mut instances = Self { notes, counts: vec![0; plan.layers.len()], ..Self::default() };
         instances.add(plan, seed, 0, "")?;
         Ok(instances)
     }
@@ -54,6 +56,7 @@ impl Instances {
             registry: plan.registry,
             chains: &mut self.chains,
             layer: index,
+            number: self.counts[index],
             path: &path,
             seed,
             notes: &mut self.notes,
@@ -76,6 +79,7 @@ impl Instances {
         });
         self.layers.push(built.layer);
         self.paths.push(path);
+        self.counts[index] += 1;
         Ok((Port(self.layers.len() as u32 - 1), built.shape))
     }
 }

@@ -76,7 +76,7 @@ impl<'p> Simulation<'p> {
 
     fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
         let is_rehearsed = !notes.is_empty();
-        let Instances { layers, wiring, paths, chains, notes } = Instances::build(plan, seed, notes)?;
+        let Instances { layers, wiring, paths, chains, notes, .. } = Instances::build(plan, seed, notes)?;
         let engine = Engine {
             now: Time::ZERO,
             events: Events::default(),

@@ -23,6 +23,13 @@ pub(super) enum Picker {
         count: u64,
         next: u64,
     },
+    /// Each stream has `steps` places that lie `stride` apart, and the indexes between them.
+    Streams {
+        streams: u64,
+        stride: u64,
+        steps: u64,
+        picked: u64,
+    },
     /// The popular indexes are scattered, not side by side.
     Zipf {
         ranks: Zipf<f64>,
@@ -42,6 +49,11 @@ impl Picker {
         match self {
             Self::Uniform { count } => random.random_range(0..*count),
             Self::Sequential { count, next } => std::mem::replace(next, (*next + 1) % *count),
+            Self::Streams { streams, stride, steps, picked } => {
+                let (stream, turn) = (*picked % *streams, *picked / *streams);
+                *picked += 1;
+                (stream * *steps + turn % *steps) * *stride + turn / *steps % *stride
+            }
             Self::Zipf { ranks, count, scatter } => {
                 scatter.forward((random.sample(*ranks) as u64).clamp(1, *count) - 1)
             }

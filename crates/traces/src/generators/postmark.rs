@@ -4,16 +4,15 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Demand, Interface, Object, ObjectId, Objects, Op, Workload,
-    config::{ConfigError, Keys, require_within, to_keys},
+    Bytes, Object, ObjectId, Objects, Op,
+    config::{ConfigError, require_within},
     random::{self, Stream},
 };
 
 use super::{
     Generator,
-    file_steps::{Benchmark, Run, Steps},
+    file_steps::{Benchmark, BenchmarkKeys, Steps},
 };
-use crate::source::{Source, Timing};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -55,26 +54,10 @@ impl Generator for Postmark {
     }
 }
 
-impl Source for Postmark {
-    fn demand(&self) -> Demand {
-        Demand::new(Interface::File)
-    }
-
-    fn timing(&self) -> Timing {
-        Timing::None
-    }
-
-    fn requests(&self) -> Option<u64> {
-        None
-    }
-
-    fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
+impl BenchmarkKeys for Postmark {
+    fn begin(&self, seed: u64) -> impl Benchmark {
         let (directories, files, random) = (Vec::new(), Vec::new(), random::stream(seed, "workload/postmark"));
-        Box::new(Run::new(Server { keys: self, directories, files, turns: 0, files_made: 0, random }))
-    }
-
-    fn keys(&self) -> Keys {
-        to_keys(self)
+        Server { keys: self, directories, files, turns: 0, files_made: 0, random }
     }
 }
 
@@ -94,10 +77,7 @@ impl Server<'_> {
     }
 
     fn transfer_and_close(&self, steps: &mut Steps, op: Op, file: ObjectId, start: u64, end: u64) {
-        let io_bytes = self.keys.io_size.0;
-        (start..end)
-            .step_by(io_bytes as usize)
-            .for_each(|offset| steps.transfer(op, file, offset, io_bytes.min(end - offset)));
+        steps.stream(op, file, start..end, self.keys.io_size.0);
         steps.push(Op::Close, file);
     }
 

@@ -32,6 +32,11 @@ pub(super) struct Synthetic {
     read_share: Share,
     /// How addresses are chosen.
     pattern: Pattern,
+    /// The `sequential` streams, which take turns. Each has its own part of the span.
+    streams: u32,
+    /// The distance between a stream's requests. Each pass over its part then begins one request further. Left out, it
+    /// is `size`.
+    stride: Option<Bytes>,
     /// The skew of the `zipf` pattern. The default is YCSB's.
     zipf_exponent: f64,
     /// Requests a second. Left out, the loop is closed at `depth`.
@@ -56,6 +61,8 @@ impl Default for Synthetic {
             span: None,
             read_share: Share::new(0.5),
             pattern: Pattern::Uniform,
+            streams: 1,
+            stride: None,
             zipf_exponent: DEFAULT_ZIPF_EXPONENT,
             rate: None,
             arrivals: Arrivals::default(),
@@ -66,6 +73,13 @@ impl Default for Synthetic {
 impl Generator for Synthetic {
     fn resolve(&mut self) -> Result<(), ConfigError> {
         require_within("size", self.size, Bytes(1)..=MAX_BLOCK_REQUEST)?;
+        require_within("streams", self.streams, 1..=65_536)?;
+        let is_sequential = matches!(self.pattern, Pattern::Sequential);
+        require(is_sequential || self.streams == 1, "streams", "needs `pattern = \"sequential\"`")?;
+        require(is_sequential || self.stride.is_none(), "stride", "needs `pattern = \"sequential\"`")?;
+        require_within("stride", self.stride.unwrap_or(self.size), self.size..=MAX_BLOCK_REQUEST)?;
+        let is_whole = self.stride.is_none_or(|stride| stride.0.is_multiple_of(self.size.0));
+        require(is_whole, "stride", format!("must be a multiple of `size` ({})", self.size))?;
         check_zipf_exponent(self.zipf_exponent)?;
         arrivals::check_rate(self.rate, self.requests)
     }
@@ -86,13 +100,21 @@ impl Source for Synthetic {
 
     fn fit(&mut self, capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
         let span = *self.span.get_or_insert(capacity.map_or(Bytes::gib(1), |capacity| Bytes(capacity.bytes)));
-        require_within("span", span, self.size..=MAX_ADDRESS)?;
+        require_within(
+            "span",
+            span,
+            Bytes(self.stride.unwrap_or(self.size).0 * u64::from(self.streams))..=MAX_ADDRESS,
+        )?;
         let Some(Capacity { bytes, layer }) = capacity else { return Ok(()) };
         require(
             span.0 <= bytes,
             "span",
             format!("{span} ({} bytes) exceeds the capacity of {layer}, {} ({bytes} bytes)", span.0, Bytes(bytes)),
         )
+    }
+
+    fn clients(&self) -> u32 {
+        self.streams
     }
 
     fn reach_bytes(&self) -> u64 {
@@ -104,7 +126,11 @@ impl Source for Synthetic {
         let mut addresses = random::stream(seed, "workload/addresses");
         let picker = match self.pattern {
             Pattern::Uniform => Picker::Uniform { count },
-            Pattern::Sequential => Picker::Sequential { count, next: 0 },
+            Pattern::Sequential if self.streams == 1 && self.stride.is_none() => Picker::Sequential { count, next: 0 },
+            Pattern::Sequential => {
+                let (streams, stride) = (self.streams.into(), self.stride.map_or(1, |stride| stride.0 / self.size.0));
+                Picker::Streams { streams, stride, steps: (count / streams / stride).max(1), picked: 0 }
+            }
             Pattern::Zipf => Picker::zipf(count, self.zipf_exponent, &mut addresses),
         };
         let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));

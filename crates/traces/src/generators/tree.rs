@@ -6,13 +6,12 @@ use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Control, Demand, Interface, Object, ObjectId, Objects, Op, Workload,
-    config::{ConfigError, Keys, require, require_within, to_keys},
+    Bytes, Object, ObjectId, Objects, Op,
+    config::{ConfigError, require, require_within},
     random::{self, Stream},
 };
 
-use super::file_steps::{Benchmark, Run, Steps};
-use crate::source::{Source, Timing};
+use super::file_steps::{Benchmark, BenchmarkKeys, Steps};
 
 /// What is done to the tree.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -141,16 +140,8 @@ impl Shape {
     }
 }
 
-impl Source for Tree {
-    fn demand(&self) -> Demand {
-        Demand::new(Interface::File)
-    }
-
-    fn timing(&self) -> Timing {
-        Timing::None
-    }
-
-    fn requests(&self) -> Option<u64> {
+impl BenchmarkKeys for Tree {
+    fn request_count(&self) -> Option<u64> {
         let shape = self.shape();
         let (files, directories) = (u64::from(shape.files), u64::from(shape.nodes() - shape.files));
         let (for_directory, for_file) = match self.task {
@@ -160,26 +151,22 @@ impl Source for Tree {
             Task::Archive => (2, 3),
             Task::Remove => (3, 1),
         };
-        Some(self.preparing_requests() + for_directory * directories + for_file * files + 1)
+        Some(self.preparation() + for_directory * directories + for_file * files + 1)
     }
 
-    fn preparing_requests(&self) -> u64 {
+    fn preparation(&self) -> u64 {
         let shape = self.shape();
         if self.task == Task::Make { 0 } else { u64::from(shape.nodes()) + 2 * u64::from(shape.files) + 3 }
     }
 
-    fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
+    fn begin(&self, seed: u64) -> impl Benchmark {
         let (shape, mut random) = (self.shape(), random::stream(seed, "workload/tree"));
         let mut to_make: Vec<_> = (0..if self.order == Order::DepthFirst { 1 } else { shape.nodes() }).rev().collect();
         if self.order == Order::Random {
             to_make.shuffle(&mut random);
         }
         let objects = vec![ObjectId::MISSING; shape.nodes() as usize];
-        Box::new(Run::new(Walk { keys: self, shape, objects, to_make, to_visit: None, random }))
-    }
-
-    fn keys(&self) -> Keys {
-        to_keys(self)
+        Walk { keys: self, shape, objects, to_make, to_visit: None, random }
     }
 }
 
@@ -260,9 +247,7 @@ impl Benchmark for Walk<'_> {
         }
         match self.to_visit.as_mut().map(Vec::pop) {
             None if self.keys.task != Task::Make => {
-                [Control::Sync, Control::Settle, Control::DropCaches]
-                    .into_iter()
-                    .for_each(|control| steps.control(control));
+                steps.start_cold();
                 self.to_visit = Some(vec![Visit::Enter(0)]);
             }
             Some(Some(Visit::Enter(node))) => self.enter(node, steps),

@@ -102,7 +102,7 @@ impl Model for Raid {
     }
 
     fn side_stacks(&self) -> Vec<SideStack> {
-        Vec::from_iter((!self.spare.0.is_empty()).then(|| SideStack { key: "spare", layers: self.spare.0.clone() }))
+        SideStack::if_any("spare", &self.spare)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -20,7 +20,7 @@ const DIRECTORIES: u64 = 1024;
 
 pub(super) struct DataNodes {
     pub ports: Vec<Port>,
-    has_checksums: bool,
+    pub has_checksums: bool,
     checksum_cause: Cause,
     blocks_made: u64,
     directories: FxHashMap<u64, ObjectId>,

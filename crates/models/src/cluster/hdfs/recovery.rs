@@ -184,6 +184,11 @@ impl Recovery {
 
     pub fn report(&self, findings: &mut Findings<'_>, names: &NameNode) {
         let layer = findings.layer;
+        if self.fail_at.is_some() || self.recovered_bytes + names.lost_blocks + self.stranded_blocks > 0 {
+            findings.add("recovered_bytes", self.recovered_bytes);
+            findings.add("lost_blocks", names.lost_blocks);
+            findings.add("unrecovered_blocks", self.stranded_blocks);
+        }
         if self.fail_at.is_none() {
             return;
         }
@@ -192,9 +197,6 @@ impl Recovery {
                 "The workload ended before `fail_at` of {layer}, so nothing failed. Set an earlier time."
             ));
         };
-        findings.add("recovered_bytes", self.recovered_bytes);
-        findings.add("lost_blocks", names.lost_blocks);
-        findings.add("unrecovered_blocks", self.stranded_blocks);
         findings.largest("recovery_s", (self.stranded_blocks == 0).then(|| (self.last_recovered_at - failed_at).s()));
         if names.lost_blocks > 0 {
             findings.warn(format!(

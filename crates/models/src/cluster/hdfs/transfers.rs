@@ -325,7 +325,12 @@ impl Transfers {
 
     pub fn on_completion(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, completion: Completion) {
         let leg = &mut self.legs[completion.tag as usize];
-        leg.has_failed |= completion.status == Status::IoError;
+        let is_corrupt = completion.status == Status::Corrupt;
+        leg.has_failed |= completion.status == Status::IoError || is_corrupt && names.datanodes.has_checksums;
+        let job = &mut self.jobs[self.pieces[leg.piece].job];
+        if is_corrupt && !leg.has_failed && matches!(job.owner, Owner::Client { .. }) {
+            job.status = job.status.max(Status::Corrupt);
+        }
         leg.outstanding -= 1;
         if leg.outstanding > 0 {
             return;

@@ -10,10 +10,10 @@ use super::{
     geometry::{FLEX_BLOCKS, FLEX_GROUPS, GROUP_BLOCKS, Geometry},
     plan::Plan,
 };
-use crate::shared::{Unit, length, overlap};
-
-/// How many free extents are weighed for one allocation (mb_max_to_scan).
-const MAX_SCANNED: usize = 200;
+use crate::{
+    filesystem::space::MAX_SCANNED,
+    shared::{Unit, length, overlap},
+};
 
 pub(super) struct Blocks {
     geometry: Geometry,

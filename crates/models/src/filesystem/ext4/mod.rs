@@ -25,11 +25,11 @@ use stacksim_core::{
     config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
+use super::space::UNLIMITED_SIZE;
+
 const MIN_SIZE: Bytes = Bytes::mib(16);
 const MAX_SIZE: Bytes = Bytes::gib(256 << 10);
 const MIN_JOURNAL_SIZE: Bytes = Bytes::mib(4);
-/// The size on a device that has no limit.
-const UNLIMITED_SIZE: Bytes = Bytes::gib(1024);
 
 /// Linux's ext4: block groups, directories, extents and a journal. Defaults are those of Linux 6.1 and mke2fs.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -173,9 +173,7 @@ impl Model for Ext4 {
     }
 
     fn side_stacks(&self) -> Vec<SideStack> {
-        Vec::from_iter(
-            (!self.journal.0.is_empty()).then(|| SideStack { key: "journal", layers: self.journal.0.clone() }),
-        )
+        SideStack::if_any("journal", &self.journal)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -1,0 +1,127 @@
+//! A layer whose state changes as soon as a request arrives, and whose I/O then follows a script.
+
+use stacksim_core::{Completion, Context, Control, Findings, Layer, Request, RequestId, Time};
+
+use super::{
+    Link,
+    script::{JobId, Script, Scripts},
+};
+
+const UPKEEP_TIMER: u64 = 0;
+
+/// An error ends the run, and says why.
+pub(crate) trait Planner {
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String>;
+
+    /// Its script follows all earlier ones.
+    fn control(&mut self, _ctx: &mut Context<'_>, _control: Control, _script: &mut Script) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// When it next has work of its own. That begins once the last such work has ended.
+    fn upkeep_due(&self) -> Option<Time> {
+        None
+    }
+
+    fn upkeep(&mut self, _ctx: &mut Context<'_>, _script: &mut Script) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn end_workload(&mut self) {}
+
+    fn report(&self, findings: &mut Findings<'_>);
+
+    fn audit(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+pub(crate) struct Scripted<P> {
+    planner: P,
+    scripts: Scripts,
+    upkeep: JobId,
+    is_timer_set: bool,
+    has_workload_ended: bool,
+}
+
+impl<P: Planner> Scripted<P> {
+    pub fn new(planner: P) -> Self {
+        Self { planner, scripts: Scripts::default(), upkeep: 0, is_timer_set: false, has_workload_ended: false }
+    }
+
+    pub fn with_links(mut self, links: Vec<Link>) -> Self {
+        self.scripts.links = links;
+        self
+    }
+
+    fn start(
+        &mut self,
+        ctx: &mut Context<'_>,
+        owner: Option<RequestId>,
+        plan: impl FnOnce(&mut P, &mut Context<'_>, &mut Script) -> Result<(), String>,
+    ) -> JobId {
+        let mut script = self.scripts.blank();
+        let job = script.job;
+        match plan(&mut self.planner, ctx, &mut script) {
+            Ok(()) => self.scripts.start(ctx, owner, script),
+            Err(reason) => ctx.abort(reason),
+        }
+        owner.inspect(|&owner| ctx.complete(owner));
+        job
+    }
+
+    fn upkeep_due(&self) -> Option<Time> {
+        self.planner.upkeep_due().filter(|_| !self.has_workload_ended && !self.scripts.is_running(self.upkeep))
+    }
+
+    fn arm(&mut self, ctx: &mut Context<'_>) {
+        if let Some(due) = self.upkeep_due().filter(|_| !self.is_timer_set) {
+            self.is_timer_set = true;
+            ctx.set_timer(due, UPKEEP_TIMER);
+        }
+    }
+}
+
+impl<P: Planner> Layer for Scripted<P> {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        self.start(ctx, Some(id), |planner, ctx, script| planner.request(ctx, &request, script));
+        self.arm(ctx);
+    }
+
+    fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
+        self.scripts.on_completion(ctx, completion);
+        self.arm(ctx);
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        if tag != UPKEEP_TIMER {
+            self.scripts.on_timer(ctx, tag);
+        } else {
+            self.is_timer_set = false;
+            if self.upkeep_due().is_some_and(|due| due <= ctx.now()) {
+                self.upkeep = self.start(ctx, None, P::upkeep);
+            }
+        }
+        self.arm(ctx);
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        self.start(ctx, Some(id), |planner, ctx, script| {
+            script.follows_all = true;
+            planner.control(ctx, control, script)
+        });
+    }
+
+    fn end_workload(&mut self, _: Time) {
+        self.has_workload_ended = true;
+        self.planner.end_workload();
+    }
+
+    fn report(&self, findings: &mut Findings<'_>) {
+        self.planner.report(findings);
+    }
+
+    fn audit(&self) -> Result<(), String> {
+        self.planner.audit()
+    }
+}

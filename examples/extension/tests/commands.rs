@@ -1,0 +1,32 @@
+//! The new layer and policy work with every command.
+
+use serde_json::Value;
+
+fn output(arguments: &[&str]) -> String {
+    let done = assert_cmd::cargo_bin_cmd!("stacksim-extension").args(arguments).assert().success();
+    String::from_utf8(done.get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn run_applies_both() {
+    let run = |setting| {
+        serde_json::from_str::<Value>(&output(&["run", "scenario.toml", "--json", "--set", setting])).unwrap()
+    };
+    let barred = run("layers.cache.flash_admission.max_pages=4");
+    assert_eq!(barred["layers"]["cache"]["stats"]["flash_admitted_bytes"], 0);
+    let rate = barred["layers"]["ideal"]["in"]["reads"].as_f64().unwrap() / barred["elapsed_s"].as_f64().unwrap();
+    assert_eq!((rate / 10.0).round(), 300.0);
+    assert!(run("layers.cache.flash_admission.max_pages=8")["media_write_bytes"].as_u64() > Some(100 << 20));
+}
+
+#[test]
+fn models_sweep_and_the_reports_know_them() {
+    assert!(output(&["models", "throttle"]).contains("[count, default 3000]"));
+    assert!(output(&["models", "cache"]).contains("short-runs"));
+    let folder = tempfile::tempdir().unwrap();
+    output(&["sweep", "scenario.toml", "--out", folder.path().to_str().unwrap()]);
+    let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    assert!(read("results.csv").contains("layers.throttle.stats.delayed_requests"));
+    assert_eq!(read("results.csv").matches(",ok,").count(), 4);
+    assert!(read("report.html").contains("layers.throttle.iops"));
+}
