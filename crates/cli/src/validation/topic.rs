@@ -13,7 +13,8 @@ macro_rules! files {
 }
 
 pub(super) fn built_in() -> Vec<Topic> {
-    let topics = files!("../../validation/": "formulae", "drives", "hbase", "rocksdb", "ext4", "ext4-lazy", "messages");
+    let topics = files!("../../validation/": "formulae", "drives", "hbase", "rocksdb", "ext4", "ext4-lazy", "messages",
+        "optane", "nova", "clones", "aging", "ceph", "giraffa", "faults", "pfs");
     topics.map(|(name, text)| Topic { name, ..toml::from_str(text).expect("a test loads every topic") }).into()
 }
 
@@ -43,7 +44,8 @@ pub(super) struct Topic {
 
 impl Topic {
     pub fn scenario(&self, variants: &[&str]) -> Result<Scenario, Error> {
-        let examples = files!("../../../../examples/": "ext4-lazy", "facebook-messages");
+        let examples = files!("../../../../examples/": "ext4-lazy", "facebook-messages", "optane", "nova", "clones",
+            "aging", "ceph", "bad-client", "faults", "guard");
         let text = examples
             .into_iter()
             .find(|example| Some(example.0) == self.example.as_deref())
