@@ -2,6 +2,8 @@
 
 use stacksim_core::RunError;
 
+pub(crate) const INTERRUPTED_STATUS: u8 = 130;
+
 /// A message for the user.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -12,9 +14,9 @@ pub enum Error {
     /// The input was good, but the run could not finish.
     #[error("{0}")]
     Failed(String),
-    /// The user stopped it.
-    #[error("interrupted. What has finished is kept, and the same command does the rest")]
-    Interrupted,
+    /// The user stopped it. The text says what is kept.
+    #[error("interrupted{0}")]
+    Interrupted(&'static str),
 }
 
 impl Error {
@@ -22,7 +24,7 @@ impl Error {
         match self {
             Self::Input(_) => 2,
             Self::Failed(_) => 1,
-            Self::Interrupted => 130,
+            Self::Interrupted(_) => INTERRUPTED_STATUS,
         }
     }
 }
@@ -31,6 +33,7 @@ impl From<RunError> for Error {
     fn from(error: RunError) -> Self {
         match error {
             RunError::Failed { .. } => Self::Failed(error.to_string()),
+            RunError::Stopped => Self::Interrupted(" before measuring had begun"),
             _ => Self::Input(error.to_string()),
         }
     }

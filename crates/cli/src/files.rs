@@ -11,6 +11,9 @@ use crate::Error;
 /// A scenario or configuration file is far smaller than this. A trace given in its place may not be.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
+/// About what a run's files take.
+const TRIAL_BYTES: usize = 1 << 20;
+
 /// Reads UTF-8, or UTF-16 with a byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
@@ -54,7 +57,8 @@ pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
 /// Makes an output folder and tries it, so that a long run is not lost at its end.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
     let tried = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    tried.map(drop).map_err(|error| Error::Input(format!("cannot write to {}: {error}", folder.display())))
+    let tried = tried.and_then(|mut file| file.write_all(&vec![1; TRIAL_BYTES]).and_then(|()| file.sync_data()));
+    tried.map_err(|error| Error::Input(format!("cannot write to {}: {error}", folder.display())))
 }
 
 /// Replaces a file in one step.

@@ -7,6 +7,8 @@ mod calibration;
 mod commands;
 mod error;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod import;
 mod report;
 mod run;

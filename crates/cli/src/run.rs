@@ -77,6 +77,8 @@ pub(crate) struct Plan<'r> {
     pub workload: WorkloadPlan,
     stack: StackPlan<'r>,
     preset_warnings: Vec<String>,
+    /// Whether a run that is stopped gives the results so far.
+    pub keeps_partial: bool,
 }
 
 impl<'r> Plan<'r> {
@@ -90,12 +92,13 @@ impl<'r> Plan<'r> {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
         }
         let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
-        Ok(Self { keys, workload, stack, preset_warnings })
+        Ok(Self { keys, workload, stack, preset_warnings, keeps_partial: false })
     }
 
     /// The scenario with every default filled in.
     pub fn resolved(&self) -> Value {
         json!({
+            "format": self.keys.format,
             "stack": self.keys.stack,
             "seed": self.keys.seed,
             "service_life": self.keys.service_life,
@@ -122,6 +125,7 @@ impl<'r> Plan<'r> {
         let on_progress = &mut |issued| on_progress(issued, total);
         let outcome = simulation.rehearsed(|| workload.start(self.keys.seed), workload.pace(), on_progress).and_then(
             |simulation| {
+                let simulation = if self.keeps_partial { simulation.keeping_partial() } else { simulation };
                 simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(self.keys.seed), on_progress)
             },
         );

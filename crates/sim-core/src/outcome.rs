@@ -13,6 +13,8 @@ use crate::{Op, Status};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Outcome {
+    #[serde(default)]
+    pub partial: bool,
     pub elapsed_s: f64,
     pub settle_s: f64,
     pub workload: WorkloadOutcome,

@@ -1,6 +1,6 @@
 //! `stacksim init`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use stacksim_core::config::Registry;
@@ -45,19 +45,7 @@ impl Init {
                 "{out} exists. Choose another file with --out, or replace it with --force"
             )));
         }
-        let (options, sites): (Vec<_>, Vec<_>) =
-            self.from.iter().cloned().partition(|path| import::rocksdb::is_options_file(path));
-        let name = self.template.as_deref().unwrap_or(if options.is_empty() { "hbase" } else { "rocksdb" });
-        let template = TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1;
-        let mut draft = import::Draft::new(template);
-        import::hadoop::carry_over(&sites, &mut draft)?;
-        options.iter().try_for_each(|path| import::rocksdb::carry_over(path, &mut draft))?;
-        draft.drop_refused(|text| {
-            match Plan::new(registry, &Scenario::parse(text, &self.out).ok()?, &Default::default()) {
-                Err(Fault::Key(error)) => Some(error),
-                _ => None,
-            }
-        });
+        let draft = draft(registry, self.template.as_deref(), &self.from, &self.out)?;
         files::write_whole(&self.out, draft.text().as_bytes())?;
         print_warnings(&draft.omissions().map(|omission| format!("not carried over: {omission}")).collect::<Vec<_>>());
         let carried = if self.from.is_empty() {
@@ -67,4 +55,24 @@ impl Init {
         };
         files::print(&format!("Wrote {out}{carried}. Describe your workload in it, then: stacksim run {out}\n"))
     }
+}
+
+/// A template with those settings of the files `from` that leave it able to run.
+pub(crate) fn draft(
+    registry: &Registry,
+    template: Option<&str>,
+    from: &[PathBuf],
+    out: &Path,
+) -> Result<import::Draft, Error> {
+    let (options, sites): (Vec<_>, Vec<_>) =
+        from.iter().cloned().partition(|path| import::rocksdb::is_options_file(path));
+    let name = template.unwrap_or(if options.is_empty() { "hbase" } else { "rocksdb" });
+    let mut draft = import::Draft::new(TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1);
+    import::hadoop::carry_over(&sites, &mut draft)?;
+    options.iter().try_for_each(|path| import::rocksdb::carry_over(path, &mut draft))?;
+    draft.drop_refused(|text| match Plan::new(registry, &Scenario::parse(text, out).ok()?, &Default::default()) {
+        Err(Fault::Key(error)) => Some(error),
+        _ => None,
+    });
+    Ok(draft)
 }

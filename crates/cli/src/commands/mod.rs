@@ -2,28 +2,35 @@
 
 mod calibrate;
 mod compare;
-mod init;
+mod completions;
+pub(crate) mod init;
 mod models;
 mod report;
 mod run;
+mod schema;
 mod sweep;
 mod trace;
 mod validate;
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use stacksim_core::config::Registry;
 
-use crate::{Error, report::text};
+use crate::{Error, error::INTERRUPTED_STATUS, report::text};
 
 /// Simulates layered storage stacks: write amplification, latency and flash lifetime.
 #[derive(Parser)]
 #[command(
     name = "stacksim",
     version,
-    after_help = "Exit status: 0 done, 1 the run failed, 2 the input is wrong, 130 interrupted."
+    after_help = "Examples:\n  stacksim init ssd && stacksim run scenario.toml\n  stacksim trace info my-trace.csv\n  stacksim models hdd\n\n\
+ Exit status: 0 done, 1 the run failed, 2 the input is wrong, 130 interrupted."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
@@ -43,6 +50,8 @@ enum Command {
     Calibrate(calibrate::Calibrate),
     Models(models::Models),
     Validate(validate::Validate),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
 }
 
 impl Cli {
@@ -56,9 +65,22 @@ impl Cli {
             Command::Init(command) => command.execute(registry),
             Command::Calibrate(command) => command.execute(registry),
             Command::Validate(command) => command.execute(registry),
+            Command::Schema(command) => command.execute(registry),
+            Command::Completions(command) => command.execute(),
             Command::Models(command) => command.execute(registry),
         }
     }
+}
+
+/// From now on Ctrl-C only sets the flag. A second one does not wait for that to be noticed.
+fn catch_interrupt() -> &'static AtomicBool {
+    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    _ = ctrlc::set_handler(|| {
+        if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(INTERRUPTED_STATUS.into());
+        }
+    });
+    &IS_INTERRUPTED
 }
 
 /// Turns until it is dropped. It is drawn only if standard error is a terminal.

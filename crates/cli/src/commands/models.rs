@@ -13,6 +13,7 @@ use crate::{
 
 /// Lists the models, presets and workloads; or, for one of them, every key with its unit, default and meaning.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  stacksim models\n  stacksim models cache\n  stacksim models synthetic")]
 pub(super) struct Models {
     /// A model, a preset, `trace` or a generator.
     name: Option<String>,

@@ -1,17 +1,22 @@
 //! `stacksim run`.
 
-use std::path::PathBuf;
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+};
 
 use stacksim_core::config::Registry;
 
-use super::{print_warnings, spinner, style};
+use super::{catch_interrupt, print_warnings, spinner, style};
 use crate::{
     Error, RunResult, Scenario,
     files::{self, to_json},
     report::{self, csv},
+    run::Plan,
 };
 
-/// Simulates one scenario.
+/// Simulates one scenario. Ctrl-C ends its workload early, and gives the results so far.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacksim run scenario.toml --set layers.cache.size=4GiB --out results")]
 pub(super) struct Run {
@@ -35,25 +40,42 @@ impl Run {
         let result = run_with_progress(registry, &scenario)?;
         files::print(&if self.json { to_json(&result) } else { report::run::document(&result).text() })?;
         print_warnings(&result.outcome.warnings);
-        let Some(folder) = &self.out else { return Ok(()) };
-        files::write_whole(&folder.join("result.json"), to_json(&result).as_bytes())?;
-        files::write_whole(&folder.join("timeline.csv"), &csv::timeline_csv(&result.outcome.timeline))?;
-        if !result.outcome.device_requests.is_empty() {
-            files::write_whole(&folder.join("requests.csv"), &csv::requests_csv(&result.outcome.device_requests))?;
-        }
-        files::write_whole(&folder.join("instances.csv"), &csv::instances_csv(&result.outcome.instances))?;
-        report::run::write_page(folder, &result)
+        self.out.as_deref().map(|folder| write_files(folder, &result)).transpose()?;
+        if result.outcome.partial { Err(Error::Interrupted(", so the results are partial")) } else { Ok(()) }
     }
 }
 
+fn write_files(folder: &Path, result: &RunResult) -> Result<(), Error> {
+    files::write_whole(&folder.join("result.json"), to_json(result).as_bytes())?;
+    files::write_whole(&folder.join("timeline.csv"), &csv::timeline_csv(&result.outcome.timeline))?;
+    if !result.outcome.device_requests.is_empty() {
+        files::write_whole(&folder.join("requests.csv"), &csv::requests_csv(&result.outcome.device_requests))?;
+    }
+    files::write_whole(&folder.join("instances.csv"), &csv::instances_csv(&result.outcome.instances))?;
+    report::run::write_page(folder, result)
+}
+
 fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {
-    let (bar, mut has_begun) = (spinner("checking the workload"), false);
-    crate::run(registry, scenario, &mut |issued, total| {
-        if !std::mem::replace(&mut has_begun, true) {
+    let (bar, mut interrupt) = (spinner("checking the workload"), None);
+    let mut on_progress = |issued, total: Option<u64>| {
+        // Until there is something to keep, Ctrl-C ends the program at once.
+        let is_interrupted = interrupt.get_or_insert_with(|| {
             let with_total = "{wide_bar} {human_pos} of {human_len} requests, {eta} left";
             bar.set_style(style(if total.is_some() { with_total } else { "{spinner} {human_pos} requests" }));
             total.inspect(|&total| bar.set_length(total));
-        }
+            catch_interrupt()
+        });
         bar.set_position(issued);
-    })
+        if !is_interrupted.load(Ordering::Relaxed) {
+            return ControlFlow::Continue(());
+        }
+        bar.set_style(style("Letting the stack settle. Another Ctrl-C gives up the results."));
+        bar.force_draw();
+        ControlFlow::Break(())
+    };
+    let run = |mut plan: Plan<'_>| {
+        plan.keeps_partial = true;
+        plan.run(&mut on_progress)
+    };
+    Plan::new(registry, scenario, &Default::default()).and_then(run).map_err(|fault| fault.into_error(scenario))
 }

@@ -1,16 +1,11 @@
 //! `stacksim sweep`.
 
-use std::{
-    io::Write,
-    num::NonZeroUsize,
-    path::PathBuf,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{io::Write, num::NonZeroUsize, path::PathBuf};
 
 use serde_json::json;
 use stacksim_core::{Bytes, config::Registry};
 
-use super::{print_warnings, spinner, style};
+use super::{catch_interrupt, print_warnings, spinner, style};
 use crate::{
     Error, Scenario, files, report,
     sweep::{
@@ -20,8 +15,6 @@ use crate::{
         runner::Runner,
     },
 };
-
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Runs every point of a scenario's [sweep] in parallel. Run again, it does only what is missing.
 #[derive(clap::Args)]
@@ -82,13 +75,7 @@ impl SweepCommand {
             return self.print_list(&sweep, &chosen, folder.as_ref());
         };
         folder.begin(&sweep.manifest)?;
-        // A second Ctrl-C does not wait for the points to notice.
-        _ = ctrlc::set_handler(|| {
-            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(Error::Interrupted.exit_status().into());
-            }
-        });
-        let runner = Runner::new(&sweep, folder, self.memory.map(|size| size.0), &IS_INTERRUPTED);
+        let runner = Runner::new(&sweep, folder, self.memory.map(|size| size.0), catch_interrupt());
         let missing = runner.missing(&chosen);
         progress.set_length(missing.len() as u64);
         progress.set_style(style("{wide_bar} {pos} of {len} points, {eta} left"));

@@ -23,7 +23,7 @@ pub(crate) fn write_page(folder: &std::path::Path, result: &RunResult) -> Result
 pub(crate) fn document(result: &RunResult) -> Document {
     let outcome = &result.outcome;
     Document::new([
-        ("Answers", answers(result)),
+        (if outcome.partial { "Answers so far (interrupted)" } else { "Answers" }, answers(result)),
         ("Layers", layers(outcome)),
         ("Where the written bytes came from", write_sources(outcome)),
         ("Where the time went", time_by_layer(outcome)),

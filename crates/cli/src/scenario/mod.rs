@@ -17,6 +17,8 @@ pub(crate) use diagnostic::title as fault_title;
 
 use crate::{Error, files};
 
+const SCENARIO_FORMAT: u64 = 1;
+
 /// The tables that only a sweep reads.
 const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
 
@@ -24,9 +26,15 @@ const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct ScenarioKeys {
+    /// The version of the scenario's layout.
+    pub format: u64,
+    /// The names of the layers, top to bottom.
     pub stack: OneOrMany,
+    /// Fixes every random choice.
     pub seed: u64,
+    /// The time over which flash that wears out is bought again.
     pub service_life: Time,
+    /// How many of the devices' requests are kept for requests.csv.
     pub request_samples: u32,
     pub workload: Keys,
     pub layers: Keys,
@@ -35,6 +43,7 @@ pub(crate) struct ScenarioKeys {
 impl Default for ScenarioKeys {
     fn default() -> Self {
         Self {
+            format: SCENARIO_FORMAT,
             stack: OneOrMany::default(),
             seed: 1,
             service_life: Time::YEAR * 5,
@@ -78,7 +87,16 @@ impl Scenario {
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let table: toml::Table =
             text.parse().map_err(|error| Error::Input(diagnostic::syntax_error(path, text, &error)))?;
-        Ok(Self { path: path.into(), text: text.to_owned(), tables: to_keys(table), settings: Vec::new() })
+        let scenario = Self { path: path.into(), text: text.to_owned(), tables: to_keys(table), settings: Vec::new() };
+        scenario.check_format().map_err(|error| scenario.refuse(&error))?;
+        Ok(scenario)
+    }
+
+    /// It comes first, since a newer layout would seem to have other faults.
+    fn check_format(&self) -> Result<(), ConfigError> {
+        let format = self.tables.get("format").and_then(Value::as_u64).unwrap_or(SCENARIO_FORMAT);
+        let message = format!("is {format}, and this stacksim reads up to {SCENARIO_FORMAT}: use a newer one");
+        require(format <= SCENARIO_FORMAT, "format", message)
     }
 
     /// Applies `KEY=VALUE`, where the key is a dotted path. The value is read as TOML, and failing that as text.
@@ -145,6 +163,7 @@ impl Scenario {
             "stack",
             "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
         )?;
+        require_within("format", keys.format, 1..=SCENARIO_FORMAT)?;
         require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
         Ok(keys)
     }

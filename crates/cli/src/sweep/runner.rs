@@ -74,7 +74,7 @@ impl<'a> Runner<'a> {
                 return self.folder.save(key, outcome.as_ref().map_err(String::as_str));
             }
         }
-        Err(Error::Interrupted)
+        Err(Error::Interrupted(". What has finished is kept, and the same command does the rest"))
     }
 
     /// Returns nothing if it was stopped.

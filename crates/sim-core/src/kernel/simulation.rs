@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Progress is reported after this many requests.
-const PROGRESS_EVERY: u64 = 1 << 12;
+const PROGRESS_EVERY: u64 = 1 << 10;
 
 /// Enough for the memory accesses of [`Layer::prefetch`] to overlap.
 const READ_AHEAD_REQUESTS: usize = 64;
@@ -63,6 +63,7 @@ pub struct Simulation<'p> {
     paths: Vec<String>,
     engine: Engine,
     should_audit: bool,
+    keeps_partial: bool,
     seed: u64,
     /// Empty unless a rehearsal is due.
     blank_notes: Notes,
@@ -98,6 +99,7 @@ impl<'p> Simulation<'p> {
             paths,
             engine,
             should_audit: false,
+            keeps_partial: false,
             seed,
             blank_notes: if is_rehearsed { Notes::default() } else { notes },
         })
@@ -120,6 +122,11 @@ impl<'p> Simulation<'p> {
     /// Has every layer check its invariants from time to time. It is slow, and meant for tests.
     pub fn audited(self) -> Self {
         Self { should_audit: true, ..self }
+    }
+
+    /// If the run is stopped after its warm-up, its workload ends there, and the outcome is marked as partial.
+    pub fn keeping_partial(self) -> Self {
+        Self { keeps_partial: true, ..self }
     }
 
     /// Keeps an even sample of up to `limit` of the requests that devices receive.
@@ -162,6 +169,7 @@ impl<'p> Simulation<'p> {
         let queue_places =
             devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
         let mut source = Source::new(pace, warm_up, queue_places);
+        let (mut is_stopping, mut partial) = (false, false);
         self.read_next(&mut source, workload)?;
         while source.has_next() || source.outstanding > 0 {
             let due = source.due(self.engine.now);
@@ -172,9 +180,13 @@ impl<'p> Simulation<'p> {
                 self.advance(due);
                 self.issue(&mut source);
                 self.drain(&mut source)?;
-                self.read_next(&mut source, workload)?;
-                if source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break() {
+                is_stopping |= source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break();
+                if is_stopping && !(self.keeps_partial && self.engine.ledger.is_measuring()) {
                     return Err(RunError::Stopped);
+                }
+                partial = is_stopping && source.cut_short();
+                if !partial {
+                    self.read_next(&mut source, workload)?;
                 }
                 if self.should_audit && source.issued.is_power_of_two() {
                     self.audit()?;
@@ -201,7 +213,16 @@ impl<'p> Simulation<'p> {
             reached_limit: source.reached_limit(),
             end: self.engine.now,
         };
-        Ok(self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers))
+        let mut outcome = self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers);
+        if partial {
+            let requests = outcome.workload.requests;
+            outcome.partial = true;
+            outcome.warnings.insert(
+                0,
+                format!("The run was interrupted, and every figure is of its first {requests} requests alone."),
+            );
+        }
+        Ok(outcome)
     }
 
     fn top(&self) -> u32 {

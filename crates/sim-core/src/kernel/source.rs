@@ -76,6 +76,14 @@ impl Source {
         self.upcoming[self.next - 1]
     }
 
+    /// Drops the requests that have been read ahead, unless a client's call is incomplete. Returns whether it did.
+    pub fn cut_short(&mut self) -> bool {
+        if !self.is_inside_call {
+            self.upcoming.truncate(self.next);
+        }
+        !self.is_inside_call
+    }
+
     /// When the next request can be issued, unless it must wait for a completion.
     #[inline]
     pub fn due(&self, now: Time) -> Option<Time> {

@@ -71,6 +71,7 @@ impl Ledger {
         let last_sample = self.sample(instances);
         let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name.as_str())).collect();
         Outcome {
+            partial: false,
             elapsed_s: self.elapsed().s(),
             settle_s: (facts.end - self.workload_end).s(),
             media_write_bytes,
