@@ -1,8 +1,11 @@
 //! Each model against formulae and hand-worked cases, and all of them under the kernel's invariants.
 
 mod cache;
+mod ceph;
+mod clones;
 mod eviction;
 mod ext4;
+mod extremes;
 mod files;
 mod flash_tier;
 mod harness;
@@ -10,11 +13,16 @@ mod hbase;
 mod hdd;
 mod hdfs;
 mod ideal;
+mod integrity;
+mod namespace;
+mod nova;
 mod overload;
+mod pmem;
 mod presets;
 mod raid;
 mod random_clusters;
 mod random_stacks;
+mod relations;
 mod rocksdb;
 mod scheduler;
 mod smr;

@@ -8,6 +8,10 @@ use crate::{files::*, harness::*, hbase::keyed, random_stacks::*};
 
 type Layers = Vec<(&'static str, Value)>;
 
+pub fn tables_of(layers: &Layers) -> Value {
+    Value::Object(layers.iter().map(|(name, keys)| (name.to_string(), keys.clone())).collect())
+}
+
 fn hdfs() -> impl Strategy<Value = Value> {
     let failure = prop::option::of((0..300u64, prop::option::of(0..1u8), 0..3u64));
     (4..7u8, 1..4u8, 1..3u8, 0..4u8, any::<bool>(), failure).prop_map(
@@ -31,19 +35,23 @@ fn file_layers() -> impl Strategy<Value = Layers> {
         .prop_map(|(count, is_combined)| json!({ "count": count, "combined_logging": is_combined }));
     let flash = prop::option::of((1..40u64, any::<bool>(), 0..5u64));
     let maybe = prop::option::of;
-    (maybe(hdfs().boxed()), maybe(cache().boxed()), flash, maybe(volumes.boxed()), file_system()).prop_map(|(hdfs, mut cache, flash, volumes, bottom)| {
+    let namespace =
+        prop::option::weighted(0.2, (1..5u8).prop_map(|servers| json!({ "servers": servers, "write_time": "2 ms" })));
+    let top = (namespace, maybe(hdfs().boxed()), integrity_layers());
+    (top, maybe(cache().boxed()), flash, maybe(volumes.boxed()), file_system()).prop_map(|((namespace, hdfs, integrity), mut cache, flash, volumes, bottom)| {
         let mut beside = None;
         if let (Some(keys), Some((pages, keeps, ahead_pages))) = (&mut cache, flash) {
             let tier = json!({ "flash": "fast", "flash_hit": if keeps { "keep" } else { "promote" }, "read_ahead": ahead_pages * 4096 });
             *keys = with(keys.take(), tier);
             beside = Some(json!({ "model": "ideal", "capacity": pages * 4608, "latency": "1 ms" }));
         }
-        let optional = [("hdfs", hdfs), ("cache", cache), ("fast", beside), ("volumes", volumes)];
+        let [guard, set, faults] = ["guard", "replica-set", "faults"].map(|name| (name, integrity.get(name).cloned()));
+        let optional = [("namespace", namespace), ("hdfs", hdfs), guard, set, ("cache", cache), ("fast", beside), ("volumes", volumes), faults];
         optional.into_iter().filter_map(|(name, keys)| Some((name, keys?))).chain(bottom).collect()
     })
 }
 
-fn file_system() -> impl Strategy<Value = Layers> {
+pub fn file_system() -> impl Strategy<Value = Layers> {
     let extent_fs = (any::<bool>(), device(64 * MIB)).prop_map(|(discard, device)| {
         vec![("extent-fs", json!({ "discard": discard, "max_reservation": 64 * KIB })), ("device", device)]
     });
@@ -57,7 +65,23 @@ fn file_system() -> impl Strategy<Value = Layers> {
         let log = flags[1].then(|| ("log", json!({ "model": "ideal", "latency": "1 ms" })));
         [("ext4", keys)].into_iter().chain(log).chain([("device", device)]).collect()
     });
-    prop_oneof![3 => ext4, 1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs]
+    let nova = select(&["none", "clean", "crash"][..])
+        .prop_map(|remount| json!({ "model": "nova", "remount": remount, "cpus": 2 }));
+    let cow = (1..9u64, any::<bool>(), 0..3u64, 1..50u8).prop_map(|(copy_blocks, in_place, nodes, commit_ms)| {
+        json!({
+            "model": "cow-fs", "copy_size": copy_blocks * 4096, "in_place": in_place, "node_size": 4096, "inode_size": 2048,
+            "metadata_cache": nodes * 4096, "commit_interval": format!("{commit_ms} ms"),
+        })
+    });
+    let betrfs = (0..500u64, 0..=10u8, 1..200u8).prop_map(|(cache_kib, tenths, checkpoint_ms)| {
+        json!({
+            "model": "betrfs", "node_size": 64 * KIB, "fanout": 4, "cache_size": cache_kib * KIB,
+            "abundant_share": f64::from(tenths) / 10.0, "checkpoint_interval": format!("{checkpoint_ms} ms"),
+        })
+    });
+    let others = (prop_oneof![nova, cow, betrfs], device(64 * MIB))
+        .prop_map(|(keys, device)| vec![("fs", keys), ("layout-score", json!({})), ("device", device)]);
+    prop_oneof![3 => ext4, 1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs, 3 => others]
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -126,13 +150,13 @@ fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
 }
 
 fn check(layers: &Layers, requests: usize, run: impl Fn(Run) -> Outcome, pace: Pace) {
-    let tables = Value::Object(layers.iter().map(|(name, keys)| (name.to_string(), keys.clone())).collect());
+    let tables = tables_of(layers);
     let [outcome, again] = [(); 2].map(|()| run(Run { pace, ..Run::timed(tables.clone()) }));
     assert_eq!(outcome.workload.requests, requests as u64);
-    assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").is_some());
+    assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").or(tables.get("faults")).is_some());
     assert_books_balance(
         &outcome,
-        &layers.iter().map(|layer| layer.0).filter(|name| !["fast", "log"].contains(name)).collect::<Vec<_>>(),
+        &layers.iter().map(|layer| layer.0).filter(|name| !SIDE_LAYERS.contains(name)).collect::<Vec<_>>(),
     );
     assert_eq!(json!(outcome), json!(again));
 }
@@ -164,7 +188,7 @@ proptest! {
         if database["model"] == "rocksdb" {
             // Its memtables cannot be as small as HBase's, and it does not outlive a failed flush.
             requests.iter_mut().filter(|arrival| arrival.request.op == Op::Put).for_each(|put| put.request.length *= 4);
-            below.retain(|(_, keys)| keys.get("fail_at").is_none());
+            below.retain(|(name, keys)| keys.get("fail_at").is_none() && *name != "faults");
         }
         let above = copies.map(|copies| ("replicate", json!({ "copies": copies })));
         let layers = above.into_iter().chain([("hbase", database)]).chain(below).collect();

@@ -2,9 +2,15 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 use stacksim_core::*;
 
-use crate::{eviction::POLICIES, harness::*};
+use crate::{
+    eviction::POLICIES,
+    harness::*,
+    random_clusters::{file_system, tables_of},
+};
 
 const CAPACITY: u64 = MIB;
+
+pub const SIDE_LAYERS: [&str; 4] = ["fast", "extra", "log", "wal"];
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
@@ -69,8 +75,11 @@ pub fn device(capacity: u64) -> impl Strategy<Value = Value> {
             "streams": if keys["spare"] == 0.5 && keys["planes"] == 1 { streams } else { 1 }, "suspend": suspend, "max_iops": 50_000,
         }))
     });
+    let pmem = (1..4u8, 1..9u64, 1..12u8, any::<bool>()).prop_map(move |(dimms, blocks, lines, remote)| {
+        json!({ "model": "pmem", "capacity": capacity, "dimms": dimms, "buffer": blocks * 256, "lines_in_flight": lines, "remote": remote })
+    });
     let hdd = hdd.boxed();
-    prop_oneof![1 => ideal, 1 => Just(json!({ "model": "simple-disk", "capacity": capacity })), 3 => hdd.clone(), 4 => hdd.prop_flat_map(shingled), 4 => ssd]
+    prop_oneof![1 => pmem, 2 => ideal, 2 => Just(json!({ "model": "simple-disk", "capacity": capacity })), 6 => hdd.clone(), 8 => hdd.prop_flat_map(shingled), 8 => ssd]
 }
 
 /// A cache, and its flash tier, which is called `fast`.
@@ -85,6 +94,39 @@ fn flash_cache() -> impl Strategy<Value = Value> {
         });
         json!({ "tiers": with(cache, flash), "fast": if pages % 4 == 0 { device } else { small } })
     })
+}
+
+/// Layers that give what they take, be it files or blocks: a guard, and copies that have faults.
+pub fn integrity_layers() -> impl Strategy<Value = Value> {
+    let guard = (0..3u8, 0..4u8).prop_map(|(reads, lists)| {
+        json!({ "guard": { "lookup_reads": reads, "cached_lists": lists, "extent": 64 * KIB, "table_size": 16 * KIB } })
+    });
+    let set = (1..4u8, word(&["repair", "crash", "ignore"]), any::<[bool; 3]>()).prop_map(|(replicas, on_fault, flags)| {
+        let keys = json!({ "replicas": replicas, "on_fault": on_fault, "checksums": flags[0], "resync": flags[1], "failover": flags[2].then_some("5 ms") });
+        json!({ "replica-set": keys })
+    });
+    let faults = (word(&["corrupt", "read-error", "write-error"]), 1..6u8, 0..100u8, 0..3u8).prop_map(|(kind, count, at_ms, other)| {
+        json!({ "faults": { "kind": kind, "count": count, "at": format!("{at_ms} ms"), "instances": [0, other] } })
+    });
+    let rarely = |layer: BoxedStrategy<Value>| prop_oneof![7 => Just(json!({})), 1 => layer];
+    (rarely(guard.boxed()), rarely(set.boxed()), rarely(faults.boxed()))
+        .prop_map(|(guard, set, faults)| with(with(guard, set), faults))
+}
+
+fn ceph_layers() -> impl Strategy<Value = Value> {
+    let ceph = (1..3u8, 1..3u8, any::<[bool; 2]>()).prop_map(|(replicas, osds, flags)| {
+        json!({ "ceph": {
+            "replicas": replicas, "osds_per_node": osds, "object_size": 64 * KIB, "size": 2 * CAPACITY, "scrub_stride": 16 * KIB,
+            "image_size": flags[0].then_some(256 * KIB), "scrub_at": flags[1].then_some("20 ms"),
+        } })
+    });
+    let journal = (64..200u64, 1..50u8, 1..5u8, any::<bool>()).prop_map(|(size_kib, sync_ms, queue_size, is_apart)| {
+        let keys = json!({ "journal_size": size_kib * KIB, "sync_interval": format!("{sync_ms} ms"), "queue_size": queue_size });
+        let apart = json!({ "filestore": with(keys.clone(), json!({ "journal": ["wal"] })), "wal": { "model": "ideal", "latency": "1 ms" } });
+        if is_apart { apart } else { json!({ "filestore": keys }) }
+    });
+    (ceph, prop_oneof![1 => Just(json!({})), 3 => journal], file_system())
+        .prop_map(|(ceph, journal, layers)| with(with(ceph, journal), tables_of(&layers)))
 }
 
 /// The tables of the layers from a scheduler, if there is one, down to the devices.
@@ -108,10 +150,10 @@ fn block_layers() -> impl Strategy<Value = Value> {
     });
     let plain =
         (scheduler, device(CAPACITY)).prop_map(|(scheduler, device)| with(scheduler, json!({ "device": device })));
-    prop_oneof![4 => plain, 1 => raid, 1 => zoned]
+    prop_oneof![8 => plain, 2 => raid, 2 => zoned, 1 => ceph_layers()]
 }
 
-fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {
+pub fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {
     let others = [Op::Discard, Op::Flush, Op::Control(Control::Sync), Op::Control(Control::DropCaches)];
     let op = prop_oneof![4 => Just(Op::Write), 2 => Just(Op::Read), 1 => select(others.to_vec())];
     let one =
@@ -155,20 +197,23 @@ proptest! {
     fn random_block_stacks_keep_the_kernels_invariants(
         caches in prop::collection::vec(cache(), 0..3),
         flash in prop_oneof![Just(json!({})), flash_cache()],
+        mut integrity in integrity_layers(),
         lower in block_layers(),
         requests in block_requests(),
         pace in pace(),
         warm_up_share in prop_oneof![Just(0.0), 0.0..0.9],
     ) {
         let upper = ["upper", "lower"].map(String::from).into_iter().zip(caches).collect();
-        let tables = with(with(Value::Object(upper), flash), lower);
+        // A guard's table would take the end of the device.
+        integrity.as_object_mut().unwrap().retain(|name, keys| name != "guard" || keys["lookup_reads"] == 0 || lower.get("ceph").is_some());
+        let tables = with(with(with(Value::Object(upper), flash), integrity), lower);
         let names = tables.as_object().unwrap().keys().map(String::as_str);
-        let stack = &Vec::from_iter(names.filter(|name| !["fast", "extra"].contains(name)));
+        let stack = &Vec::from_iter(names.filter(|name| !SIDE_LAYERS.contains(name)));
         let warm_up = (requests.len() as f64 * warm_up_share) as u64;
         let run = Run { pace, ..Run::timed(tables.clone()).after(warm_up) };
         let outcome = run.of(requests.clone());
         prop_assert_eq!(outcome.workload.requests, requests.len() as u64 - warm_up);
-        prop_assert!(outcome.workload.failed.is_empty() || tables.get("extra").is_some());
+        prop_assert!(outcome.workload.failed.is_empty() || tables.get("extra").or(tables.get("faults")).is_some());
         assert_books_balance(&outcome, stack);
 
         // Caches and buffers may absorb overwrites, but every byte that is written and kept must reach the media.
@@ -180,7 +225,7 @@ proptest! {
                 _ => {}
             }
         }
-        prop_assert!(warm_up > 0 || !outcome.workload.failed.is_empty() || outcome.media_write_bytes >= kept.iter().map(|bytes| bytes.end - bytes.start).sum());
+        prop_assert!(warm_up > 0 || tables.get("faults").is_some() || !outcome.workload.failed.is_empty() || outcome.media_write_bytes >= kept.iter().map(|bytes| bytes.end - bytes.start).sum());
         prop_assert_eq!(json!(outcome), json!(run.of(requests)));
     }
 }

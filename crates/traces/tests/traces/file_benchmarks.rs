@@ -1,8 +1,10 @@
-//! The generators of the ext4-lazy article's benchmarks.
+//! The generators of file benchmarks.
 
 use serde_json::{Value, json};
 use stacksim_core::*;
 use stacksim_traces::WorkloadPlan;
+
+use crate::harness::replay;
 
 /// The requests after the warm-up, and the depth of the deepest object.
 fn measured(table: Value) -> (Vec<Request>, usize) {
@@ -19,7 +21,8 @@ fn measured(table: Value) -> (Vec<Request>, usize) {
             .count()
     };
     let WarmUp::Requests(warm_up) = plan.warm_up(1) else { panic!() };
-    assert!(warm_up == 0 || all[warm_up as usize - 1].op == Op::Control(Control::DropCaches));
+    let last_of_set_up = if table.get("loops").is_some() { Control::Sync } else { Control::DropCaches };
+    assert!(warm_up == 0 || all[warm_up as usize - 1].op == Op::Control(last_of_set_up));
     (all[warm_up as usize..].into(), all.iter().map(|request| depth(request.object())).max().unwrap())
 }
 
@@ -65,4 +68,63 @@ fn the_file_server_moves_the_articles_bytes() {
         gib(Op::Read)
     );
     assert_eq!(count(&requests, Op::Delete), count(&requests, Op::Create) + 25_000);
+}
+
+#[test]
+fn each_of_filebenchs_loops_has_its_personalitys_operations() {
+    let cases = [
+        ("fileserver", [1, 1, 0, 3]),
+        ("webproxy", [1, 1, 0, 6]),
+        ("webserver", [0, 0, 0, 10]),
+        ("varmail", [1, 1, 2, 3]),
+    ];
+    for (generator, each_loop) in cases {
+        let requests = measured(json!({ "generator": generator, "files": 2000, "loops": 300 })).0;
+        assert_eq!(
+            [Op::Create, Op::Delete, Op::Fsync, Op::Close].map(|op| count(&requests, op)),
+            each_loop.map(|ops| 300 * ops)
+        );
+    }
+}
+
+#[test]
+fn each_round_clones_writes_and_reads_every_file() {
+    let requests = measured(json!({ "generator": "clones", "rounds": 3 })).0;
+    assert_eq!([Op::Clone, Op::Write, Op::Read].map(|op| count(&requests, op)), [3 * 64, 3 * 64, 4 * 64 * 32]);
+}
+
+#[test]
+fn a_cold_lookup_drops_the_caches_first() {
+    let keys = json!({ "generator": "lookups", "requests": 2, "open": true, "cold": true });
+    let ops = Vec::from_iter(replay(&[], keys, None).unwrap().rows().iter().map(|row| row.1));
+    assert_eq!(ops, [Op::Control(Control::DropCaches), Op::Stat, Op::Close].repeat(2));
+}
+
+#[test]
+fn streams_take_turns_and_a_stride_leaves_gaps_for_the_next_pass() {
+    let keys = json!({ "generator": "synthetic", "pattern": "sequential", "requests": 8, "size": 1, "span": 8, "streams": 2, "stride": 2 });
+    assert_eq!(replay(&[], keys, None).unwrap().offsets(), [0, 4, 2, 6, 1, 5, 3, 7]);
+}
+
+#[test]
+fn a_repositorys_commits_become_pulls() {
+    let folder = tempfile::tempdir().unwrap();
+    let history = "git init -q; commit() { git add -A; git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a; }
+        mkdir d; printf 12345 > 'd/é x'; printf 1 > b; commit
+        printf 123 > b; commit; commit
+        rm -r d; printf 12 > d; commit";
+    assert!(std::process::Command::new("sh").args(["-ec", history]).current_dir(&folder).status().unwrap().success());
+    let changes = |skip: u32| {
+        let keys = json!({ "generator": "git", "repository": folder.path(), "skip": skip });
+        let rows = replay(&[], keys, None).unwrap().file_rows();
+        Vec::from_iter(rows.into_iter().filter(|row| row.starts_with("write") || row.starts_with("delete"))).join(", ")
+    };
+    // The first and the last tree are copied for a fresh scan.
+    let copy = |writes: &str, deletes: &str| format!("{writes}, {writes}, {deletes}, delete copy");
+    let first = copy("write b 0+1, write é x 0+5", "delete b, delete é x, delete d");
+    let pulls = "delete b, write b 0+3, delete é x, delete d, write d 0+2";
+    assert_eq!(changes(0), format!("{first}, {pulls}, write b 0+3, write d 0+2, delete b, delete d, delete copy"));
+    assert_eq!(changes(3), copy("write b 0+3, write d 0+2", "delete b, delete d"));
+    let refusal = replay(&[], json!({ "generator": "git", "repository": "absent" }), None).err().unwrap();
+    assert!(refusal.contains("repository") && refusal.contains("absent"), "{refusal}");
 }
