@@ -71,17 +71,21 @@ mod outcome;
 mod plan;
 pub mod random;
 mod request;
+mod shape;
+mod simulation;
 pub mod units;
 mod workload;
 
 pub use chain::{Cause, Chain, Chains};
 pub use findings::Findings;
-pub use kernel::{Context, Port, Reply, RequestId, RunError, Simulation};
-pub use layer::{Completion, Layer, Shape};
+pub use kernel::{Context, Port, Reply, RequestId};
+pub use layer::{Completion, Layer};
 pub use objects::{Class, Object, ObjectId, Objects};
 pub use outcome::*;
 pub use plan::StackPlan;
 pub use request::{Control, Flags, Interface, Op, Request, Status};
+pub use shape::Shape;
+pub use simulation::{RunError, Simulation};
 pub use units::{Bandwidth, Bytes, Share, Time};
 pub use workload::{Arrival, Demand, Pace, Preload, WarmUp, Workload, spread_key};
 

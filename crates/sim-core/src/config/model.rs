@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{ConfigError, Keys, OneOrMany, PolicyChoice, PolicyFamily, Registry, to_keys};
+use super::{ConfigError, Keys, OneOrMany, PolicyChoice, PolicyFamily, policy::Policies, to_keys};
 use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
@@ -83,7 +83,7 @@ pub struct Site<'a> {
     pub(crate) interface: Interface,
     pub(crate) children: &'a [(Port, Shape)],
     pub(crate) sides: &'a [(&'static str, Port, Shape)],
-    pub(crate) registry: &'a Registry,
+    pub(crate) policies: &'a Policies,
     pub(crate) chains: &'a mut Chains,
     pub(crate) layer: usize,
     pub(crate) number: u32,
@@ -138,7 +138,7 @@ impl Site<'_> {
     where
         F: PolicyFamily + ?Sized,
     {
-        self.registry.policies.build(choice, setup).map_err(|error| error.within(&[key]))
+        self.policies.build(choice, setup).map_err(|error| error.within(&[key]))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{Cause, Chain, Chains, Objects, Op, Request, Status, Time};
 
 /// A child instance or a side stack, to send requests to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Port(pub(super) u32);
+pub struct Port(pub(crate) u32);
 
 /// What happens when a request that a layer sends has finished.
 #[derive(Debug, Clone, Copy)]
@@ -24,8 +24,8 @@ pub enum Reply {
 
 /// A layer instance's handle on the kernel. No call runs another layer: its effects are queued.
 pub struct Context<'a> {
-    pub(super) engine: &'a mut Engine,
-    pub(super) instance: u32,
+    pub(crate) engine: &'a mut Engine,
+    pub(crate) instance: u32,
 }
 
 impl Context<'_> {

@@ -10,13 +10,13 @@ use crate::{Chains, Interface, Objects, Op, Request, Shape, Status, Time, ledger
 
 /// Work for the present instant.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Message {
+pub(crate) enum Message {
     Deliver(u32),
     Finish(u32),
 }
 
 /// Where an instance stands in the stack.
-pub(super) struct Wiring {
+pub(crate) struct Wiring {
     pub layer: u32,
     pub shape: Shape,
     /// Its children, then its side stacks.
@@ -28,7 +28,7 @@ pub(super) struct Wiring {
     pub usual_end: u64,
 }
 
-pub(super) struct Engine {
+pub(crate) struct Engine {
     pub now: Time,
     pub events: Events,
     pub messages: VecDeque<Message>,

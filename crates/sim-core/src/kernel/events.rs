@@ -5,7 +5,7 @@ use std::{cmp::Ordering, collections::BinaryHeap};
 use crate::Time;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Action {
+pub(crate) enum Action {
     /// A layer's timer.
     Timer { instance: u32, tag: u64 },
     /// The end of a hold on the request in this slot.
@@ -55,7 +55,7 @@ impl PartialEq for Event {
 impl Eq for Event {}
 
 #[derive(Default)]
-pub(super) struct Events {
+pub(crate) struct Events {
     heap: BinaryHeap<Event>,
     inserted: u64,
 }

@@ -7,13 +7,13 @@ use crate::{Request, Status, Time, ledger::Ticket};
 /// A request that a layer has received and must complete.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RequestId {
-    pub(super) slot: u32,
+    pub(crate) slot: u32,
     generation: u32,
 }
 
 /// Who hears that a request has finished.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Listener {
+pub(crate) enum Listener {
     /// The source, which keeps a time with it.
     Workload(Time),
     Layer {
@@ -26,7 +26,7 @@ pub(super) enum Listener {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     /// The layer has yet to complete it.
     Open,
     /// The layer has completed it; parts or holds may remain.
@@ -36,7 +36,7 @@ pub(super) enum Stage {
     Vacant,
 }
 
-pub(super) struct Flight {
+pub(crate) struct Flight {
     pub request: Request,
     pub listener: Listener,
     pub issued: Time,
@@ -56,7 +56,7 @@ pub(super) struct Flight {
     pub stage: Stage,
 }
 
-pub(super) struct Flights {
+pub(crate) struct Flights {
     slots: Vec<Flight>,
     vacant: Vec<u32>,
     /// A row for each slot, a column for each layer.

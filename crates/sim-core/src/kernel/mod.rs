@@ -1,14 +1,12 @@
-//! The event loop, and the requests in flight between layers.
+//! The state of a run that layers act on: its events, and the requests in flight between layers.
 
-mod backlog;
-mod build;
 mod context;
 mod engine;
 mod events;
 mod flights;
-mod simulation;
-mod source;
 
 pub use context::{Context, Port, Reply};
+pub(crate) use engine::{Engine, Message, Wiring};
+pub(crate) use events::{Action, Events};
 pub use flights::RequestId;
-pub use simulation::{RunError, Simulation};
+pub(crate) use flights::{Flights, Listener, Stage};

@@ -1,6 +1,7 @@
 //! Counts every request at every boundary, so that no model can misreport what it sent.
 
 mod attribution;
+mod facts;
 mod histogram;
 mod latency;
 mod overload;
@@ -12,13 +13,13 @@ mod timeline;
 use std::collections::BTreeMap;
 
 use attribution::Attribution;
+pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
 use latency::{LatencyTable, cell_of};
 use request_samples::RequestSamples;
-pub(crate) use summary::RunFacts;
 use tally::{Kind, Tally, total};
 use timeline::{Recorder, Sample};
 
-use crate::{Chain, Chains, Control, Layer, Op, Request, Status, Time, grow_to};
+use crate::{Chain, Chains, Control, Op, Request, Status, Time, grow_to};
 
 /// Where a request's latency will be counted, if anywhere.
 #[derive(Clone, Copy)]
@@ -219,12 +220,12 @@ impl Ledger {
 
     /// Takes every timeline sample that is due by `time`. Nothing has happened since the first of them.
     #[cold]
-    pub fn sample_until(&mut self, time: Time, instances: &[Box<dyn Layer>]) {
+    pub fn sample_until(&mut self, time: Time, instances: &[impl Reporter]) {
         let sample = self.sample(instances);
         self.timeline.record_until(time, sample);
     }
 
-    fn sample(&mut self, instances: &[Box<dyn Layer>]) -> Sample {
+    fn sample(&mut self, instances: &[impl Reporter]) -> Sample {
         let mut sample = Sample {
             end: Time::ZERO,
             requests: self.workload.requests,
@@ -238,7 +239,7 @@ impl Ledger {
                 .flat_map(|layer| [total(&self.layers[layer].incoming), total(&self.outgoing(layer))]),
         );
         for (instance, book) in instances.iter().zip(&self.instances) {
-            instance.gauges(&mut |name, level| {
+            instance.record_gauges(&mut |name, level| {
                 let (sum, count) = sample.gauges.entry((book.layer, name)).or_default();
                 (*sum, *count) = (*sum + level, *count + 1.0);
             });

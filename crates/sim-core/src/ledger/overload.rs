@@ -39,7 +39,7 @@ impl Ledger {
             format!(
                 "{} had {} of work from a workload of {}, and did the rest while settling. Latency and throughput \
                  are those of a burst that caches absorbed: run longer to see what can be sustained.",
-                facts.plan.layers[busiest.layer].name,
+                facts.layers[busiest.layer].name,
                 work(busiest),
                 self.elapsed()
             )

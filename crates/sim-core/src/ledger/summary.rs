@@ -4,36 +4,23 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{InstanceBook, Ledger, Tally, attribution::MeanTimes, overload::lag_warning, total};
+use super::{InstanceBook, Ledger, Reporter, RunFacts, Tally, attribution::MeanTimes, overload::lag_warning, total};
 use crate::{
-    Chain, Chains, Findings, Incoming, InstanceOutcome, Layer, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace,
-    StackPlan, Time, TimeByLayer, WorkloadOutcome,
+    Chain, Chains, Findings, Incoming, InstanceOutcome, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace, Time,
+    TimeByLayer, WorkloadOutcome,
 };
 
-/// What the ledger does not know by itself.
-pub(crate) struct RunFacts<'a> {
-    pub plan: &'a StackPlan<'a>,
-    pub paths: &'a [String],
-    pub pace: Pace,
-    pub max_lag: Time,
-    /// Whether nothing but the stack ever held a request back.
-    pub is_closed_loop: bool,
-    /// The limit on outstanding requests, if the replay ran into it.
-    pub reached_limit: Option<u64>,
-    pub end: Time,
-}
-
 impl Ledger {
-    pub fn into_outcome(mut self, facts: &RunFacts<'_>, chains: &Chains, instances: &[Box<dyn Layer>]) -> Outcome {
-        let plans = &facts.plan.layers;
+    pub fn into_outcome(mut self, facts: &RunFacts<'_>, chains: &Chains, instances: &[impl Reporter]) -> Outcome {
+        let plans = &facts.layers;
         let mut layers: IndexMap<_, _> = (0..plans.len())
-            .map(|layer| (plans[layer].name.clone(), self.layer_outcome(layer, facts, chains)))
+            .map(|layer| (plans[layer].name.to_owned(), self.layer_outcome(layer, facts, chains)))
             .collect();
-        let (mut warnings, mut flash_lifetime_years) = (IndexSet::from_iter(facts.plan.warnings.iter().cloned()), None);
+        let (mut warnings, mut flash_lifetime_years) = (IndexSet::from_iter(facts.plan_warnings.iter().cloned()), None);
         let mut worst = IndexMap::new();
         for (instance, book) in instances.iter().zip(&self.instances) {
-            instance.report(&mut Findings {
-                layer: &plans[book.layer].name,
+            instance.add_findings(&mut Findings {
+                layer: plans[book.layer].name,
                 measured_from: self.measured_from,
                 elapsed: self.elapsed(),
                 is_closed_loop: facts.is_closed_loop,
@@ -60,7 +47,7 @@ impl Ledger {
         };
         let has_fallen_behind = self.has_fallen_behind(facts);
         if has_fallen_behind {
-            warnings.shift_insert(0, lag_warning(&plans[bottleneck].name, facts));
+            warnings.shift_insert(0, lag_warning(plans[bottleneck].name, facts));
         } else if let Some(warning) = self.deferred_work_warning(facts) {
             warnings.shift_insert(0, warning);
         }
@@ -69,7 +56,7 @@ impl Ledger {
         let media_writes = self.media_writes(facts, chains);
         let media_write_bytes = media_writes.iter().fold(0, |sum, row| row.bytes.saturating_add(sum));
         let last_sample = self.sample(instances);
-        let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name.as_str())).collect();
+        let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name)).collect();
         Outcome {
             partial: false,
             elapsed_s: self.elapsed().s(),
@@ -77,7 +64,7 @@ impl Ledger {
             media_write_bytes,
             write_amplification: ratio(media_write_bytes, self.workload.traffic.traffic().write_bytes),
             media_writes,
-            saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.clone()),
+            saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.to_owned()),
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
             cost_usd: layers.values().map(|layer| layer.cost_usd).sum(),
@@ -120,7 +107,7 @@ impl Ledger {
     }
 
     fn layer_outcome(&self, layer: usize, facts: &RunFacts<'_>, chains: &Chains) -> LayerOutcome {
-        let (plan, book) = (&facts.plan.layers[layer], &self.layers[layer]);
+        let (plan, book) = (&facts.layers[layer], &self.layers[layer]);
         let sent = self.outgoing(layer);
         let (incoming, outgoing) = (total(&book.incoming), total(&sent));
         let [read_bytes_by_activity, write_bytes_by_activity] =
@@ -128,16 +115,16 @@ impl Ledger {
         let [read_bytes_by_cause, write_bytes_by_cause] = split(&sent, |chain| chains.own_cause_name(chain, layer));
         let instances = self.instances.iter().filter(|instance| instance.layer == layer);
         LayerOutcome {
-            model: plan.model_name.to_owned(),
+            model: plan.model.to_owned(),
             instances: plan.instances,
-            cost_usd: plan.cost_usd(),
+            cost_usd: plan.cost_usd,
             write_amplification: ratio(outgoing.write_bytes, incoming.write_bytes),
             utilisation: instances.filter_map(|instance| self.utilisation(instance)).reduce(f64::max),
             incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },
             outgoing: Outgoing { traffic: outgoing, read_bytes_by_cause, write_bytes_by_cause },
             latency: book.latency.summary(chains),
             stats: IndexMap::new(),
-            is_device: plan.below.is_none(),
+            is_device: plan.is_device,
         }
     }
 
@@ -147,7 +134,7 @@ impl Ledger {
         instances.sort_by_key(|(book, _)| book.layer);
         let outcome = |(book, path): (&InstanceBook, &String)| InstanceOutcome {
             path: path.clone(),
-            layer: facts.plan.layers[book.layer].name.clone(),
+            layer: facts.layers[book.layer].name.to_owned(),
             incoming: book.incoming.traffic(),
             outgoing: book.outgoing.traffic(),
             utilisation: self.utilisation(book),
@@ -159,15 +146,15 @@ impl Ledger {
 
     fn media_writes(&self, facts: &RunFacts<'_>, chains: &Chains) -> Vec<MediaWrites> {
         let mut bytes_by_source = BTreeMap::<_, u64>::new();
-        for (plan, book) in facts.plan.layers.iter().zip(&self.layers).filter(|(plan, _)| plan.below.is_none()) {
+        for (plan, book) in facts.layers.iter().zip(&self.layers).filter(|(plan, _)| plan.is_device) {
             for (index, traffic) in
                 book.media.iter().map(Tally::traffic).enumerate().filter(|(_, traffic)| traffic.write_bytes > 0)
             {
-                *bytes_by_source.entry((chains.names(Chain::from_index(index)), &plan.name)).or_default() +=
+                *bytes_by_source.entry((chains.names(Chain::from_index(index)), plan.name)).or_default() +=
                     traffic.write_bytes;
             }
         }
-        let row = |((causes, device), bytes): ((_, &String), _)| MediaWrites { causes, device: device.clone(), bytes };
+        let row = |((causes, device), bytes): ((_, &str), _)| MediaWrites { causes, device: device.to_owned(), bytes };
         let mut rows: Vec<_> = bytes_by_source.into_iter().map(row).collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
         rows

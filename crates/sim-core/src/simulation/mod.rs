@@ -1,20 +1,21 @@
 //! The event loop.
 
+mod backlog;
+mod build;
+mod source;
+
 use std::ops::ControlFlow;
 
-use super::{
-    build::Instances,
-    context::Context,
-    engine::{Engine, Message},
-    events::{Action, Events},
-    flights::{Flights, Listener, RequestId, Stage},
-    source::Source,
-};
+use build::Instances;
+use source::Source;
+
 use crate::{
-    Chain, Completion, Control, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape, StackPlan,
-    Status, Time, WarmUp, Workload,
+    Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape,
+    StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
-    ledger::{Ledger, RunFacts},
+    kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
+    ledger::{LayerFacts, Ledger, Reporter, RunFacts},
+    plan::LayerPlan,
 };
 
 /// Progress is reported after this many requests.
@@ -205,7 +206,8 @@ impl<'p> Simulation<'p> {
             }
         }
         let facts = RunFacts {
-            plan: self.plan,
+            layers: self.plan.layers.iter().map(layer_facts).collect(),
+            plan_warnings: &self.plan.warnings,
             paths: &self.paths,
             pace,
             max_lag: source.max_lag(),
@@ -406,5 +408,25 @@ impl<'p> Simulation<'p> {
 
     fn failure(&self, instance: u32, reason: String) -> RunError {
         RunError::Failed { path: self.paths[instance as usize].clone(), time: self.engine.now, reason }
+    }
+}
+
+fn layer_facts(plan: &LayerPlan) -> LayerFacts<'_> {
+    LayerFacts {
+        name: &plan.name,
+        model: plan.model_name,
+        instances: plan.instances,
+        cost_usd: plan.cost_usd(),
+        is_device: plan.below.is_none(),
+    }
+}
+
+impl Reporter for Box<dyn Layer> {
+    fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        self.gauges(record);
+    }
+
+    fn add_findings(&self, findings: &mut Findings<'_>) {
+        self.report(findings);
     }
 }

@@ -1,9 +1,9 @@
 //! Makes the instances of a planned stack, bottom-up.
 
-use super::{context::Port, engine::Wiring};
 use crate::{
-    Chains, Interface, Layer, Shape, StackPlan,
+    Chains, Interface, Layer, Port, Shape, StackPlan,
     config::{ConfigError, Notes, Site},
+    kernel::Wiring,
 };
 
 /// Parallel lists with an entry for each instance, children before their parents.
@@ -53,7 +53,7 @@ impl Instances {
             interface: layer.takes,
             children: &children,
             sides: &sides,
-            registry: plan.registry,
+            policies: &plan.registry.policies,
             chains: &mut self.chains,
             layer: index,
             number: self.counts[index],
