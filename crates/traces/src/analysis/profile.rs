@@ -5,10 +5,7 @@ use serde::Serialize;
 use stacksim_core::{Interface, Time, random::mix};
 
 use super::{DEFAULT_PAGE_BYTES, Reuse};
-use crate::{
-    TraceInfo,
-    trace::{Record, Survey},
-};
+use crate::{TraceInfo, record::Record, trace::Survey};
 
 /// Few enough to stay in the processor's cache. The footprint's standard error is then at most 1%.
 const MAX_PAGES: usize = 1 << 15;

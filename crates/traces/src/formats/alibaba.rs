@@ -9,8 +9,8 @@ use super::{
     table::{self, Column, R_OR_W, Table, UNIX_TIMES_FROM, changed_times_warning, is_r_or_w, numbered_volume, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, quote, scaled},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

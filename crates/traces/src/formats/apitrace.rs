@@ -9,9 +9,9 @@ use super::{
     file_tree::{FileTree, renamed},
 };
 use crate::{
+    record::{Names, Record},
     source::Timing,
     text::{Row, Splitter, column_name, integer, is_number, quote},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =

@@ -8,8 +8,8 @@ use super::{
     hadoop::audit::{Call, Kind, is_its_line, kind},
 };
 use crate::{
+    record::{Names, Record},
     source::Timing,
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =

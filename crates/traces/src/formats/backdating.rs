@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stacksim_core::Time;
 
-use crate::trace::Record;
+use crate::record::Record;
 
 /// Within the 4,096 places that the reader allows.
 const MAX_PLACES: usize = 4000;

@@ -4,9 +4,9 @@ use stacksim_core::{Flags, Interface, Op};
 
 use super::{Format, Head, HeadError, Parser, Recognised, SECTOR_BYTES, blktrace::Action};
 use crate::{
+    record::{Names, Record},
     source::Timing,
     text::{Lines, Splitter, integer, quote, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =

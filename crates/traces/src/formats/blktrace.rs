@@ -2,17 +2,15 @@
 
 use stacksim_core::{Flags, Interface, Op, Time};
 
-use super::{
-    Events, SECTOR_BYTES,
-    binary::{Binary, ByteReader},
-};
+use super::{Events, SECTOR_BYTES, byte_reader::ByteReader};
 use crate::{
     TraceError,
     input::Input,
+    record::{Feed, Names, Reading, Record},
     source::Timing,
-    trace::{Feed, Names, Reading, Record},
 };
 
+pub(super) const NAME: &str = "blktrace";
 const MAGIC: u64 = 0x65_6174;
 
 /// The bits of an action's upper half.
@@ -193,7 +191,7 @@ impl Feed for Reader {
     }
 
     fn reading(&self) -> Reading {
-        let reading = Reading::new(Binary::Blktrace.name(), Interface::Block, Timing::Arrivals);
+        let reading = Reading::new(NAME, Interface::Block, Timing::Arrivals);
         Reading { non_io_lines: self.other_events, events: Some(self.action.name().into()), ..reading }
     }
 

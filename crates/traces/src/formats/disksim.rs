@@ -9,8 +9,8 @@ use super::{
     table::{self, Column, Sample, Table, numbered_volume, word},
 };
 use crate::{
+    record::{MAX_BLOCK_REQUEST, Names, Record},
     text::{decimal_time, integer, quote, scaled},
-    trace::{MAX_BLOCK_REQUEST, Names, Record},
 };
 
 pub(super) const NAMED_MQSIM: Format =

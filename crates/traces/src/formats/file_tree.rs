@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use stacksim_core::{Op, Time};
 
-use crate::trace::{Paths, Record};
+use crate::record::{Paths, Record};
 
 pub(super) fn file_record(op: Op, path: &[u8], offset: u64, length: u64, time: Time) -> Record {
     let paths = Some(Box::new(Paths { path: path.into(), to: Box::default() }));

@@ -7,9 +7,9 @@ use super::{
     table::{required, word},
 };
 use crate::{
+    record::{Names, Record},
     source::Timing,
     text::{Row, Splitter, integer, is_number, quote, scaled},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

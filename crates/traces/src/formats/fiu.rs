@@ -9,8 +9,8 @@ use super::{
     table::{self, Column, R_OR_W, Surplus, Table, is_r_or_w, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, scaled},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

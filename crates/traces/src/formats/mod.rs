@@ -7,6 +7,7 @@ mod backdating;
 pub(crate) mod binary;
 mod blkparse;
 pub(crate) mod blktrace;
+mod byte_reader;
 mod csv;
 mod disksim;
 mod file_tree;
@@ -35,9 +36,9 @@ use stacksim_core::{Interface, Time};
 pub(crate) use self::csv::CsvLayout;
 use crate::{
     input::Input,
+    record::{Names, Record},
     source::Timing,
     text::{Lines, is_blank, is_comment},
-    trace::{Names, Record},
 };
 
 /// Which of the block layer's events stand for the requests.

@@ -9,8 +9,8 @@ use super::{
     table::{self, Column, READ_OR_WRITE, Table, meaning, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, scaled},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

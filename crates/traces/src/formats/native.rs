@@ -4,9 +4,9 @@ use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknow
 
 use super::{Format, Head, HeadError, Parser, Recognised, keep_if_plain, table::READ_OR_WRITE};
 use crate::{
+    record::{Names, Paths, Record, codec::FLAGS},
     source::Timing,
     text::{Cells, Lines, Row, Splitter, column_name, integer, meaning, quote, seconds},
-    trace::{Names, Paths, Record, codec::FLAGS},
 };
 
 pub(super) const FORMAT: Format =

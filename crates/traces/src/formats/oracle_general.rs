@@ -3,13 +3,14 @@
 use rustc_hash::FxHashMap;
 use stacksim_core::{Interface, Op, Time};
 
-use super::binary::{Binary, ByteReader};
+use super::byte_reader::ByteReader;
 use crate::{
     TraceError,
+    record::{Feed, Names, Reading, Record},
     source::Timing,
-    trace::{Feed, Names, Reading, Record},
 };
 
+pub(super) const NAME: &str = "oracle-general";
 const RECORD_BYTES: usize = 24;
 const PAGE_BYTES: u64 = 4096;
 const RECORDS_AT_ONCE: usize = 256;
@@ -72,6 +73,6 @@ impl Feed for Reader {
         let rounded = "Objects take whole pages in a cache, and hits are counted by page, so miss ratios differ from \
                        libCacheSim's. A smaller `page` narrows that.";
         let warnings = [always].into_iter().chain(self.has_part_pages.then_some(rounded)).map(String::from).collect();
-        Reading { warnings, ..Reading::new(Binary::OracleGeneral.name(), Interface::Block, Timing::Arrivals) }
+        Reading { warnings, ..Reading::new(NAME, Interface::Block, Timing::Arrivals) }
     }
 }

@@ -7,8 +7,8 @@ use super::{
     table::{self, Column, R_OR_W, Surplus, Table, is_r_or_w, numbered_volume, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, scaled, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =

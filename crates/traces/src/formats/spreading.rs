@@ -2,7 +2,7 @@
 
 use stacksim_core::{Interface, Time};
 
-use crate::trace::Record;
+use crate::record::Record;
 
 const SECOND: Time = Time::from_s(1);
 /// Bounds memory. A fuller second is spread in parts, each over half of what is left of it.

@@ -2,7 +2,7 @@
 //!
 //! After [`MAGIC`] and a version of 32 bits come frames: a length of 32 bits, an XXH3 hash of 64 bits, and that many
 //! bytes, all little-endian. Each hash is seeded with the one before, so frames cannot be lost or moved unnoticed. The
-//! first frame is a [`Header`] in JSON, the next hold [records](crate::trace::codec), and an empty one ends the file.
+//! first frame is a [`Header`] in JSON, the next hold [records](crate::record::codec), and an empty one ends the file.
 
 use std::io::{self, Write};
 
@@ -10,16 +10,14 @@ use serde::{Deserialize, Serialize};
 use stacksim_core::{Interface, Op};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{
-    binary::{Binary, ByteReader},
-    native,
-};
+use super::{byte_reader::ByteReader, native};
 use crate::{
     TraceError,
+    record::{Feed, Names, Reading, Record, codec},
     source::Timing,
-    trace::{Feed, Names, Reading, Record, codec},
 };
 
+pub(super) const NAME: &str = "sstrace";
 const MAGIC: &[u8; 8] = b"SSTRACE\0";
 const VERSION: u32 = 1;
 const FRAME_BYTES: usize = 1 << 12;
@@ -196,11 +194,7 @@ impl Feed for Reader {
 
     fn reading(&self) -> Reading {
         let Header { interface, timing, events, warnings, .. } = &self.header;
-        Reading {
-            events: events.clone(),
-            warnings: warnings.clone(),
-            ..Reading::new(Binary::Sstrace.name(), *interface, *timing)
-        }
+        Reading { events: events.clone(), warnings: warnings.clone(), ..Reading::new(NAME, *interface, *timing) }
     }
 }
 

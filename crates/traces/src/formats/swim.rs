@@ -10,8 +10,8 @@ use super::{
     table::{self, Column, Surplus, Table, required},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

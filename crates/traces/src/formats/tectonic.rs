@@ -10,8 +10,8 @@ use super::{
     table::{self, Column, Sample, Table, UNIX_TIMES_FROM, meaning, required, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const TECTONIC: Format = Format {

@@ -9,8 +9,8 @@ use super::{
     table::{self, Column, Table, changed_times_warning, meaning, numbered_volume, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{scaled, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

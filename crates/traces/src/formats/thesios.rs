@@ -10,8 +10,8 @@ use super::{
     table::{self, ABSENT, Column, READ_OR_WRITE, Table, required, word},
 };
 use crate::{
+    record::{Names, Record},
     text::{integer, seconds},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format {

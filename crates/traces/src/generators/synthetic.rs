@@ -15,8 +15,8 @@ use super::{
     pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent},
 };
 use crate::{
+    record::{MAX_ADDRESS, MAX_BLOCK_REQUEST},
     source::{Capacity, Source, Timing},
-    trace::{MAX_ADDRESS, MAX_BLOCK_REQUEST},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ mod cells;
 mod lines;
 mod plain;
 mod table;
+mod window;
 
 pub(crate) use cells::{decimal_time, integer, is_number, meaning, quote, scaled, seconds, short_word};
 pub(crate) use lines::Lines;
@@ -11,6 +12,11 @@ pub(crate) use table::{Cells, Row, Splitter, column_name};
 
 /// What a spreadsheet shows in place of a value that it has lost.
 const SPREADSHEET_ERRORS: [&str; 6] = ["#VALUE!", "#REF!", "#N/A", "#NUM!", "#NAME?", "#DIV/0!"];
+
+/// A cause, and the line that it is about.
+pub(crate) fn with_line(cause: &str, line: &[u8]) -> String {
+    format!("{cause}\n  in {}", quote(line))
+}
 
 /// Whether a line holds nothing but blanks, or the separators of an empty spreadsheet row.
 #[inline]

@@ -5,10 +5,11 @@
 
 use wide::i8x16;
 
-use super::Cells;
+use super::{
+    Cells,
+    window::{WINDOW_BYTES, places},
+};
 
-/// A plain row and its line end fit in this.
-pub(super) const WINDOW_BYTES: usize = 64;
 const MAX_CELLS: usize = 15;
 
 #[derive(Clone, Copy)]
@@ -28,13 +29,6 @@ impl<'a> Cells<'a> for PlainRow<'a> {
         let end = usize::from(self.starts[index + 1].wrapping_sub(1)) % WINDOW_BYTES;
         &self.window[usize::from(self.starts[index]).min(end)..end]
     }
-}
-
-/// A bit for each byte that passes `test`.
-#[inline(always)]
-pub(super) fn places(window: &[u8; WINDOW_BYTES], test: impl Fn(i8x16) -> i8x16) -> u64 {
-    let quarters = window.as_chunks::<16>().0.iter().map(|bytes| test(bytes.map(u8::cast_signed).into()).to_bitmask());
-    quarters.enumerate().fold(0, |all, (index, quarter)| all | u64::from(quarter) << (16 * index))
 }
 
 /// Gives `take` the row at the start of `window`, if it is plain. Returns the bytes to the next line if it was taken.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use csv_core::ReadFieldResult;
 use wide::i8x16;
 
-use super::plain::{WINDOW_BYTES, places};
+use super::window::{WINDOW_BYTES, places};
 
 /// The cells of one line, without their quotes and padding.
 pub(crate) trait Cells<'a>: Copy {

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{TraceError, TraceKeys, feed::FileSet, merge::Merged, selection::Selection, survey::Survey};
+use super::{TraceKeys, file_set::FileSet, merge::Merged, selection::Selection, survey::Survey};
+use crate::TraceError;
 
 type Cells<T> = Mutex<FxHashMap<String, Arc<OnceLock<Result<T, TraceError>>>>>;
 

@@ -1,7 +1,11 @@
 //! Puts one file's requests in order of time.
 
-use super::{Names, Record, Sorted, Sorter, TraceError, feed::Feed, selection::Reading};
-use crate::{input::Input, source::Timing};
+use crate::{
+    TraceError,
+    input::Input,
+    record::{Feed, Names, Reading, Record, Sorted, Sorter},
+    source::Timing,
+};
 
 /// A request may stand this many requests later in its file than its time says.
 const ORDER_WINDOW: usize = 4096;

@@ -4,13 +4,17 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use stacksim_core::Time;
 
-use super::{Names, Reading, Record, Records, TraceError, feed::FileSet, file::TraceFile};
+use super::{Records, file::TraceFile, file_set::FileSet};
+use crate::{
+    TraceError,
+    record::{Names, Reading, Record},
+};
 
 /// Each file may have the same to say, in its own figures.
 const MAX_WARNINGS: usize = 30;
 
 /// Files with arrival times are merged by them. Others follow one another.
-pub(super) struct Merged {
+pub(crate) struct Merged {
     files: Vec<TraceFile>,
     names: Names,
     warnings: Vec<String>,

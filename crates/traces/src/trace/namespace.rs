@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use stacksim_core::{Object, ObjectId, Objects, Op, Request};
 
-use super::Paths;
+use crate::record::Paths;
 
 /// What the survey learns about the files that existed before the trace, in order of their first use.
 #[derive(Default, Clone)]

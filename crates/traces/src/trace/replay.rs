@@ -4,8 +4,8 @@ use stacksim_core::{
     Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, Request, Time, Workload, random::mix,
 };
 
-use super::{TraceSource, namespace::Namespace, spool::SpoolReader};
-use crate::source::{Source, Timing};
+use super::{namespace::Namespace, survey::Survey};
+use crate::{record::SpoolReader, source::Timing};
 
 #[derive(Clone, Copy)]
 struct Activity {
@@ -26,7 +26,9 @@ impl Activity {
 }
 
 pub(super) struct Replay<'a> {
-    source: &'a TraceSource,
+    survey: &'a Survey,
+    /// The size that addresses wrap at, if any.
+    wrap_bytes: Option<u64>,
     records: SpoolReader,
     namespace: Namespace,
     /// By activity.
@@ -37,14 +39,15 @@ pub(super) struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(source: &'a TraceSource) -> Self {
+    pub fn new(survey: &'a Survey, requests: u64, wrap_bytes: Option<u64>) -> Self {
         Self {
-            source,
+            survey,
+            wrap_bytes,
             records: SpoolReader::default(),
-            namespace: Namespace::new(source.survey.prior_files.clone()),
+            namespace: Namespace::new(survey.prior_files.clone()),
             activities: Vec::new(),
-            left: source.requests().unwrap_or(0),
-            left_in_loop: source.survey.info.requests,
+            left: requests,
+            left_in_loop: survey.info.requests,
             loop_start: Time::ZERO,
         }
     }
@@ -52,7 +55,7 @@ impl<'a> Replay<'a> {
     /// Starts the trace again, a mean gap after its end.
     #[cold]
     fn rewind(&mut self) {
-        let survey = &self.source.survey;
+        let survey = self.survey;
         let span = survey.span.1 - survey.span.0;
         self.loop_start += span + Time::from_ns(span.ns() / (survey.info.requests - 1).max(1));
         self.left_in_loop = survey.info.requests;
@@ -62,7 +65,7 @@ impl<'a> Replay<'a> {
 
 impl Workload for Replay<'_> {
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
-        let survey = &self.source.survey;
+        let survey = self.survey;
         if self.left == 0 {
             return Ok(None);
         }
@@ -85,7 +88,7 @@ impl Workload for Replay<'_> {
         match (survey.info.interface, &record.paths) {
             (Interface::Block, _) => {
                 request.offset += survey.volume_starts[record.volume as usize];
-                if let Some(wrap_bytes) = self.source.wrap_bytes {
+                if let Some(wrap_bytes) = self.wrap_bytes {
                     request.offset = (request.offset % wrap_bytes).min(wrap_bytes - request.length);
                 }
             }

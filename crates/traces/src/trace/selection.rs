@@ -1,35 +1,12 @@
 //! The part of a trace that a scenario asks for: volumes, a window of time, a number of requests.
 
-use stacksim_core::{Interface, Op, Time};
+use stacksim_core::{Op, Time};
 
-use super::{Names, Record, TraceError};
-use crate::source::Timing;
-
-/// What is known of how a trace was read.
-#[derive(Clone)]
-pub(crate) struct Reading {
-    pub format: String,
-    pub interface: Interface,
-    pub timing: Timing,
-    pub non_io_lines: u64,
-    pub skipped_lines: u64,
-    pub events: Option<String>,
-    pub warnings: Vec<String>,
-}
-
-impl Reading {
-    pub fn new(format: &str, interface: Interface, timing: Timing) -> Self {
-        Self {
-            format: format.into(),
-            interface,
-            timing,
-            non_io_lines: 0,
-            skipped_lines: 0,
-            events: None,
-            warnings: Vec::new(),
-        }
-    }
-}
+use crate::{
+    TraceError,
+    record::{Names, Reading, Record},
+    source::Timing,
+};
 
 /// A trace's requests in order, from its files or from a decoded copy.
 pub(crate) trait Records {

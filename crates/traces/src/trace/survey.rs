@@ -2,56 +2,23 @@
 
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
 use stacksim_core::{Chain, Interface, Objects, Op, Request, Time};
 
 use super::{
-    Names, Record, TraceError,
     namespace::{Namespace, PriorFiles},
-    selection::{Reading, Records, Selection},
-    spool::{Spool, SpoolReader},
+    selection::{Records, Selection},
 };
-use crate::source::Timing;
+use crate::{
+    TraceError, TraceInfo,
+    record::{Names, Reading, Record, Spool, SpoolReader},
+    source::Timing,
+};
 
 /// Volumes begin at a multiple of this, so that their requests keep their alignment.
 const VOLUME_ALIGNMENT_BYTES: u64 = 1 << 20;
 
 /// Clients that are all whole numbers below this are node numbers. Other clients are numbered as they appear.
 const MAX_NODE_NUMBER: u16 = 1024;
-
-/// What a trace holds.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct TraceInfo {
-    /// The format that it was read as; several are joined by `+`.
-    pub format: String,
-    /// The kind of its requests.
-    pub interface: Interface,
-    /// Requests of every kind.
-    pub requests: u64,
-    /// Reads, gets and scans.
-    pub reads: u64,
-    /// Writes and puts.
-    pub writes: u64,
-    /// Discards.
-    pub discards: u64,
-    /// Flushes and fsyncs.
-    pub flushes: u64,
-    /// The bytes of the reads.
-    pub read_bytes: u64,
-    /// The bytes of the writes.
-    pub write_bytes: u64,
-    /// The separate address spaces.
-    pub volumes: u64,
-    /// From the first request to the last, if it has arrival times.
-    pub duration_s: Option<f64>,
-    /// The lines that hold no request: headers, comments, summaries, and events of other kinds.
-    pub non_io_lines: u64,
-    /// The malformed lines that were left out, as asked.
-    pub skipped_lines: u64,
-    /// For a recording of Linux's block layer, the events that stand for requests: `queued`, `issued` or `completed`.
-    pub events: Option<String>,
-}
 
 /// How far one volume's requests reach, and the request that reaches there.
 #[derive(Clone, Copy, Default)]
@@ -197,25 +164,6 @@ impl Records for Decoded<'_> {
 }
 
 impl TraceInfo {
-    fn new(interface: Interface) -> Self {
-        Self {
-            format: String::new(),
-            interface,
-            requests: 0,
-            reads: 0,
-            writes: 0,
-            discards: 0,
-            flushes: 0,
-            read_bytes: 0,
-            write_bytes: 0,
-            volumes: 0,
-            duration_s: None,
-            non_io_lines: 0,
-            skipped_lines: 0,
-            events: None,
-        }
-    }
-
     /// Also stretches each volume's extent. Returns the size of the largest request.
     #[inline(never)]
     fn count(&mut self, batch: &[Record], extents: &mut [Option<Extent>]) -> u64 {

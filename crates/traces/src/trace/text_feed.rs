@@ -4,15 +4,13 @@ use std::path::Path;
 
 use stacksim_core::Interface;
 
-use super::{
-    Names, Record, TraceError,
-    feed::{Feed, FileSet},
-    selection::Reading,
-};
+use super::file_set::FileSet;
 use crate::{
+    TraceError,
     formats::{Choice, FORMATS, Format, Head, Parser, Recognised, binary::Binary, hadoop},
     input::Input,
-    text::{Lines, is_blank, is_comment, quote},
+    record::{Feed, Names, Reading, Record},
+    text::{Lines, is_blank, is_comment, quote, with_line},
 };
 
 /// The lines that the format is found from.
@@ -147,10 +145,6 @@ impl Feed for TextFeed {
         reading.warnings.extend(skipped.into_iter().chain(self.parser.warnings()));
         reading
     }
-}
-
-pub(crate) fn with_line(cause: &str, line: &[u8]) -> String {
-    format!("{cause}\n  in {}", quote(line))
 }
 
 pub(super) fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {

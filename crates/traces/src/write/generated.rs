@@ -4,7 +4,8 @@ use stacksim_core::{Chain, Chains, Interface, ObjectId, Objects, Op, Request, Wo
 
 use crate::{
     TraceError,
-    trace::{Names, Paths, Reading, Record, Records},
+    record::{Names, Paths, Reading, Record},
+    trace::Records,
 };
 
 pub(crate) struct Generated<'a> {

@@ -13,11 +13,7 @@ pub(crate) use generated::Generated;
 use stacksim_core::Op;
 use tempfile::NamedTempFile;
 
-use crate::{
-    TraceError,
-    formats::sstrace,
-    trace::{Record, Survey},
-};
+use crate::{TraceError, formats::sstrace, record::Record, trace::Survey};
 
 /// So many files are open at once when a trace is split.
 const VOLUMES_AT_ONCE: usize = 128;

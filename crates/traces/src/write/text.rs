@@ -7,8 +7,9 @@ use stacksim_core::{Flags, Interface, Op, Request};
 use crate::{
     TraceError,
     formats::native::{self, FORMULA_STARTS},
+    record::{Record, codec::FLAGS},
     source::Timing,
-    trace::{Record, Survey, codec::FLAGS},
+    trace::Survey,
 };
 
 /// The columns that some request of the trace needs.

@@ -13,9 +13,9 @@ use super::{
     twitter::with_key,
 };
 use crate::{
+    record::{Names, Record},
     source::Timing,
     text::{Row, Splitter, column_name, decimal_time, is_comment, is_number, scaled},
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format =

@@ -15,9 +15,9 @@ use super::{
     warnings::Gaps,
 };
 use crate::{
+    TraceError,
     input::Input,
-    text::{Lines, is_blank, is_comment},
-    trace::{TraceError, with_line},
+    text::{Lines, is_blank, is_comment, with_line},
 };
 
 /// A DataNode whose logger is switched on during a transfer gives the machine's uptime as the duration.

@@ -22,10 +22,11 @@ use requests::Requests;
 use stacksim_core::Interface;
 
 use crate::{
+    TraceError,
     input::Input,
+    record::{Feed, Names, Reading, Record},
     source::Timing,
     text::{Lines, is_comment},
-    trace::{Feed, Names, Reading, Record, TraceError},
 };
 
 pub(crate) const NAME: &str = "hdfs";

@@ -4,7 +4,10 @@ use rustc_hash::FxHashMap;
 use stacksim_core::{Op, Time};
 
 use super::nodes::Numbering;
-use crate::trace::{Record, Sorter, TraceError};
+use crate::{
+    TraceError,
+    record::{Record, Sorter},
+};
 
 /// HDFS's defaults: a CRC for each chunk.
 const CHUNK_BYTES: u64 = 512;

@@ -15,7 +15,10 @@ use super::{
     region_server::Maker,
     warnings::{Gaps, NO_TRANSFERS},
 };
-use crate::trace::{Names, Paths, Record, Sorted, Sorter, TraceError};
+use crate::{
+    TraceError,
+    record::{Names, Paths, Record, Sorted, Sorter},
+};
 
 /// HDFS's packet.
 const WRITE_PIECE_BYTES: u64 = 64 << 10;

@@ -6,7 +6,7 @@ use super::{
     line::{Call, decoration, number},
     process::{OpenFile, Process, is_stored},
 };
-use crate::{formats::file_tree::FileTree, trace::Record};
+use crate::{formats::file_tree::FileTree, record::Record};
 
 /// The calls that return a descriptor which is no file.
 const NOT_FILES: [&str; 9] = [

@@ -18,9 +18,9 @@ use super::{
     Format, Head, HeadError, Parser, Recognised, backdating::Backdating, file_tree::renamed, table::UNIX_TIMES_FROM,
 };
 use crate::{
+    record::{Names, Record},
     source::Timing,
     text::seconds,
-    trace::{Names, Record},
 };
 
 pub(super) const FORMAT: Format = Format { name: "strace", layout: "[pid] [time] call(arguments) = result", recognise };

@@ -13,8 +13,8 @@ use super::{
 };
 pub(super) use crate::text::meaning;
 use crate::{
+    record::{Names, Record},
     text::{Cells, Lines, Row, Splitter, column_name, integer, is_number, quote},
-    trace::{Names, Record},
 };
 
 /// The place of a column that a file does not have. Its cells are empty.

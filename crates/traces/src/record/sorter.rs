@@ -5,9 +5,10 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 use stacksim_core::Time;
 
 use super::{
-    Record, TraceError,
+    Record,
     spool::{Spool, SpoolReader},
 };
+use crate::TraceError;
 
 /// A run takes 20 MiB while it is sorted, and 64 KiB while it is merged.
 const RUN_RECORDS: usize = 1 << 18;

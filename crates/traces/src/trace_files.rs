@@ -7,10 +7,11 @@ use stacksim_core::{
     config::{ConfigError, Keys, parse_keys, require},
 };
 
-use super::{Record, Records, Survey, TraceInfo, TraceKeys, merge::Merged};
 use crate::{
-    MissRatioCurve, TraceProfile, WorkloadError, WriteError,
+    MissRatioCurve, TraceInfo, TraceProfile, WorkloadError, WriteError,
     analysis::{Profiler, Reuse},
+    record::Record,
+    trace::{Merged, Records, Survey, TraceKeys},
     write::Target,
 };
 

@@ -8,8 +8,10 @@ use stacksim_core::{
     config::{ConfigError, Keys, require},
 };
 
+use super::WorkloadPlan;
 use crate::{
-    TraceCache, WorkloadError, WorkloadPlan,
+    TraceCache, WorkloadError,
+    record::MAX_ADDRESS,
     source::{Capacity, Source, Timing},
 };
 
@@ -24,7 +26,7 @@ struct Part {
     start_bytes: u64,
 }
 
-pub(crate) struct Mix {
+pub(super) struct Mix {
     parts: Vec<Part>,
     reach_bytes: u64,
 }
@@ -65,7 +67,7 @@ impl Mix {
         let start_bytes =
             if own.interface == Interface::Block { self.reach_bytes.next_multiple_of(ALIGNMENT_BYTES) } else { 0 };
         self.reach_bytes = start_bytes + plan.reach_bytes();
-        require(self.reach_bytes <= crate::trace::MAX_ADDRESS.0, key, "the parts together have too many addresses")?;
+        require(self.reach_bytes <= MAX_ADDRESS.0, key, "the parts together have too many addresses")?;
         self.parts.push(Part { name, plan, start_bytes });
         Ok(())
     }

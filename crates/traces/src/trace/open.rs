@@ -1,41 +1,12 @@
-//! What every kind of trace file gives, and finding the kind of each file of a trace.
+//! Finds the kind of each file of a trace, and opens it as a feed.
 
-use std::path::PathBuf;
-
-use super::{Names, Record, TraceError, selection::Reading, text_feed::TextFeed};
+use super::{file_set::FileSet, text_feed::TextFeed};
 use crate::{
-    formats::{Choice, CsvLayout, Events, binary::Binary, blktrace, hadoop},
+    TraceError,
+    formats::{Choice, binary::Binary, blktrace, hadoop},
     input::Input,
+    record::{Feed, Names},
 };
-
-/// One file's requests, in the file's own order.
-pub(crate) trait Feed {
-    /// Adds some requests, or none. Returns false at the end.
-    fn add_next(&mut self, names: &mut Names, records: &mut Vec<Record>) -> Result<bool, TraceError>;
-
-    fn reading(&self) -> Reading;
-
-    /// Whether its writer has put it in order of time.
-    fn is_sorted(&self) -> bool {
-        false
-    }
-
-    /// Whether it is usual for one such file of several to hold no requests.
-    fn may_be_empty(&self) -> bool {
-        false
-    }
-}
-
-/// The files of a trace, and how to read them.
-#[derive(Debug)]
-pub(crate) struct FileSet {
-    pub paths: Vec<PathBuf>,
-    pub format: Choice,
-    pub events: Events,
-    pub csv: Option<CsvLayout>,
-    pub skips_malformed: bool,
-    pub sorts: bool,
-}
 
 pub(super) type Feeds = Vec<(Input, Box<dyn Feed>)>;
 

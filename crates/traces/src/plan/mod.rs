@@ -1,7 +1,10 @@
 //! Checks a scenario's `[workload]` table.
 
+mod mix;
+
 use std::path::{Path, PathBuf};
 
+use mix::Mix;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,25 +14,15 @@ use stacksim_core::{
 };
 
 use crate::{
-    TraceCache, TraceError, TraceInfo, WriteError,
+    TraceCache, TraceError, TraceInfo, WorkloadError, WriteError,
     analysis::{DEFAULT_PAGE_BYTES, Reuse},
     generators::{GENERATORS, ycsb},
-    shaping::{Mix, Sampled, SpedUp},
+    record::Reading,
+    shaping::{Sampled, SpedUp},
     source::{Capacity, Source, Timing},
-    trace::{Reading, Selection, Survey, TraceKeys, TraceSource},
+    trace::{Selection, Survey, TraceKeys, TraceSource},
     write::{Generated, Target},
 };
-
-/// Why a workload cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum WorkloadError {
-    /// A key of the `[workload]` table is wrong.
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    /// A trace file is.
-    #[error(transparent)]
-    Trace(#[from] TraceError),
-}
 
 /// The keys that every workload takes.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -209,7 +202,7 @@ impl WorkloadPlan {
         Sampled::new(self.source.start(seed), demand.interface, demand.sample.get(), seed, self.capacity_bytes)
     }
 
-    pub(crate) fn reach_bytes(&self) -> u64 {
+    fn reach_bytes(&self) -> u64 {
         self.source.reach_bytes()
     }
 

@@ -65,7 +65,7 @@ impl Spool {
 
 /// A place in a spool; by default its start.
 #[derive(Default)]
-pub(super) struct SpoolReader {
+pub(crate) struct SpoolReader {
     block: Vec<u8>,
     position: usize,
     next_block: usize,
