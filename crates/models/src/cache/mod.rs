@@ -11,7 +11,6 @@ mod foresight;
 mod layer;
 mod lower;
 mod slots;
-mod stats;
 mod streams;
 mod tier;
 mod write_back;

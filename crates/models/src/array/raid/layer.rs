@@ -14,19 +14,17 @@ use super::{
     Raid,
     layout::{Band, Layout},
     parity::{self, Method},
-    rebuild::Rebuild,
+    rebuild::{REBUILD_TAG, Rebuild},
 };
 use crate::shared::{Unit, length, overlap};
 
-/// Other completions have the index of an [`Update`], or at the mirrored levels that of a [`MirrorRead`].
-pub(super) const REBUILD_TAG: u64 = u64::MAX;
 const FAILURE_TIMER: u64 = 0;
 
-pub(super) struct Causes {
+struct Causes {
     mirror: Cause,
     parity: Cause,
     reconstruction: Cause,
-    pub rebuild: Cause,
+    rebuild: Cause,
 }
 
 /// A write of one band and its parity.
@@ -46,11 +44,11 @@ struct MirrorRead {
 }
 
 pub(super) struct Array {
-    pub config: Raid,
-    pub layout: Layout,
-    pub ports: Vec<Port>,
-    pub causes: Causes,
-    pub rebuild: Option<Rebuild>,
+    config: Raid,
+    layout: Layout,
+    ports: Vec<Port>,
+    causes: Causes,
+    rebuild: Option<Rebuild>,
     spare: Option<Port>,
     updates: Slab<Update>,
     /// In order of arrival. Those that share bytes take turns.
@@ -104,8 +102,18 @@ impl Array {
     fn fail_disks(&mut self, ctx: &mut Context<'_>) {
         self.config.failed_disks.iter().for_each(|&disk| ctx.fail(self.ports[disk as usize]));
         let first = self.config.failed_disks.first().zip(self.spare);
-        self.rebuild = first.map(|(&disk, spare)| Rebuild::new(&self.config, disk as usize, spare, ctx.now()));
-        self.advance_rebuild(ctx);
+        self.rebuild = first
+            .map(|(&disk, spare)| Rebuild::new(&self.config, disk as usize, spare, self.causes.rebuild, ctx.now()));
+        if let Some(rebuild) = &mut self.rebuild {
+            rebuild.advance(ctx, &self.layout, &self.ports);
+        }
+    }
+
+    fn continue_rebuild(&mut self, ctx: &mut Context<'_>, completion: Option<Completion>) {
+        if let Some(rebuild) = &mut self.rebuild {
+            rebuild.note(completion);
+            rebuild.advance(ctx, &self.layout, &self.ports);
+        }
     }
 
     /// What serves a disk's bytes up to `end`, if anything does.
@@ -304,6 +312,7 @@ impl Layer for Array {
         ctx.complete_with(id, if is_served { Status::Ok } else { Status::IoError });
     }
 
+    /// A tag other than the rebuild's is the index of an [`Update`], or at the mirrored levels of a [`MirrorRead`].
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         if completion.tag == REBUILD_TAG {
             self.continue_rebuild(ctx, Some(completion));

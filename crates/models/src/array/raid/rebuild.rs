@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Chain, Completion, Context, Flags, Op, Port, Reply, Request, Status, Time};
+use stacksim_core::{Cause, Chain, Completion, Context, Flags, Op, Port, Reply, Request, Status, Time};
 
-use super::{
-    Raid,
-    layer::{Array, REBUILD_TAG},
-};
+use super::{Raid, layout::Layout};
 use crate::shared::Link;
+
+/// Marks its requests and its timer.
+pub(super) const REBUILD_TAG: u64 = u64::MAX;
 
 pub(super) struct Rebuild {
     pub disk: usize,
@@ -19,6 +19,9 @@ pub(super) struct Rebuild {
     /// The reads left of each piece from `written_bytes` on.
     reading: VecDeque<usize>,
     writes_in_flight: usize,
+    cause: Cause,
+    piece_bytes: u64,
+    window: usize,
     throttle: Link,
     next_allowed: Time,
     is_timer_set: bool,
@@ -28,7 +31,7 @@ pub(super) struct Rebuild {
 }
 
 impl Rebuild {
-    pub fn new(config: &Raid, disk: usize, spare: Port, now: Time) -> Self {
+    pub fn new(config: &Raid, disk: usize, spare: Port, cause: Cause, now: Time) -> Self {
         Self {
             disk,
             spare,
@@ -36,6 +39,9 @@ impl Rebuild {
             read_bytes: 0,
             reading: VecDeque::new(),
             writes_in_flight: 0,
+            cause,
+            piece_bytes: config.rebuild_request.0,
+            window: config.rebuild_window as usize,
             throttle: Link::new(config.rebuild_rate),
             next_allowed: now,
             is_timer_set: false,
@@ -48,54 +54,50 @@ impl Rebuild {
     pub fn is_running(&self) -> bool {
         self.ended.is_none() && !self.is_abandoned
     }
-}
 
-impl Array {
-    pub fn advance_rebuild(&mut self, ctx: &mut Context<'_>) {
-        let Some(rebuild) = self.rebuild.as_mut().filter(|rebuild| rebuild.is_running()) else { return };
-        let (piece_bytes, end) = (self.config.rebuild_request.0, self.layout.disk_bytes);
-        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.causes.rebuild);
+    pub fn advance(&mut self, ctx: &mut Context<'_>, layout: &Layout, ports: &[Port]) {
+        if !self.is_running() {
+            return;
+        }
+        let (piece_bytes, end) = (self.piece_bytes, layout.disk_bytes);
+        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.cause);
         let piece =
             |op, offset: u64| Request::new(op, offset, piece_bytes.min(end - offset), chain).with(Flags::BACKGROUND);
-        while rebuild.reading.front() == Some(&0) {
-            let write = piece(Op::Write, rebuild.written_bytes);
-            ctx.send(rebuild.spare, write, Reply::Tag(REBUILD_TAG));
-            rebuild.reading.pop_front();
-            (rebuild.written_bytes, rebuild.writes_in_flight) = (write.end(), rebuild.writes_in_flight + 1);
+        while self.reading.front() == Some(&0) {
+            let write = piece(Op::Write, self.written_bytes);
+            ctx.send(self.spare, write, Reply::Tag(REBUILD_TAG));
+            self.reading.pop_front();
+            (self.written_bytes, self.writes_in_flight) = (write.end(), self.writes_in_flight + 1);
         }
-        while rebuild.read_bytes < end
-            && rebuild.reading.len() + rebuild.writes_in_flight < self.config.rebuild_window as usize
-        {
-            if rebuild.next_allowed > ctx.now() {
-                if !std::mem::replace(&mut rebuild.is_timer_set, true) {
-                    ctx.set_timer(rebuild.next_allowed, REBUILD_TAG);
+        while self.read_bytes < end && self.reading.len() + self.writes_in_flight < self.window {
+            if self.next_allowed > ctx.now() {
+                if !std::mem::replace(&mut self.is_timer_set, true) {
+                    ctx.set_timer(self.next_allowed, REBUILD_TAG);
                 }
                 break;
             }
-            let ((disks, needed), read) = (self.layout.sources_of(rebuild.disk), piece(Op::Read, rebuild.read_bytes));
-            let sources: Vec<_> =
-                self.ports[disks].iter().filter(|&&port| !ctx.has_failed(port)).take(needed).collect();
+            let ((disks, needed), read) = (layout.sources_of(self.disk), piece(Op::Read, self.read_bytes));
+            let sources: Vec<_> = ports[disks].iter().filter(|&&port| !ctx.has_failed(port)).take(needed).collect();
             if sources.len() < needed {
-                rebuild.is_abandoned = true;
+                self.is_abandoned = true;
                 return;
             }
             sources.into_iter().for_each(|&port| ctx.send(port, read, Reply::Tag(REBUILD_TAG)));
-            rebuild.reading.push_back(needed);
-            (rebuild.read_bytes, rebuild.next_allowed) = (read.end(), rebuild.throttle.carry(ctx.now(), read.length));
+            self.reading.push_back(needed);
+            (self.read_bytes, self.next_allowed) = (read.end(), self.throttle.carry(ctx.now(), read.length));
         }
-        rebuild.ended = (rebuild.written_bytes == end && rebuild.writes_in_flight == 0).then_some(ctx.now());
+        self.ended = (self.written_bytes == end && self.writes_in_flight == 0).then_some(ctx.now());
     }
 
-    pub fn continue_rebuild(&mut self, ctx: &mut Context<'_>, completion: Option<Completion>) {
-        let Some(rebuild) = &mut self.rebuild else { return };
-        rebuild.is_abandoned |= completion.is_some_and(|completion| completion.status != Status::Ok);
+    /// Takes note of a completion, or else of its timer. [`Rebuild::advance`] must follow.
+    pub fn note(&mut self, completion: Option<Completion>) {
+        self.is_abandoned |= completion.is_some_and(|completion| completion.status != Status::Ok);
         match completion.map(|completion| completion.request) {
-            None => rebuild.is_timer_set = false,
+            None => self.is_timer_set = false,
             Some(read) if read.op == Op::Read => {
-                rebuild.reading[((read.offset - rebuild.written_bytes) / self.config.rebuild_request.0) as usize] -= 1
+                self.reading[((read.offset - self.written_bytes) / self.piece_bytes) as usize] -= 1
             }
-            Some(_) => rebuild.writes_in_flight -= 1,
+            Some(_) => self.writes_in_flight -= 1,
         }
-        self.advance_rebuild(ctx);
     }
 }

@@ -1,15 +1,8 @@
 //! HBase: one table with one column family, over region servers.
 
-mod compactions;
-mod flushes;
 mod format;
 mod layer;
-mod reads;
 mod region;
-mod regions;
-mod stats;
-mod upkeep;
-mod writes;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,14 +1,10 @@
 //! RocksDB, with one column family.
 
-mod compactions;
 mod cutting;
 mod format;
 mod layer;
-mod reads;
-mod stats;
 mod style;
 mod tree;
-mod writes;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -4,11 +4,11 @@ use std::{cmp::Reverse, ops::Range};
 
 use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
 
-use super::{
-    layer::{Cluster, Topic},
-    region::{Split, StoreFile},
+use super::{Cluster, Topic};
+use crate::database::{
+    hbase::region::{Split, StoreFile},
+    lsm::{Channel, Job, Run},
 };
-use crate::database::lsm::{Channel, Job, Run};
 
 pub(super) struct Compaction {
     region: usize,
@@ -29,14 +29,14 @@ struct Selection {
 
 impl Cluster {
     /// The files are chosen once a thread is free. [`Cluster::start_compactions`] must follow.
-    pub fn queue_compaction(&mut self, index: usize) {
+    pub(super) fn queue_compaction(&mut self, index: usize) {
         let region = &mut self.regions[index];
         if !std::mem::replace(&mut region.is_compaction_queued, true) {
             self.servers[region.server].compaction_queue.push(index);
         }
     }
 
-    pub fn start_compactions(&mut self, ctx: &mut Context<'_>, server: usize) {
+    pub(super) fn start_compactions(&mut self, ctx: &mut Context<'_>, server: usize) {
         let mut queue = std::mem::take(&mut self.servers[server].compaction_queue);
         queue.sort_by_key(|&index| Reverse((self.regions[index].has_references(), self.regions[index].files.len())));
         queue.retain(|&index| {
@@ -124,7 +124,7 @@ impl Cluster {
         if is_large { &mut server.busy_large_threads } else { &mut server.busy_small_threads }
     }
 
-    pub fn continue_compaction(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
+    pub(super) fn continue_compaction(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
         match self.compactions[slot].job.on_completion(ctx, completion) {
             Some(status) => self.end_compaction(ctx, slot, status),
             None => self.throttle(ctx, slot),
@@ -162,7 +162,7 @@ impl Cluster {
         (lower + (higher - lower) * pressure) / f64::from(server.busy_small_threads + server.busy_large_threads)
     }
 
-    pub fn wake_compaction(&mut self, ctx: &mut Context<'_>, slot: usize) {
+    pub(super) fn wake_compaction(&mut self, ctx: &mut Context<'_>, slot: usize) {
         let (step_bytes, now) = (self.throttle_step_bytes(), ctx.now());
         // One that failed in its sleep is gone, and another may have its slot.
         let is_due = |compaction: &&mut Compaction| compaction.wakes_at.is_some_and(|time| time <= now);

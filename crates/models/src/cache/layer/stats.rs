@@ -2,7 +2,7 @@
 
 use stacksim_core::{Findings, Time};
 
-use super::layer::CacheLayer;
+use super::CacheLayer;
 
 /// Page accesses of one kind.
 #[derive(Default, Clone, Copy)]
@@ -13,7 +13,7 @@ pub(super) struct Counts {
 }
 
 impl CacheLayer {
-    pub fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+    pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
         record("fill_share", self.dram.fill_share());
         if let Some(flash) = &self.flash {
             record("flash_fill_share", flash.tier.fill_share());
@@ -26,7 +26,7 @@ impl CacheLayer {
         }
     }
 
-    pub fn report_stats(&self, findings: &mut Findings<'_>) {
+    pub(super) fn report_stats(&self, findings: &mut Findings<'_>) {
         let (reads, writes) = (self.reads, self.writes);
         findings.add("hits", reads.all + writes.all - reads.misses - writes.misses);
         findings.add("misses", reads.misses + writes.misses);

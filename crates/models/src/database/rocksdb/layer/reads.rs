@@ -2,15 +2,14 @@
 
 use stacksim_core::{Context, Flags, Request, RequestId};
 
-use super::{
-    format,
-    layer::{Store, Topic},
-    tree::Table,
+use super::{Store, Topic};
+use crate::database::{
+    lsm::{Channel, Steps, chance, end_of_scan},
+    rocksdb::{format, tree::Table},
 };
-use crate::database::lsm::{Channel, Steps, chance, end_of_scan};
 
 impl Store {
-    pub fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (key, is_counted, mut steps) = (request.target, u64::from(ctx.counts(request.chain)), Steps::new());
         self.counts.gets += is_counted;
         if self.memtable.holds(key, self.flush_number)
@@ -39,7 +38,7 @@ impl Store {
         self.start_read(ctx, id, request, steps);
     }
 
-    pub fn scan(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn scan(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (start, mut tables) = (request.target, Vec::<&Table>::new());
         for level in (1..self.tree.levels.len()).rev() {
             // The table that it starts in, and enough after that to hold all that it wants.
@@ -80,7 +79,7 @@ impl Store {
         self.release_read_files(ctx);
     }
 
-    pub fn release_read_files(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn release_read_files(&mut self, ctx: &mut Context<'_>) {
         std::mem::take(&mut self.reads.ended).into_iter().for_each(|(_, block)| self.release(ctx, block.file));
     }
 }

@@ -4,14 +4,16 @@ use std::ops::{Range, RangeInclusive};
 
 use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
 
-use super::{
-    cutting::cut,
-    layer::{Store, Topic},
-    style::{Action, Pick},
-    tree::{Table, bytes_of, keys_of},
-};
+use super::{Store, Topic};
 use crate::{
-    database::lsm::{Job, Run, Streaming},
+    database::{
+        lsm::{Job, Run, Streaming},
+        rocksdb::{
+            cutting::cut,
+            style::{Action, Pick},
+            tree::{Table, bytes_of, keys_of},
+        },
+    },
     shared::length,
 };
 
@@ -35,7 +37,7 @@ pub(super) struct Work {
 }
 
 impl Store {
-    pub fn start_flush(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn start_flush(&mut self, ctx: &mut Context<'_>) {
         if self.is_flushing || self.full_memtables.len() < self.config.min_write_buffer_number_to_merge as usize {
             return;
         }
@@ -46,7 +48,7 @@ impl Store {
         self.begin_work(ctx, self.full_memtables.len(), Vec::new(), (0, table.keys()), vec![(table, Vec::new())]);
     }
 
-    pub fn start_compactions(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn start_compactions(&mut self, ctx: &mut Context<'_>) {
         while self.tree.claims.len() < self.compaction_threads()
             && let Some(Pick { level, tables, action }) = self.style.pick(&self.config, &self.tree)
         {
@@ -156,7 +158,7 @@ impl Store {
         );
     }
 
-    pub fn on_piece_merged(&mut self, ctx: &mut Context<'_>, slot: usize) {
+    pub(super) fn on_piece_merged(&mut self, ctx: &mut Context<'_>, slot: usize) {
         let Some(work) = self.work.get_mut(slot).filter(|work| work.timer == Some(ctx.now())) else { return };
         work.timer = None;
         if let Some(job) = &mut work.job {
@@ -166,7 +168,7 @@ impl Store {
         self.merge_next_piece(ctx, slot);
     }
 
-    pub fn continue_work(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
+    pub(super) fn continue_work(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
         let work = &mut self.work[slot];
         match work.job.as_mut().and_then(|job| job.on_completion(ctx, completion)) {
             None => self.merge_next_piece(ctx, slot),

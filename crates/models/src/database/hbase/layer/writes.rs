@@ -2,8 +2,11 @@
 
 use stacksim_core::{Chain, Context, Op, Request, RequestId};
 
-use super::{format, layer::Cluster, region::Split};
-use crate::database::lsm::{Cell, Kind};
+use super::Cluster;
+use crate::database::{
+    hbase::{format, region::Split},
+    lsm::{Cell, Kind},
+};
 
 /// HBase holds a cell's length in a Java `int`.
 const MAX_CELL_BYTES: u64 = i32::MAX as u64;
@@ -20,7 +23,7 @@ pub(super) struct Mutation {
 
 impl Cluster {
     #[inline]
-    pub fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (kind, bytes) =
             if request.op == Op::Put { (Kind::Value, request.length) } else { (Kind::Tombstone, request.argument) };
         if bytes > MAX_CELL_BYTES {
@@ -30,14 +33,14 @@ impl Cluster {
         self.call.push(Mutation { id, key: request.target, key_value_bytes, kind, chain: request.chain, region: 0 });
     }
 
-    pub fn end_call(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn end_call(&mut self, ctx: &mut Context<'_>) {
         let mut call = std::mem::take(&mut self.call);
         self.counts.stalled_writes += self.admit(ctx, &mut call);
         call.clear();
         self.call = call;
     }
 
-    pub fn retry_stalled(&mut self, ctx: &mut Context<'_>, server: usize) {
+    pub(super) fn retry_stalled(&mut self, ctx: &mut Context<'_>, server: usize) {
         let stalled = std::mem::take(&mut self.servers[server].stalled);
         if !stalled.is_empty() {
             self.counts.stall += ctx.now() - self.servers[server].stalled_since;

@@ -2,7 +2,8 @@
 
 use stacksim_core::{Findings, Time};
 
-use super::{layer::Cluster, region::Region};
+use super::Cluster;
+use crate::database::hbase::region::Region;
 
 /// In a smaller sample, a file's size has a standard error of over 3%.
 const TRUSTED_SAMPLE_KEYS: usize = 1000;
@@ -37,13 +38,13 @@ impl Cluster {
         ]
     }
 
-    pub fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+    pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
         self.levels().into_iter().for_each(|(name, level)| record(name, level as f64));
         record("running_compactions", self.compactions.len() as f64);
         record("stalled_servers", self.servers.iter().filter(|server| !server.stalled.is_empty()).count() as f64);
     }
 
-    pub fn report_stats(&self, findings: &mut Findings<'_>) {
+    pub(super) fn report_stats(&self, findings: &mut Findings<'_>) {
         let counts = &self.counts;
         let counted = [
             ("flushes", counts.flushes),
@@ -66,7 +67,7 @@ impl Cluster {
         findings.largest("peak_store_files", files as f64);
     }
 
-    pub fn report_warnings(&self, findings: &mut Findings<'_>) {
+    pub(super) fn report_warnings(&self, findings: &mut Findings<'_>) {
         let (layer, config, counts) = (findings.layer, &self.config, &self.counts);
         let has_writes = findings.incoming.writes > 0;
         if has_writes && counts.compactions == 0 {

@@ -2,14 +2,14 @@
 
 use stacksim_core::{Chain, Context, Flags, Request, RequestId};
 
-use super::{
-    GetScope, format,
-    layer::{Cluster, Topic},
+use super::{Cluster, Topic};
+use crate::database::{
+    hbase::{GetScope, format},
+    lsm::{Channel, Steps, chance, end_of_scan},
 };
-use crate::database::lsm::{Channel, Steps, chance, end_of_scan};
 
 impl Cluster {
-    pub fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (key, index) = (request.target, self.region_of(request.target));
         let (region, stops_at_newest) = (&mut self.regions[index], self.config.get_scope == GetScope::Column);
         let salt = u64::from(region.id);
@@ -38,7 +38,7 @@ impl Cluster {
     }
 
     /// No filter helps a scan: it reads every file that reaches into its range, region after region.
-    pub fn scan(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn scan(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (mut steps, mut wanted_bytes, mut next_key) = (Steps::new(), request.length, Some(request.target));
         while let Some(start) = next_key {
             let region = &self.regions[self.region_of(start)];
@@ -69,7 +69,7 @@ impl Cluster {
         self.release_read_files(ctx);
     }
 
-    pub fn release_read_files(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn release_read_files(&mut self, ctx: &mut Context<'_>) {
         for (server, block) in std::mem::take(&mut self.reads.ended) {
             let channel = self.namespace_channel(ctx, server);
             self.live_files.release(ctx, block.file, channel);

@@ -2,11 +2,11 @@
 
 use stacksim_core::{Context, Op, Request, RequestId, Time};
 
-use super::{
-    format,
-    layer::{Store, Topic},
+use super::{Store, Topic};
+use crate::database::{
+    lsm::{Cell, Kind, MIN_SAMPLE_KEYS},
+    rocksdb::format,
 };
-use crate::database::lsm::{Cell, Kind, MIN_SAMPLE_KEYS};
 
 /// RocksDB holds a value's length in 32 bits.
 const MAX_ROW_BYTES: u64 = 3 << 30;
@@ -23,7 +23,7 @@ pub(super) enum Pressure {
 }
 
 impl Store {
-    pub fn measure_pressure(&mut self) {
+    pub(super) fn measure_pressure(&mut self) {
         let (config, files) = (&self.config, self.style.stalling_files(&self.tree) as u64);
         let [trigger, slow, stop] = [
             config.level0_file_num_compaction_trigger,
@@ -52,12 +52,12 @@ impl Store {
         };
     }
 
-    pub fn compaction_threads(&self) -> usize {
+    pub(super) fn compaction_threads(&self) -> usize {
         let jobs = self.config.max_background_jobs as usize;
         if self.pressure == Pressure::None { 1 } else { (jobs - (jobs / 4).max(1)).max(1) }
     }
 
-    pub fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+    pub(super) fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         if request.length.max(request.argument) > MAX_ROW_BYTES {
             return ctx
                 .abort(format!("a row of {} bytes is more than the 3 GiB that RocksDB can hold", request.length));
@@ -65,7 +65,7 @@ impl Store {
         self.call.push((id, request));
     }
 
-    pub fn end_call(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn end_call(&mut self, ctx: &mut Context<'_>) {
         if self.call.is_empty() {
             return;
         }
@@ -84,7 +84,7 @@ impl Store {
         self.call = call;
     }
 
-    pub fn admit_stalled(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn admit_stalled(&mut self, ctx: &mut Context<'_>) {
         while self.pressure < Pressure::Stopped
             && let Some(call) = self.stalled.pop_front()
         {
@@ -158,7 +158,7 @@ impl Store {
         }
     }
 
-    pub fn sample_sizes(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn sample_sizes(&self) -> impl Iterator<Item = usize> {
         self.tree.tables().map(|table| table.run.tracked_keys()).chain([self.memtable.tracked_keys()])
     }
 }

@@ -2,11 +2,8 @@
 
 use stacksim_core::{Context, Time};
 
-use super::{
-    layer::{Cluster, Topic},
-    region::Region,
-};
-use crate::database::lsm::MIN_SAMPLE_KEYS;
+use super::{Cluster, Topic};
+use crate::database::{hbase::region::Region, lsm::MIN_SAMPLE_KEYS};
 
 /// hbase.server.thread.wakefrequency
 const WAKE_PERIOD: Time = Time::from_s(10);
@@ -22,20 +19,20 @@ pub(super) struct Upkeep {
 }
 
 impl Upkeep {
-    pub fn stop(&mut self) {
+    pub(super) fn stop(&mut self) {
         self.is_stopped = true;
     }
 }
 
 impl Cluster {
     #[inline]
-    pub fn arm_upkeep(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn arm_upkeep(&mut self, ctx: &mut Context<'_>) {
         if !std::mem::replace(&mut self.upkeep.is_armed, true) {
             ctx.set_timer(ctx.now() + WAKE_PERIOD, Topic::Upkeep.tag(0));
         }
     }
 
-    pub fn do_upkeep(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn do_upkeep(&mut self, ctx: &mut Context<'_>) {
         if self.upkeep.is_stopped || self.is_settling() {
             return;
         }
@@ -71,7 +68,7 @@ impl Cluster {
     }
 
     /// The size of each memstore's and file's sample.
-    pub fn sample_sizes(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn sample_sizes(&self) -> impl Iterator<Item = usize> {
         self.regions.iter().flat_map(|region| {
             region.files.iter().map(|file| file.run.tracked_keys()).chain([region.memstore.cells.tracked_keys()])
         })
@@ -79,7 +76,7 @@ impl Cluster {
 
     /// Thins the largest samples first, so that small and new files, where hot keys are, stay exact the longest.
     #[inline]
-    pub fn limit_tracked_keys(&mut self, new_keys: u64) {
+    pub(super) fn limit_tracked_keys(&mut self, new_keys: u64) {
         self.upkeep.uncounted_keys += new_keys;
         if self.upkeep.uncounted_keys < self.config.tracked_keys / 8 {
             return;

@@ -4,13 +4,15 @@ use std::{collections::VecDeque, ops::RangeInclusive};
 
 use stacksim_core::{Class, Context, Flags, Object, ObjectId, Op, Time};
 
-use super::{
-    SplitPolicy, WalSync, WalWriter,
-    format::{self, Layout},
-    layer::{Cluster, Server, Topic},
-    region::{Region, Split, StoreFile},
+use super::{Cluster, Server, Topic};
+use crate::database::{
+    hbase::{
+        SplitPolicy, WalSync, WalWriter,
+        format::{self, Layout},
+        region::{Region, Split, StoreFile},
+    },
+    lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog},
 };
-use crate::database::lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog};
 
 /// HBase's shares of the block cache for blocks used once, and for those used again.
 const BLOCK_CACHE_SHARES: [f64; 2] = [0.25, 0.5];
@@ -21,7 +23,7 @@ fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> Ob
 
 impl Cluster {
     /// Sets up what exists before the run.
-    pub fn open_table(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn open_table(&mut self, ctx: &mut Context<'_>) {
         let cache_bytes = self.config.block_cache_share.of(self.config.heap_size.0);
         self.reads.caches =
             (0..self.config.servers).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
@@ -82,12 +84,12 @@ impl Cluster {
     }
 
     #[inline]
-    pub fn region_of(&self, key: u64) -> usize {
+    pub(super) fn region_of(&self, key: u64) -> usize {
         self.routes[self.routes.partition_point(|route| route.0 <= key) - 1].1
     }
 
     /// Takes a region as far towards a split as it can go. Called whenever a flush or compaction of it has ended.
-    pub fn consider_split(&mut self, ctx: &mut Context<'_>, index: usize) {
+    pub(super) fn consider_split(&mut self, ctx: &mut Context<'_>, index: usize) {
         let region = &self.regions[index];
         let limit_bytes = match self.config.split_policy {
             SplitPolicy::Disabled => return,

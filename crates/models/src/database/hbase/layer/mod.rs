@@ -1,7 +1,17 @@
 //! The region servers as one layer: their state, and which part of it each input goes to.
 
+mod compactions;
+mod flushes;
+mod reads;
+mod regions;
+mod stats;
+mod upkeep;
+mod writes;
+
 use std::collections::VecDeque;
 
+use compactions::Compaction;
+use flushes::Flush;
 use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
@@ -9,16 +19,14 @@ use stacksim_core::{
     config::{ConfigError, Site},
     random::Stream,
 };
+use stats::Counts;
+use upkeep::Upkeep;
+use writes::Mutation;
 
 use super::{
     HBase,
-    compactions::Compaction,
-    flushes::Flush,
     format::Layout,
     region::{Region, StoreFile},
-    stats::Counts,
-    upkeep::Upkeep,
-    writes::Mutation,
 };
 use crate::database::{
     CompactionChoice,
@@ -26,54 +34,54 @@ use crate::database::{
 };
 
 pub(super) struct Cluster {
-    pub config: HBase,
-    pub port: Port,
-    pub causes: Causes,
-    pub policy: Box<dyn CompactionChoice>,
+    config: HBase,
+    port: Port,
+    causes: Causes,
+    policy: Box<dyn CompactionChoice>,
     random: Stream,
     /// Empty until the first request, as objects cannot be added before the run.
-    pub servers: Vec<Server>,
-    pub regions: Vec<Region>,
+    servers: Vec<Server>,
+    regions: Vec<Region>,
     /// Each region's first key and index, in order of key.
-    pub routes: Vec<(u64, usize)>,
-    pub regions_made: u32,
-    pub table_directory: ObjectId,
-    pub live_files: LiveFiles,
+    routes: Vec<(u64, usize)>,
+    regions_made: u32,
+    table_directory: ObjectId,
+    live_files: LiveFiles,
     /// The puts and deletes of a client call that has not all arrived.
-    pub call: Vec<Mutation>,
-    pub flushes: Slab<Flush>,
-    pub compactions: Slab<Compaction>,
-    pub reads: BlockReads,
-    pub upkeep: Upkeep,
-    pub counts: Counts,
+    call: Vec<Mutation>,
+    flushes: Slab<Flush>,
+    compactions: Slab<Compaction>,
+    reads: BlockReads,
+    upkeep: Upkeep,
+    counts: Counts,
     settle: Option<RequestId>,
 }
 
-pub(super) struct Causes {
-    pub wal: Cause,
-    pub flush: Cause,
-    pub compaction: Cause,
-    pub get: Cause,
+struct Causes {
+    wal: Cause,
+    flush: Cause,
+    compaction: Cause,
+    get: Cause,
 }
 
-pub(super) struct Server {
-    pub regions: Vec<usize>,
-    pub log: WriteAheadLog,
+struct Server {
+    regions: Vec<usize>,
+    log: WriteAheadLog,
     /// Memstores and their snapshots.
-    pub heap_bytes: u64,
+    heap_bytes: u64,
     /// Each call's part for one region, in order of arrival.
-    pub stalled: VecDeque<Vec<Mutation>>,
-    pub stalled_since: Time,
-    pub flush_queue: Vec<usize>,
-    pub running_flushes: u32,
-    pub compaction_queue: Vec<usize>,
-    pub busy_small_threads: u32,
-    pub busy_large_threads: u32,
+    stalled: VecDeque<Vec<Mutation>>,
+    stalled_since: Time,
+    flush_queue: Vec<usize>,
+    running_flushes: u32,
+    compaction_queue: Vec<usize>,
+    busy_small_threads: u32,
+    busy_large_threads: u32,
 }
 
 /// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Topic {
+enum Topic {
     Log,
     Flush,
     Compaction,
@@ -87,7 +95,7 @@ impl Topic {
     const ALL: [Self; 7] =
         [Self::Log, Self::Flush, Self::Compaction, Self::Block, Self::Namespace, Self::FlushDeadline, Self::Upkeep];
 
-    pub fn tag(self, index: usize) -> u64 {
+    fn tag(self, index: usize) -> u64 {
         (index as u64) << 8 | self as u64
     }
 
@@ -122,17 +130,17 @@ impl Cluster {
     }
 
     /// For work that a server starts by itself, now.
-    pub fn own_channel(&self, ctx: &mut Context<'_>, server: usize, cause: Cause, flags: Flags, tag: u64) -> Channel {
+    fn own_channel(&self, ctx: &mut Context<'_>, server: usize, cause: Cause, flags: Flags, tag: u64) -> Channel {
         let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), cause);
         Channel { port: self.port, origin: server as u16, chain, flags, tag }
     }
 
     /// For making directories and deleting files.
-    pub fn namespace_channel(&self, ctx: &mut Context<'_>, server: usize) -> Channel {
+    fn namespace_channel(&self, ctx: &mut Context<'_>, server: usize) -> Channel {
         self.own_channel(ctx, server, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0))
     }
 
-    pub fn streaming(&self) -> Streaming {
+    fn streaming(&self) -> Streaming {
         Streaming {
             piece_bytes: self.config.stream_request_size.0,
             window: self.config.stream_window,
@@ -141,7 +149,7 @@ impl Cluster {
     }
 
     /// A file that is being made now.
-    pub fn store_file(&mut self, now: Time, object: ObjectId, run: Run, is_fully_compacted: bool) -> StoreFile {
+    fn store_file(&mut self, now: Time, object: ObjectId, run: Run, is_fully_compacted: bool) -> StoreFile {
         self.live_files.retain(object);
         let (period, jitter) = (self.config.major_compaction_period, self.config.major_compaction_jitter.get());
         let age = Time::from_s_f64(period.s() * (1.0 + jitter * self.random.random_range(-1.0..1.0)));
@@ -151,13 +159,13 @@ impl Cluster {
     }
 
     /// Starts whatever has become possible on a server.
-    pub fn resume(&mut self, ctx: &mut Context<'_>, server: usize) {
+    fn resume(&mut self, ctx: &mut Context<'_>, server: usize) {
         self.start_flushes(ctx, server);
         self.start_compactions(ctx, server);
         self.retry_stalled(ctx, server);
     }
 
-    pub fn is_settling(&self) -> bool {
+    fn is_settling(&self) -> bool {
         self.settle.is_some()
     }
 

@@ -2,11 +2,11 @@
 
 use stacksim_core::{Class, Completion, Context, Flags, Status};
 
-use super::{
-    layer::{Cluster, Topic},
-    region::{Snapshot, Split},
+use super::{Cluster, Topic};
+use crate::database::{
+    hbase::region::{Snapshot, Split},
+    lsm::Job,
 };
-use crate::database::lsm::Job;
 
 pub(super) struct Flush {
     region: usize,
@@ -15,7 +15,7 @@ pub(super) struct Flush {
 
 impl Cluster {
     /// Returns whether that is a new flush. [`Cluster::start_flushes`] must follow.
-    pub fn queue_flush(&mut self, index: usize) -> bool {
+    pub(super) fn queue_flush(&mut self, index: usize) -> bool {
         let region = &mut self.regions[index];
         let is_new = !region.is_flush_queued && region.memstore.heap_bytes > 0;
         if is_new {
@@ -26,7 +26,7 @@ impl Cluster {
     }
 
     /// Deletes the logs that no region needs. If too many are left, flushes the regions that need the oldest.
-    pub fn limit_logs(&mut self, ctx: &mut Context<'_>, index: usize) {
+    pub(super) fn limit_logs(&mut self, ctx: &mut Context<'_>, index: usize) {
         let server = &mut self.servers[index];
         let oldest = server.regions.iter().filter_map(|&region| self.regions[region].oldest_log()).min();
         server.log.keep_from(ctx, oldest);
@@ -39,7 +39,7 @@ impl Cluster {
         }
     }
 
-    pub fn start_flushes(&mut self, ctx: &mut Context<'_>, server: usize) {
+    pub(super) fn start_flushes(&mut self, ctx: &mut Context<'_>, server: usize) {
         while self.servers[server].running_flushes < self.config.flush_threads
             && let Some(region) = self.next_queued(ctx, server).or_else(|| self.next_for_memory(server))
         {
@@ -107,7 +107,7 @@ impl Cluster {
         self.counts.flushes += 1;
     }
 
-    pub fn continue_flush(&mut self, ctx: &mut Context<'_>, flush: usize, completion: &Completion) {
+    pub(super) fn continue_flush(&mut self, ctx: &mut Context<'_>, flush: usize, completion: &Completion) {
         let Some(status) = self.flushes[flush].job.on_completion(ctx, completion) else { return };
         let index = self.flushes.remove(flush).region;
         let region = &mut self.regions[index];

@@ -1,5 +1,7 @@
 //! Looks each request's pages up, and fetches those that it needs.
 
+mod stats;
+
 use std::ops::Range;
 
 use stacksim_core::{
@@ -7,6 +9,7 @@ use stacksim_core::{
     Time,
     config::{ConfigError, Site},
 };
+use stats::Counts;
 
 use super::{
     Cache, FlashWrite, Foresight, Pages, TierSetup, WritePolicy,
@@ -15,7 +18,6 @@ use super::{
     flash::{FLASH_TAG, Flash},
     flash_write_back::FlashWriteBack,
     lower::Lower,
-    stats::Counts,
     streams::Streams,
     tier::{Gone, Run, Tier},
     write_back::WriteBack,
@@ -40,19 +42,19 @@ enum Use {
 
 pub(super) struct CacheLayer {
     lower: Lower,
-    pub dram: Tier,
-    pub flash: Option<Flash>,
+    dram: Tier,
+    flash: Option<Flash>,
     fetches: Fetches,
     streams: Option<Streams>,
-    pub write_back: Option<WriteBack>,
-    pub flash_write_back: Option<FlashWriteBack>,
-    pub foresight: Option<Foresight>,
+    write_back: Option<WriteBack>,
+    flash_write_back: Option<FlashWriteBack>,
+    foresight: Option<Foresight>,
     keeps_writes: bool,
     fill_cause: Cause,
     prefetch_cause: Cause,
-    pub reads: Counts,
-    pub writes: Counts,
-    pub filled_at: Option<Time>,
+    reads: Counts,
+    writes: Counts,
+    filled_at: Option<Time>,
     /// Scratch space for the request in hand.
     missed: Vec<Range<u64>>,
     evicted: Vec<Gone>,
@@ -93,7 +95,7 @@ impl CacheLayer {
         })
     }
 
-    pub fn is_absent(&self) -> bool {
+    fn is_absent(&self) -> bool {
         self.dram.capacity_pages == 0 && self.flash.is_none()
     }
 

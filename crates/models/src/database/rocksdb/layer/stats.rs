@@ -2,8 +2,11 @@
 
 use stacksim_core::{Findings, Time};
 
-use super::{CompactionStyle, format::Layout, layer::Store, tree::bytes_of};
-use crate::database::lsm::Run;
+use super::Store;
+use crate::database::{
+    lsm::Run,
+    rocksdb::{CompactionStyle, format::Layout, tree::bytes_of},
+};
 
 #[derive(Default)]
 pub(super) struct Counts {
@@ -19,7 +22,7 @@ pub(super) struct Counts {
 }
 
 impl Store {
-    pub fn report_stats(&self, findings: &mut Findings<'_>) {
+    pub(super) fn report_stats(&self, findings: &mut Findings<'_>) {
         let (counts, store_bytes) = (&self.counts, bytes_of(self.tree.tables()));
         for (name, count) in [
             ("flushes", counts.flushes),

@@ -1,22 +1,27 @@
 //! The database's state, and which part of it each input goes to.
 
+mod compactions;
+mod reads;
+mod stats;
+mod writes;
+
 use std::collections::VecDeque;
 
+use compactions::Work;
 use slab::Slab;
 use stacksim_core::{
     Cause, Chain, Class, Completion, Context, Control, Findings, Flags, Layer, Object, ObjectId, Op, Port, Request,
     RequestId, Time, config::Site,
 };
+use stats::Counts;
+use writes::{Call, Pressure};
 
 use super::{
     RocksDb,
-    compactions::Work,
     cutting::cut,
     format::{self, Layout},
-    stats::Counts,
     style::{self, Style},
     tree::{Table, Tree, bytes_of},
-    writes::{Call, Pressure},
 };
 use crate::database::lsm::{
     BlockCache, BlockReads, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog,
@@ -25,16 +30,16 @@ use crate::database::lsm::{
 /// RocksDB's cache keeps half of its room for blocks that have been used again.
 const BLOCK_CACHE_SHARES: [f64; 2] = [0.5, 0.5];
 
-pub(super) struct Causes {
-    pub wal: Cause,
-    pub flush: Cause,
-    pub compaction: Cause,
-    pub get: Cause,
+struct Causes {
+    wal: Cause,
+    flush: Cause,
+    compaction: Cause,
+    get: Cause,
 }
 
 /// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
 #[derive(Clone, Copy)]
-pub(super) enum Topic {
+enum Topic {
     Log,
     Work,
     Block,
@@ -43,7 +48,7 @@ pub(super) enum Topic {
 }
 
 impl Topic {
-    pub fn tag(self, index: usize) -> u64 {
+    fn tag(self, index: usize) -> u64 {
         (index as u64) << 8 | self as u64
     }
 
@@ -56,32 +61,32 @@ impl Topic {
 }
 
 pub(super) struct Store {
-    pub config: RocksDb,
-    pub port: Port,
-    pub causes: Causes,
-    pub style: Box<dyn Style>,
-    pub tree: Tree,
-    pub live_files: LiveFiles,
-    pub reads: BlockReads,
-    pub work: Slab<Work>,
-    pub log: Option<WriteAheadLog>,
-    pub logged_bytes: u64,
-    pub memtable: Memtable,
-    pub memtable_bytes: f64,
-    pub memtable_limit_bytes: f64,
+    config: RocksDb,
+    port: Port,
+    causes: Causes,
+    style: Box<dyn Style>,
+    tree: Tree,
+    live_files: LiveFiles,
+    reads: BlockReads,
+    work: Slab<Work>,
+    log: Option<WriteAheadLog>,
+    logged_bytes: u64,
+    memtable: Memtable,
+    memtable_bytes: f64,
+    memtable_limit_bytes: f64,
     /// Oldest first, each with the number of its log.
-    pub full_memtables: Vec<(Run, u64)>,
-    pub is_flushing: bool,
+    full_memtables: Vec<(Run, u64)>,
+    is_flushing: bool,
     /// Of the last flush. Preloaded rows have 0.
-    pub flush_number: u64,
+    flush_number: u64,
     /// The puts and deletes of a client call that has not all arrived.
-    pub call: Call,
-    pub stalled: VecDeque<Call>,
-    pub stalled_since: Time,
-    pub slowed_until: Option<Time>,
-    pub pressure: Pressure,
-    pub uncounted_keys: u64,
-    pub counts: Counts,
+    call: Call,
+    stalled: VecDeque<Call>,
+    stalled_since: Time,
+    slowed_until: Option<Time>,
+    pressure: Pressure,
+    uncounted_keys: u64,
+    counts: Counts,
     /// Made at the first request, as objects cannot be added before the run.
     directory: Option<ObjectId>,
     tables_made: u64,
@@ -146,7 +151,7 @@ impl Store {
     }
 
     /// For work that the database starts by itself, now.
-    pub fn own_channel(&self, ctx: &mut Context<'_>, cause: Cause, flags: Flags, tag: u64) -> Channel {
+    fn own_channel(&self, ctx: &mut Context<'_>, cause: Cause, flags: Flags, tag: u64) -> Channel {
         Channel {
             port: self.port,
             origin: 0,
@@ -156,7 +161,7 @@ impl Store {
         }
     }
 
-    pub fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
+    fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
         self.tables_made += 1;
         let mut file = Object::file(self.directory.unwrap_or(ObjectId::ROOT), format!("{:06}.sst", self.tables_made));
         (file.class, file.group) = (class, Some(0));
@@ -165,13 +170,13 @@ impl Store {
         Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false }
     }
 
-    pub fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId) {
+    fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId) {
         let channel = self.own_channel(ctx, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0));
         self.live_files.release(ctx, file, channel);
     }
 
     /// Starts whatever has become possible.
-    pub fn resume(&mut self, ctx: &mut Context<'_>) {
+    fn resume(&mut self, ctx: &mut Context<'_>) {
         self.start_flush(ctx);
         self.measure_pressure();
         self.start_compactions(ctx);
