@@ -5,14 +5,14 @@ use stacksim_core::units::three_digits;
 
 use super::{
     document::{Body, Document},
-    sweep::metric_name,
+    labels::metric_name,
     text::figure,
 };
 use crate::{
     RunResult,
     sweep::{
+        fields::Fields,
         quantity::{Unit, label},
-        table::Fields,
     },
 };
 

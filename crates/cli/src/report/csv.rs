@@ -2,10 +2,14 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 use stacksim_core::{DeviceRequest, InstanceOutcome, Timeline};
 
-use crate::{Error, files, sweep::quantity::label};
+use crate::{
+    Error, files,
+    sweep::{fields::Fields, folder::Folder, points::Manifest, quantity::label},
+};
 
 /// Keeps a spreadsheet from running a user's text as a formula.
 fn text_cell(text: &str) -> String {
@@ -72,4 +76,20 @@ pub(crate) fn instances_csv(instances: &[InstanceOutcome]) -> Vec<u8> {
         row
     };
     to_csv(header.collect(), instances.iter().map(row))
+}
+
+/// A row for each point. The results are read twice, so that they need not all be in memory.
+pub(crate) fn results_csv(folder: &Folder<'_>, manifest: &Manifest) -> Vec<u8> {
+    let axes: IndexSet<_> = manifest.axes.iter().map(|axis| format!("scenario.{}", axis.key)).collect();
+    let results = manifest.points.iter().filter_map(|point| folder.load(point).ok());
+    let mut columns: IndexSet<_> =
+        results.flat_map(|result| Fields::of(&result).0.into_keys()).filter(|path| !axes.contains(path)).collect();
+    columns.sort_by_key(|path| path.starts_with("scenario."));
+    let rows = manifest.points.iter().map(|point| {
+        let (fields, status) =
+            folder.load(point).map_or_else(|status| (None, status), |result| (Some(Fields::of(&result)), "ok".into()));
+        let figures = columns.iter().map(|path| fields.as_ref().map(|fields| fields.get(path)).unwrap_or_default());
+        point.values.iter().cloned().chain([status.into()]).chain(figures).map(|value| value_cell(&value)).collect()
+    });
+    to_csv(axes.iter().cloned().chain(["status".into()]).chain(columns.iter().cloned()).collect(), rows)
 }

@@ -5,6 +5,7 @@ use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
 use super::{
     charts,
     document::{Body, Document},
+    present,
     text::{bytes, count, duration, factor, figure, percent, years},
 };
 use crate::{
@@ -30,10 +31,6 @@ pub(crate) fn document(result: &RunResult) -> Document {
         ("Latency", latencies(outcome)),
         ("Details", details(result)),
     ])
-}
-
-pub(super) fn present(outcome: &Outcome) -> impl Iterator<Item = (&String, &LayerOutcome)> {
-    outcome.layers.iter().filter(|(_, layer)| layer.instances > 0)
 }
 
 fn answers(result: &RunResult) -> Body {

@@ -5,8 +5,9 @@ use stacksim_core::units::three_digits;
 
 use super::{
     charts,
-    csv::{to_csv, value_cell},
+    csv::{results_csv, to_csv, value_cell},
     document::{Body, Document},
+    labels::{design_label, metric_name, point_label},
     text::figure,
 };
 use crate::{
@@ -14,33 +15,14 @@ use crate::{
     sweep::{
         analysis::{Analysis, Design, Estimate},
         folder::Folder,
-        points::{Manifest, Point},
-        quantity::{Unit, label},
-        table::results_csv,
+        points::Manifest,
+        quantity::Unit,
     },
 };
 
 /// Longer tables are left to the CSV files.
 const MAX_TERMINAL_ROWS: usize = 40;
 const MAX_PAGE_ROWS: usize = 2000;
-
-pub(crate) fn metric_name(field: &str) -> String {
-    let without_unit = ["_s", "_usd", "_years"].iter().find_map(|ending| field.strip_suffix(ending)).unwrap_or(field);
-    match without_unit.strip_prefix("workload.latency.") {
-        Some(kind) => {
-            format!("{} latency", kind.trim_start_matches("all.").trim_start_matches("by_activity.").replace('.', " "))
-        }
-        None => without_unit.trim_start_matches("layers.").replace(".stats.", " ").replace(['_', '.'], " "),
-    }
-}
-
-fn point_label(manifest: &Manifest, point: &Point, axes: impl Iterator<Item = usize>) -> Vec<String> {
-    axes.map(|axis| label(&manifest.axes[axis].values[point.choices[axis]])).collect()
-}
-
-pub(super) fn design_label(analysis: &Analysis, design: &Design) -> Vec<String> {
-    point_label(&analysis.manifest, &analysis.manifest.points[design.point], analysis.axes.iter().copied())
-}
 
 /// A row for each of `points`, which ends in its note.
 pub(crate) fn point_table(manifest: &Manifest, points: impl Iterator<Item = (usize, String)>) -> Body {

@@ -5,10 +5,10 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::{
+    fields::Fields,
     folder::{Folder, NOT_RUN},
     points::Manifest,
     study::unknown_field,
-    table::Fields,
 };
 
 const CONFIDENCE: f64 = 0.95;

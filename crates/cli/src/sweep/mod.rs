@@ -3,10 +3,10 @@
 pub(crate) mod analysis;
 mod axes;
 mod condition;
+pub(crate) mod fields;
 pub(crate) mod folder;
 mod memory;
 pub(crate) mod points;
 pub(crate) mod quantity;
 pub(crate) mod runner;
 pub(crate) mod study;
-pub(crate) mod table;

@@ -12,7 +12,7 @@ use stacksim_core::config::Registry;
 pub(crate) use topic::Role;
 use topic::{Figure, Topic};
 
-use crate::{Error, sweep::table::Fields};
+use crate::{Error, sweep::fields::Fields};
 
 /// One figure, and what the simulator makes of it.
 #[derive(Serialize)]

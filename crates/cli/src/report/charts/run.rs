@@ -10,7 +10,7 @@ use super::{
     plot::{Plot, Series},
     scale::Scale,
 };
-use crate::{report::run::present, sweep::quantity::Unit};
+use crate::{report::present, sweep::quantity::Unit};
 
 /// More points than this make a line too jagged to read.
 const MAX_INTERVALS: usize = 256;

@@ -8,7 +8,7 @@ use super::{
     scale::Scale,
 };
 use crate::{
-    report::sweep::{design_label, metric_name},
+    report::labels::{design_label, metric_name},
     sweep::{
         analysis::{Analysis, Design},
         quantity::{Unit, label},

@@ -1,0 +1,35 @@
+//! A result as named figures.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::RunResult;
+
+/// A result's fields by their dotted paths.
+pub(crate) struct Fields(pub IndexMap<String, Value>);
+
+impl Fields {
+    pub fn of(result: &RunResult) -> Self {
+        fn add(path: String, value: Value, fields: &mut IndexMap<String, Value>) {
+            let Value::Object(table) = value else { return drop(fields.insert(path, value)) };
+            for (name, inner) in table {
+                add(if path.is_empty() { name } else { format!("{path}.{name}") }, inner, fields);
+            }
+        }
+        let mut fields = IndexMap::new();
+        add(String::new(), serde_json::to_value(result).expect("plain data"), &mut fields);
+        Self(fields)
+    }
+
+    /// A cause without bytes and a status without requests are left out of results.
+    pub fn get(&self, path: &str) -> Value {
+        let is_count = path.contains("_bytes_by_") || path.starts_with("workload.failed.");
+        self.0.get(path).cloned().unwrap_or(if is_count { 0.into() } else { Value::Null })
+    }
+
+    /// Flash that is absent or never written lasts for ever.
+    pub fn number(&self, path: &str) -> Option<f64> {
+        let is_lifetime = path == "flash_lifetime_years" || path.ends_with(".stats.lifetime_years");
+        self.get(path).as_f64().or(is_lifetime.then_some(f64::INFINITY))
+    }
+}
