@@ -5,13 +5,10 @@ use slab::Slab;
 use smallvec::SmallVec;
 use stacksim_core::{Context, ObjectId, Op, RequestId, Status};
 
-use super::{Block, BlockCache, Channel};
+use super::{Block, BlockCache, Channel, LiveFiles, tags};
 
 /// Blocks, each with the server that needs it.
 pub(crate) type Steps = SmallVec<[(usize, Block); 8]>;
-
-/// A fetch's tag is its channel's, with the index of its read above the lowest byte.
-const TAG_SHIFT: u32 = 8;
 
 #[derive(Default)]
 pub(crate) struct BlockReads {
@@ -38,7 +35,25 @@ impl BlockReads {
         self.running.iter().flat_map(|(_, read)| read.steps.iter().map(|step| step.1.file))
     }
 
-    pub fn start(&mut self, ctx: &mut Context<'_>, id: RequestId, channel: Channel, steps: Steps) {
+    pub fn begin_measuring(&mut self) {
+        (self.hits, self.misses) = (0, 0);
+    }
+
+    pub fn drop_caches(&mut self) {
+        self.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
+    }
+
+    /// Its fetches are tagged with the channel's topic and the index of the read.
+    pub fn start(
+        &mut self,
+        ctx: &mut Context<'_>,
+        id: RequestId,
+        channel: Channel,
+        steps: Steps,
+        files: &mut LiveFiles,
+    ) {
+        // A compaction must not delete a file from under a read.
+        steps.iter().for_each(|step| files.retain(step.1.file));
         let slot = self.running.insert(Read { id, channel, steps, next: 0 });
         self.advance(ctx, slot);
     }
@@ -57,7 +72,7 @@ impl BlockReads {
             if waiting.len() == 1 {
                 let channel = Channel {
                     origin: server as u16,
-                    tag: read.channel.tag | (slot as u64) << TAG_SHIFT,
+                    tag: tags::join(tags::split(read.channel.tag).0, slot),
                     ..read.channel
                 };
                 channel.transfer(ctx, Op::Read, block.file, block.offset..block.offset + block.stored_bytes);
@@ -71,7 +86,7 @@ impl BlockReads {
     }
 
     pub fn receive(&mut self, ctx: &mut Context<'_>, tag: u64, status: Status) {
-        let read = &self.running[(tag >> TAG_SHIFT) as usize];
+        let read = &self.running[tags::split(tag).1];
         let (server, block) = read.steps[read.next];
         if status == Status::Ok {
             self.caches[server].insert(&block);

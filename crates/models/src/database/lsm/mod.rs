@@ -2,6 +2,7 @@
 
 mod block_cache;
 mod block_reads;
+mod causes;
 mod cells;
 mod choice;
 mod files;
@@ -10,9 +11,11 @@ mod log;
 mod memtable;
 mod preloaded;
 mod run;
+pub(super) mod tags;
 
 pub(super) use block_cache::{Block, BlockCache};
 pub(super) use block_reads::{BlockReads, Steps};
+pub(super) use causes::Causes;
 pub(super) use cells::{Cell, Kind, Totals, chance};
 pub(super) use choice::register;
 pub use choice::{CompactionChoice, CompactionLimits};

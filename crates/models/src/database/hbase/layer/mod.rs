@@ -30,7 +30,7 @@ use super::{
 };
 use crate::database::{
     CompactionChoice,
-    lsm::{BlockReads, Channel, LiveFiles, Run, Streaming, WriteAheadLog},
+    lsm::{BlockReads, Causes, Channel, LiveFiles, Run, Streaming, WriteAheadLog, tags},
 };
 
 pub(super) struct Cluster {
@@ -55,13 +55,6 @@ pub(super) struct Cluster {
     upkeep: Upkeep,
     counts: Counts,
     settle: Option<RequestId>,
-}
-
-struct Causes {
-    wal: Cause,
-    flush: Cause,
-    compaction: Cause,
-    get: Cause,
 }
 
 struct Server {
@@ -96,21 +89,21 @@ impl Topic {
         [Self::Log, Self::Flush, Self::Compaction, Self::Block, Self::Namespace, Self::FlushDeadline, Self::Upkeep];
 
     fn tag(self, index: usize) -> u64 {
-        (index as u64) << 8 | self as u64
+        tags::join(self as u8, index)
     }
 
     fn of(tag: u64) -> (Self, usize) {
-        (Self::ALL[usize::from(tag as u8)], (tag >> 8) as usize)
+        let (topic, index) = tags::split(tag);
+        (Self::ALL[usize::from(topic)], index)
     }
 }
 
 impl Cluster {
     pub fn new(config: &HBase, site: &mut Site<'_>) -> Result<Self, ConfigError> {
-        let [wal, flush, compaction, get] = ["wal", "flush", "compaction", "get"].map(|name| site.cause(name));
         Ok(Self {
             config: config.clone(),
             port: site.children()[0].0,
-            causes: Causes { wal, flush, compaction, get },
+            causes: Causes::new(site),
             policy: site.policy("compaction_policy", &config.compaction_policy, config.compaction_limits())?,
             random: site.random_stream(),
             servers: Vec::new(),
@@ -228,13 +221,14 @@ impl Layer for Cluster {
             return self.end_settling_if_idle(ctx);
         }
         if control == Control::DropCaches {
-            self.reads.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
+            self.reads.drop_caches();
         }
         ctx.complete(id);
     }
 
     fn begin_measuring(&mut self) {
-        (self.counts, self.reads.hits, self.reads.misses) = (Counts::default(), 0, 0);
+        self.counts = Counts::default();
+        self.reads.begin_measuring();
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

@@ -57,15 +57,9 @@ impl Cluster {
     }
 
     fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, chain: Chain, steps: Steps) {
-        // A compaction must not delete a file from under a read.
-        steps.iter().for_each(|step| self.live_files.retain(step.1.file));
         let chain = ctx.because(chain, self.causes.get);
-        self.reads.start(
-            ctx,
-            id,
-            Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) },
-            steps,
-        );
+        let channel = Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) };
+        self.reads.start(ctx, id, channel, steps, &mut self.live_files);
         self.release_read_files(ctx);
     }
 

@@ -24,18 +24,11 @@ use super::{
     tree::{Table, Tree, bytes_of},
 };
 use crate::database::lsm::{
-    BlockCache, BlockReads, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog,
+    BlockCache, BlockReads, Causes, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog, tags,
 };
 
 /// RocksDB's cache keeps half of its room for blocks that have been used again.
 const BLOCK_CACHE_SHARES: [f64; 2] = [0.5, 0.5];
-
-struct Causes {
-    wal: Cause,
-    flush: Cause,
-    compaction: Cause,
-    get: Cause,
-}
 
 /// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
 #[derive(Clone, Copy)]
@@ -48,15 +41,15 @@ enum Topic {
 }
 
 impl Topic {
+    const ALL: [Self; 5] = [Self::Log, Self::Work, Self::Block, Self::Namespace, Self::Stall];
+
     fn tag(self, index: usize) -> u64 {
-        (index as u64) << 8 | self as u64
+        tags::join(self as u8, index)
     }
 
     fn of(tag: u64) -> (Self, usize) {
-        (
-            [Self::Log, Self::Work, Self::Block, Self::Namespace, Self::Stall][usize::from(tag as u8)],
-            (tag >> 8) as usize,
-        )
+        let (topic, index) = tags::split(tag);
+        (Self::ALL[usize::from(topic)], index)
     }
 }
 
@@ -95,14 +88,13 @@ pub(super) struct Store {
 
 impl Store {
     pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Self {
-        let [wal, flush, compaction, get] = ["wal", "flush", "compaction", "get"].map(|name| site.cause(name));
         let levels = (0..if config.is_leveled() { config.num_levels } else { 1 }).map(|_| Vec::new()).collect();
         let mut reads = BlockReads::default();
         reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
         Self {
             config: config.clone(),
             port: site.children()[0].0,
-            causes: Causes { wal, flush, compaction, get },
+            causes: Causes::new(site),
             style: style::of(config),
             tree: Tree { levels, claims: Vec::new() },
             live_files: LiveFiles::default(),
@@ -225,7 +217,7 @@ impl Layer for Store {
         match control {
             Control::Settle if !self.work.is_empty() => self.settle = Some(id),
             Control::DropCaches => {
-                self.reads.caches[0].evict_files(|_| true);
+                self.reads.drop_caches();
                 ctx.complete(id);
             }
             _ => ctx.complete(id),
@@ -233,7 +225,8 @@ impl Layer for Store {
     }
 
     fn begin_measuring(&mut self) {
-        (self.counts, self.reads.hits, self.reads.misses) = (Counts::default(), 0, 0);
+        self.counts = Counts::default();
+        self.reads.begin_measuring();
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

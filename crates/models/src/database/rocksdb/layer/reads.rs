@@ -68,14 +68,9 @@ impl Store {
     }
 
     fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, steps: Steps) {
-        steps.iter().for_each(|step| self.live_files.retain(step.1.file));
         let chain = ctx.because(request.chain, self.causes.get);
-        self.reads.start(
-            ctx,
-            id,
-            Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) },
-            steps,
-        );
+        let channel = Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) };
+        self.reads.start(ctx, id, channel, steps, &mut self.live_files);
         self.release_read_files(ctx);
     }
 
