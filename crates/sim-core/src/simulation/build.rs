@@ -1,0 +1,85 @@
+//! Makes the instances of a planned stack, bottom-up.
+
+use crate::{
+    Chains, Interface, Layer, Port, Shape, StackPlan,
+    config::{ConfigError, Notes, Site},
+    kernel::Wiring,
+};
+
+/// Parallel lists with an entry for each instance, children before their parents.
+#[derive(Default)]
+pub(super) struct Instances {
+    pub layers: Vec<Box<dyn Layer>>,
+    pub wiring: Vec<Wiring>,
+    pub paths: Vec<String>,
+    pub chains: Chains,
+    pub notes: Notes,
+    /// By layer, the instances so far.
+    pub counts: Vec<u32>,
+}
+
+impl Instances {
+    pub fn build(plan: &StackPlan<'_>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
+        let mut instances = Self { notes, counts: vec![0; plan.layers.len()], ..Self::default() };
+        instances.add(plan, seed, 0, "")?;
+        Ok(instances)
+    }
+
+    /// `place` names the branches taken at fan-out layers alone, so a new layer moves no other's random stream.
+    fn add(
+        &mut self,
+        plan: &StackPlan<'_>,
+        seed: u64,
+        index: usize,
+        place: &str,
+    ) -> Result<(Port, Shape), ConfigError> {
+        let layer = &plan.layers[index];
+        let mut children = Vec::new();
+        if let Some(below) = layer.below {
+            let fan_out = layer.model.fan_out();
+            for branch in 0..fan_out {
+                let place = if fan_out > 1 { format!("{place}{}[{branch}]/", layer.name) } else { place.to_owned() };
+                children.push(self.add(plan, seed, below, &place)?);
+            }
+        }
+        let mut sides = Vec::new();
+        for &(key, top) in &layer.sides {
+            let (port, shape) = self.add(plan, seed, top, place)?;
+            self.wiring[port.0 as usize].is_side_stack = true;
+            sides.push((key, port, shape));
+        }
+        let path = format!("{place}{}", layer.name);
+        let mut site = Site {
+            interface: layer.takes,
+            children: &children,
+            sides: &sides,
+            policies: &plan.registry.policies,
+            chains: &mut self.chains,
+            layer: index,
+            number: self.counts[index],
+            path: &path,
+            seed,
+            notes: &mut self.notes,
+        };
+        let built = layer
+            .scaled
+            .as_ref()
+            .unwrap_or(&layer.model)
+            .build(&mut site)
+            .map_err(|error| error.within(&["layers", &layer.name]))?;
+        let below = children.iter().map(|child| child.0.0).chain(sides.iter().map(|side| side.1.0)).collect();
+        self.wiring.push(Wiring {
+            layer: index as u32,
+            shape: built.shape,
+            below,
+            is_side_stack: false,
+            has_failed: false,
+            takes: layer.takes,
+            usual_end: built.shape.capacity_bytes.filter(|_| layer.takes == Interface::Block).unwrap_or(u64::MAX),
+        });
+        self.layers.push(built.layer);
+        self.paths.push(path);
+        self.counts[index] += 1;
+        Ok((Port(self.layers.len() as u32 - 1), built.shape))
+    }
+}

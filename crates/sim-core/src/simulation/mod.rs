@@ -1,0 +1,432 @@
+//! The event loop.
+
+mod backlog;
+mod build;
+mod source;
+
+use std::ops::ControlFlow;
+
+use build::Instances;
+use source::Source;
+
+use crate::{
+    Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape,
+    StackPlan, Status, Time, WarmUp, Workload,
+    config::{ConfigError, Notes},
+    kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
+    ledger::{LayerFacts, Ledger, Reporter, RunFacts},
+    plan::LayerPlan,
+};
+
+/// Progress is reported after this many requests.
+const PROGRESS_EVERY: u64 = 1 << 10;
+
+/// Enough for the memory accesses of [`Layer::prefetch`] to overlap.
+const READ_AHEAD_REQUESTS: usize = 64;
+
+/// A backlog this short is ordinary queueing, however short the device's own queue.
+const MIN_QUEUE_PLACES: u64 = 64;
+
+/// Why a run gave no result.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The workload could not be read.
+    #[error("{0}")]
+    Input(String),
+    /// No request was left to measure.
+    #[error("the warm-up covers the whole workload ({requests} requests in {elapsed}), so nothing is left to measure")]
+    NothingMeasured {
+        /// The requests that were issued.
+        requests: u64,
+        /// When the last one finished.
+        elapsed: Time,
+    },
+    /// The caller stopped it.
+    #[error("the run was stopped")]
+    Stopped,
+    /// A layer could not go on.
+    #[error("{path} failed after {time}: {reason}")]
+    Failed {
+        /// The instance.
+        path: String,
+        /// The simulated time.
+        time: Time,
+        /// What went wrong.
+        reason: String,
+    },
+}
+
+/// A built stack, ready to run one workload.
+pub struct Simulation<'p> {
+    plan: &'p StackPlan<'p>,
+    layers: Vec<Box<dyn Layer>>,
+    paths: Vec<String>,
+    engine: Engine,
+    should_audit: bool,
+    keeps_partial: bool,
+    seed: u64,
+    /// Empty unless a rehearsal is due.
+    blank_notes: Notes,
+}
+
+impl<'p> Simulation<'p> {
+    /// Builds every instance of the stack.
+    pub fn new(plan: &'p StackPlan<'p>, seed: u64) -> Result<Self, ConfigError> {
+        Self::with_notes(plan, seed, Notes::default())
+    }
+
+    fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
+        let is_rehearsed = !notes.is_empty();
+        let Instances { layers, wiring, paths, chains, notes, .. } = Instances::build(plan, seed, notes)?;
+        let engine = Engine {
+            now: Time::ZERO,
+            events: Events::default(),
+            messages: Default::default(),
+            flights: Flights::new(plan.layers.len()),
+            ledger: Ledger::new(
+                plan.layers.iter().map(|layer| layer.below).collect(),
+                wiring.iter().map(|wiring| (wiring.layer, wiring.shape.lanes)),
+            ),
+            wiring,
+            chains,
+            objects: Objects::default(),
+            finishing: None,
+            abort: None,
+        };
+        Ok(Self {
+            plan,
+            layers,
+            paths,
+            engine,
+            should_audit: false,
+            keeps_partial: false,
+            seed,
+            blank_notes: if is_rehearsed { Notes::default() } else { notes },
+        })
+    }
+
+    /// What the top layer shows to the workload.
+    pub fn shape(&self) -> Shape {
+        self.engine.wiring[self.top() as usize].shape
+    }
+
+    /// The name of the highest layer that has the top layer's capacity from nothing below it.
+    pub fn capacity_owner(&self) -> &str {
+        let wiring = &self.engine.wiring;
+        let chain =
+            std::iter::successors(wiring.last(), |above| above.below.first().map(|&below| &wiring[below as usize]));
+        let owner = chain.take_while(|wiring| wiring.shape.capacity_bytes == self.shape().capacity_bytes).last();
+        &self.plan.layers[owner.map_or(0, |wiring| wiring.layer as usize)].name
+    }
+
+    /// Has every layer check its invariants from time to time. It is slow, and meant for tests.
+    pub fn audited(self) -> Self {
+        Self { should_audit: true, ..self }
+    }
+
+    /// If the run is stopped after its warm-up, its workload ends there, and the outcome is marked as partial.
+    pub fn keeping_partial(self) -> Self {
+        Self { keeps_partial: true, ..self }
+    }
+
+    /// Keeps an even sample of up to `limit` of the requests that devices receive.
+    pub fn sampling_requests(mut self, limit: usize) -> Self {
+        self.engine.ledger.request_samples.limit = limit;
+        self
+    }
+
+    /// Runs a copy of the workload for the layers that must know the future, if there are any. It must come before
+    /// [`Simulation::run`].
+    pub fn rehearsed<'w>(
+        mut self,
+        workload: impl FnOnce() -> Box<dyn Workload + 'w>,
+        pace: Pace,
+        on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<Self, RunError> {
+        if self.blank_notes.is_empty() {
+            return Ok(self);
+        }
+        let (plan, seed, notes) = (self.plan, self.seed, std::mem::take(&mut self.blank_notes));
+        let (should_audit, sample_limit) = (self.should_audit, self.engine.ledger.request_samples.limit);
+        self.run(workload().as_mut(), pace, WarmUp::Requests(0), on_progress)?;
+        let again = Self::with_notes(plan, seed, notes).map_err(|error| RunError::Input(error.to_string()))?;
+        Ok(Self { should_audit, ..again.sampling_requests(sample_limit) })
+    }
+
+    /// Replays the workload and lets the stack settle. `on_progress` hears how many requests have been issued,
+    /// and can stop the run.
+    pub fn run(
+        mut self,
+        workload: &mut dyn Workload,
+        pace: Pace,
+        warm_up: WarmUp,
+        on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
+    ) -> Result<Outcome, RunError> {
+        if !self.blank_notes.is_empty() {
+            return Err(self.failure(self.top(), "a layer needs a rehearsal, and none was run".into()));
+        }
+        let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
+        let queue_places =
+            devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
+        let mut source = Source::new(pace, warm_up, queue_places);
+        let (mut is_stopping, mut partial) = (false, false);
+        self.read_next(&mut source, workload)?;
+        while source.has_next() || source.outstanding > 0 {
+            let due = source.due(self.engine.now);
+            if self.handle_event_until(due.unwrap_or(Time::MAX), &mut source) {
+                self.drain(&mut source)?;
+            } else {
+                let Some(due) = due else { return Err(self.stuck()) };
+                self.advance(due);
+                self.issue(&mut source);
+                self.drain(&mut source)?;
+                is_stopping |= source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break();
+                if is_stopping && !(self.keeps_partial && self.engine.ledger.is_measuring()) {
+                    return Err(RunError::Stopped);
+                }
+                partial = is_stopping && source.cut_short();
+                if !partial {
+                    self.read_next(&mut source, workload)?;
+                }
+                if self.should_audit && source.issued.is_power_of_two() {
+                    self.audit()?;
+                }
+            }
+        }
+        if !self.engine.ledger.is_measuring() {
+            return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
+        }
+        self.engine.ledger.end_workload(self.engine.now);
+        self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
+        self.settle(&mut source)?;
+        for (parent, wiring) in self.engine.wiring.iter().enumerate() {
+            for &child in wiring.below.iter().filter(|&&below| !self.engine.wiring[below as usize].is_side_stack) {
+                self.engine.ledger.count_as_sent(parent, child as usize);
+            }
+        }
+        let facts = RunFacts {
+            layers: self.plan.layers.iter().map(layer_facts).collect(),
+            plan_warnings: &self.plan.warnings,
+            paths: &self.paths,
+            pace,
+            max_lag: source.max_lag(),
+            is_closed_loop: source.is_closed_loop(),
+            reached_limit: source.reached_limit(),
+            end: self.engine.now,
+        };
+        let mut outcome = self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers);
+        if partial {
+            let requests = outcome.workload.requests;
+            outcome.partial = true;
+            outcome.warnings.insert(
+                0,
+                format!("The run was interrupted, and every figure is of its first {requests} requests alone."),
+            );
+        }
+        Ok(outcome)
+    }
+
+    fn top(&self) -> u32 {
+        self.layers.len() as u32 - 1
+    }
+
+    #[inline]
+    fn read_next(&mut self, source: &mut Source, workload: &mut dyn Workload) -> Result<(), RunError> {
+        if !source.has_next() {
+            // Reading a file request changes the object table, so that must not run ahead.
+            let count = if self.plan.layers[0].takes == Interface::Block { READ_AHEAD_REQUESTS } else { 1 };
+            let read = || workload.next_arrival(&mut self.engine.objects, &mut self.engine.chains);
+            let upcoming = source.refill(count, read).map_err(RunError::Input)?;
+            if upcoming.len() > 1 {
+                self.layers[self.top() as usize].prefetch(upcoming);
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, source: &mut Source) -> Result<(), RunError> {
+        let settle = Request::new(Op::Control(Control::Settle), 0, 0, Chain::USER);
+        self.engine.send(self.top(), settle, Listener::Nobody);
+        self.drain(source)?;
+        while !self.engine.flights.is_empty() {
+            if !self.handle_event_until(Time::MAX, source) {
+                return Err(self.stuck());
+            }
+            self.drain(source)?;
+        }
+        if self.should_audit { self.audit() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn advance(&mut self, time: Time) {
+        if time == Time::MAX {
+            self.engine.abort.get_or_insert((self.top(), "simulated time ran past its limit of 584 years".into()));
+        } else if time >= self.engine.ledger.next_sample() {
+            self.engine.ledger.sample_until(time, &self.layers);
+        }
+        self.engine.now = time;
+    }
+
+    #[inline]
+    fn handle_event_until(&mut self, limit: Time, source: &mut Source) -> bool {
+        let Some((time, action)) = self.engine.events.pop_until(limit) else { return false };
+        self.advance(time);
+        match action {
+            Action::Timer { instance, tag } => {
+                self.layers[instance as usize].on_timer(&mut Context { engine: &mut self.engine, instance }, tag);
+            }
+            Action::Release { slot } => self.engine.release(slot, Status::Ok),
+            Action::ClientReady => source.client_ready(),
+        }
+        true
+    }
+
+    #[inline]
+    fn issue(&mut self, source: &mut Source) {
+        let mut arrival = source.take_next();
+        let now = self.engine.now;
+        if !self.engine.ledger.is_measuring() {
+            if source.is_past_warm_up(&arrival, now) {
+                self.engine.ledger.begin_measuring(now, source.issued > 0);
+                self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
+                source.begin_measuring();
+            } else {
+                arrival.request.chain = arrival.request.chain.in_phase(true);
+            }
+        }
+        self.engine.ledger.note_issue(now);
+        let kept = source.issue(&arrival, now);
+        self.engine.send(self.top(), arrival.request, Listener::Workload(kept));
+    }
+
+    /// Does everything that the present instant holds.
+    #[inline]
+    fn drain(&mut self, source: &mut Source) -> Result<(), RunError> {
+        while self.engine.abort.is_none() {
+            match self.engine.messages.pop_front() {
+                Some(Message::Deliver(slot)) => self.deliver(slot),
+                Some(Message::Finish(slot)) => self.finish(slot, source),
+                None => return Ok(()),
+            }
+        }
+        let (instance, reason) = self.engine.abort.take().unwrap_or_default();
+        Err(self.failure(instance, reason))
+    }
+
+    #[inline]
+    fn deliver(&mut self, slot: u32) {
+        let flight = &self.engine.flights[slot];
+        let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
+        let usual_end = self.engine.wiring[instance as usize].usual_end;
+        if (request.end() >= usual_end) | (request.object() == ObjectId::MISSING) | matches!(request.op, Op::Control(_))
+        {
+            return self.deliver_unusual(instance, id, request);
+        }
+        self.layers[instance as usize].on_request(&mut Context { engine: &mut self.engine, instance }, id, request);
+    }
+
+    #[cold]
+    fn deliver_unusual(&mut self, instance: u32, id: RequestId, request: Request) {
+        let wiring = &self.engine.wiring[instance as usize];
+        let takes = wiring.takes;
+        let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
+        let ctx = &mut Context { engine: &mut self.engine, instance };
+        let layer = &mut self.layers[instance as usize];
+        match request.op {
+            Op::Control(_) if has_failed => ctx.complete(id),
+            Op::Control(control) => layer.on_control(ctx, id, control),
+            _ if has_failed => ctx.complete_with(id, Status::IoError),
+            _ if takes == Interface::File && request.object() == ObjectId::MISSING => {
+                ctx.complete_with(id, Status::Missing)
+            }
+            _ if takes == Interface::Block && request.end() > capacity_bytes => {
+                ctx.abort(format!("a request ends at byte {}, beyond its capacity of {capacity_bytes}", request.end()));
+            }
+            _ => layer.on_request(ctx, id, request),
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, mut slot: u32, source: &mut Source) {
+        while let Some(whole) = self.finish_one(slot, source) {
+            // With nothing else queued, it would come next anyway.
+            if !self.engine.messages.is_empty() {
+                return self.engine.messages.push_back(Message::Finish(whole));
+            }
+            slot = whole;
+        }
+    }
+
+    /// Returns the request that it is the last part of.
+    #[inline(always)]
+    fn finish_one(&mut self, slot: u32, source: &mut Source) -> Option<u32> {
+        let engine = &mut self.engine;
+        let flight = &engine.flights[slot];
+        let (status, now, mut finished_whole) = (flight.status, engine.now, None);
+        engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, now - flight.issued);
+        engine.finishing = Some(slot);
+        match flight.listener {
+            Listener::Workload(kept) => {
+                let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
+                let unissued = flight.issued - source.latency_start(kept, flight.issued);
+                let inherited = engine.flights.inherited_ns(slot);
+                engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
+                if let Some(time) = source.finish(&request, kept, now) {
+                    engine.events.push(time, Action::ClientReady);
+                }
+                if let Some(removed) = request.removed_object().filter(|_| self.plan.layers[0].takes == Interface::File)
+                {
+                    engine.objects.remove(removed);
+                }
+            }
+            Listener::Layer { instance, tag } => {
+                let completion = Completion { tag, request: flight.request, status };
+                self.layers[instance as usize].on_completion(&mut Context { engine, instance }, completion);
+            }
+            Listener::Whole(whole) => finished_whole = engine.end_part(whole, slot, status).then_some(whole),
+            Listener::Nobody => {}
+        }
+        self.engine.finishing = None;
+        self.engine.flights.close(slot);
+        finished_whole
+    }
+
+    /// Nothing is left to happen, but requests are outstanding. The lowest layer that holds one is to blame.
+    fn stuck(&self) -> RunError {
+        let unfinished = || self.engine.flights.iter().filter(|flight| flight.stage != Stage::PassedOn);
+        let instance = unfinished().map(|flight| flight.instance).min().unwrap_or(self.top());
+        let count = unfinished().filter(|flight| flight.instance == instance).count();
+        self.failure(instance, format!("it never completed {count} of its requests, which is a fault in the model"))
+    }
+
+    fn audit(&self) -> Result<(), RunError> {
+        (0..)
+            .zip(&self.layers)
+            .try_for_each(|(instance, layer)| layer.audit().map_err(|reason| self.failure(instance, reason)))
+    }
+
+    fn failure(&self, instance: u32, reason: String) -> RunError {
+        RunError::Failed { path: self.paths[instance as usize].clone(), time: self.engine.now, reason }
+    }
+}
+
+fn layer_facts(plan: &LayerPlan) -> LayerFacts<'_> {
+    LayerFacts {
+        name: &plan.name,
+        model: plan.model_name,
+        instances: plan.instances,
+        cost_usd: plan.cost_usd(),
+        is_device: plan.below.is_none(),
+    }
+}
+
+impl Reporter for Box<dyn Layer> {
+    fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        self.gauges(record);
+    }
+
+    fn add_findings(&self, findings: &mut Findings<'_>) {
+        self.report(findings);
+    }
+}
