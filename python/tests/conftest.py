@@ -1,11 +1,15 @@
 """Scenarios and programs that the tests share. STACKSIM names the build under test."""
 
+import json
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
+from waiting import DEADLINE_S
 
 
 def pytest_addoption(parser):
@@ -58,3 +62,30 @@ def client(tmp_path_factory):
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, env=environment, **addresses)
     with cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture
+def cli(program, tmp_path):
+    """Runs the program in the test's folder, and checks its exit status. `caps` are resource limits in bytes."""
+
+    def call(*arguments, status=0, caps=None, **options):
+        command = [program, *map(str, arguments)]
+        if caps:
+            command = [sys.executable, "-S", Path(__file__).with_name("capped.py"), json.dumps(caps), *command]
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        done = subprocess.run(command, cwd=tmp_path, encoding="utf-8", timeout=DEADLINE_S, **options)
+        assert done.returncode == status, done.stderr[-2000:]
+        return done
+
+    return call
+
+
+@pytest.fixture
+def scenario_file(tmp_path):
+    """The name of a file in the test's folder that holds a scenario of 100 writes."""
+    (tmp_path / "scenario.toml").write_text(
+        'stack = ["ideal"]\n'
+        'workload = { generator = "synthetic", requests = 100, span = "1 GiB", read_share = 0 }\n'
+        'layers.ideal.latency = "2 ms"\n'
+    )
+    return "scenario.toml"
