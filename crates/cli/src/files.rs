@@ -30,23 +30,36 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+fn read_json_text(path: &Path) -> io::Result<String> {
+    let (file, mut text) = (fs::File::open(path)?, String::new());
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+/// Refuses a JSON file whose `format` is newer than `known_format`. Any other passes, and so does one that is missing.
+pub(crate) fn refuse_newer(path: &Path, known_format: u32) -> Result<(), Error> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u64,
+    }
+    match read_json_text(path).ok().and_then(|text| serde_json::from_str(&text).ok()) {
+        Some(Versioned { format }) if format > known_format.into() => Err(Error::Input(format!(
+            "{}: its format is {format}, and this stacksim reads up to {known_format}: use a newer one",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Reads a JSON file of ours, which is `what`, unless its `format` is newer than `known_format`.
 pub(crate) fn read_versioned<T: serde::de::DeserializeOwned>(
     path: &Path,
     what: &str,
     known_format: u32,
 ) -> Result<T, Error> {
+    refuse_newer(path, known_format)?;
     let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
-    let mut text = String::new();
-    let read =
-        |file| encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text);
-    fs::File::open(path).and_then(read).map_err(|error| refuse(format!("cannot be read: {error}")))?;
-    let format = serde_json::from_str::<serde_json::Value>(&text).ok().and_then(|value| value["format"].as_u64());
-    if let Some(newer) = format.filter(|&format| format > known_format.into()) {
-        return Err(refuse(format!(
-            "its format is {newer}, and this stacksim reads up to {known_format}: use a newer one"
-        )));
-    }
+    let text = read_json_text(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
     serde_json::from_str(&text).map_err(|error| refuse(format!("it is not {what} of stacksim's: {error}")))
 }
 
@@ -65,7 +78,7 @@ pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
 pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<(), Error> {
     let write = || -> io::Result<()> {
         let mut file = stacksim_traces::temporary_beside(path)?;
-        file.write_all(contents)?;
+        file.as_file_mut().write_all(contents)?;
         stacksim_traces::put_in_place(file, path)
     };
     write().map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))

@@ -12,7 +12,7 @@ use stacksim_traces::{TraceCache, TraceInfo, WorkloadError, WorkloadPlan};
 
 use crate::{Error, Scenario, files, scenario::ScenarioKeys};
 
-const RESULT_FORMAT: u32 = 1;
+pub(crate) const RESULT_FORMAT: u32 = 1;
 
 /// What `result.json` holds.
 #[derive(Debug, Clone, Serialize, Deserialize)]

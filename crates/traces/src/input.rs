@@ -2,13 +2,11 @@
 
 use std::{
     fs::File,
-    io::{self, Cursor, Read},
-    ops::Deref,
+    io::{self, Cursor, Read, Seek, SeekFrom},
+    ops::{Deref, Range},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
-
-use tempfile::TempPath;
 
 use crate::TraceError;
 
@@ -25,7 +23,30 @@ const NOTE_ENDS: [&str; 4] = [".md", ".md5", ".pdf", ".html"];
 pub(crate) struct Input {
     name: PathBuf,
     /// What came from a pipe or an archive.
-    copy: Option<Arc<TempPath>>,
+    copy: Option<Section>,
+}
+
+/// A temporary file without a name, so that nothing is left of it however the program ends.
+type Store = Arc<Mutex<File>>;
+
+fn new_store() -> Result<Store, TraceError> {
+    Ok(Arc::new(Mutex::new(tempfile::tempfile().map_err(TraceError::in_temporary_folder)?)))
+}
+
+#[derive(Clone)]
+struct Section {
+    store: Store,
+    bytes: Range<u64>,
+}
+
+impl Read for Section {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.store.lock().expect("no reader panics with the lock held");
+        file.seek(SeekFrom::Start(self.bytes.start))?;
+        let count = (&*file).take(self.bytes.end - self.bytes.start).read(buffer)?;
+        self.bytes.start += count as u64;
+        Ok(count)
+    }
 }
 
 impl Deref for Input {
@@ -45,7 +66,10 @@ fn peek(mut stream: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
 impl Input {
     /// Its first bytes and all its bytes, decompressed.
     pub fn open(&self) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-        let mut stream: Box<dyn Read> = Box::new(File::open(self.copy.as_ref().map_or(&*self.name, |copy| copy))?);
+        let mut stream: Box<dyn Read> = match &self.copy {
+            Some(copy) => Box::new(copy.clone()),
+            None => Box::new(File::open(&self.name)?),
+        };
         for _ in 0..=MAX_WRAPPINGS {
             let (start, whole) = peek(stream)?;
             stream = match start[..] {
@@ -76,10 +100,11 @@ impl Input {
         self.refuse(format!("cannot be read: {error}"))
     }
 
-    fn copy_of(name: PathBuf, stream: &mut impl Read) -> Result<Self, TraceError> {
-        let mut file = tempfile::NamedTempFile::new().map_err(TraceError::in_temporary_folder)?;
-        match io::copy(stream, &mut file) {
-            Ok(_) => Ok(Self { name, copy: Some(Arc::new(file.into_temp_path())) }),
+    fn copy_of(name: PathBuf, stream: &mut impl Read, store: &Store) -> Result<Self, TraceError> {
+        let mut file = store.lock().expect("no reader panics with the lock held");
+        let start = file.seek(SeekFrom::End(0)).map_err(TraceError::in_temporary_folder)?;
+        match io::copy(stream, &mut *file) {
+            Ok(count) => Ok(Self { name, copy: Some(Section { store: store.clone(), bytes: start..start + count }) }),
             Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(TraceError::in_temporary_folder(error)),
             Err(error) => Err(Self { name, copy: None }.unreadable(error)),
         }
@@ -89,12 +114,16 @@ impl Input {
     pub fn all_in(path: &Path, warnings: &mut Vec<String>) -> Result<Vec<Self>, TraceError> {
         let named = Self { name: path.into(), copy: None };
         let input = match std::fs::metadata(path) {
-            _ if path == Path::new(STANDARD_INPUT) => Self::copy_of("standard input".into(), &mut io::stdin().lock())?,
+            _ if path == Path::new(STANDARD_INPUT) => {
+                Self::copy_of("standard input".into(), &mut io::stdin().lock(), &new_store()?)?
+            }
             Ok(kind) if kind.is_dir() => return Err(named.refuse("it is a folder: name its files, as in folder/*")),
             Ok(kind) if !kind.is_file() && !is_pipe(&kind) => return Err(named.refuse("it is not a regular file")),
-            Ok(kind) if !kind.is_file() => {
-                Self::copy_of(path.into(), &mut File::open(path).map_err(|error| named.unreadable(error))?)?
-            }
+            Ok(kind) if !kind.is_file() => Self::copy_of(
+                path.into(),
+                &mut File::open(path).map_err(|error| named.unreadable(error))?,
+                &new_store()?,
+            )?,
             _ => named,
         };
         let (start, stream) = input.open().map_err(|error| input.unreadable(error))?;
@@ -102,7 +131,7 @@ impl Input {
     }
 
     fn unpack(&self, stream: impl Read, warnings: &mut Vec<String>) -> Result<Vec<Self>, TraceError> {
-        let (mut archive, mut members) = (tar::Archive::new(stream), Vec::new());
+        let (mut archive, mut members, store) = (tar::Archive::new(stream), Vec::new(), new_store()?);
         for entry in archive.entries().map_err(|error| self.unreadable(error))? {
             let mut entry = entry.map_err(|error| self.unreadable(error))?;
             let path = PathBuf::from(
@@ -118,7 +147,7 @@ impl Input {
             if is_note || kind.is_symlink() || kind.is_hard_link() {
                 warnings.push(format!("{} in the archive is a note or a link, and was not read.", path.display()));
             } else {
-                members.push(Self::copy_of(self.name.join(path), &mut entry)?);
+                members.push(Self::copy_of(self.name.join(path), &mut entry, &store)?);
             }
         }
         // A compressed stream's checksum comes after the archive's end.

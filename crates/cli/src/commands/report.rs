@@ -28,6 +28,9 @@ impl Report {
             manifest.study.metrics.0.extend(self.metrics);
             return present(&report::sweep::write_files(&folder, &manifest)?, self.json);
         }
+        if self.folder.is_file() {
+            return Err(Error::Input(format!("{} is a file: name the folder that holds it", self.folder.display())));
+        }
         if !result_path.exists() || !self.metrics.is_empty() {
             let lacking = if self.metrics.is_empty() {
                 "no sweep.json and no result.json"

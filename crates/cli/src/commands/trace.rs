@@ -12,6 +12,7 @@ use crate::{Error, Scenario, files, report, run::Fault};
 #[derive(clap::Subcommand)]
 pub(super) enum Trace {
     /// Says what a trace holds: its mix, sizes, rates, footprint, sequential runs and reuse.
+    #[command(after_help = "Example:\n  stacksim trace info 'msr/*.csv.gz' --by-volume")]
     Info {
         #[command(flatten)]
         input: Input,
@@ -23,6 +24,7 @@ pub(super) enum Trace {
         json: bool,
     },
     /// Gives the miss ratio of an LRU cache at every size, in one pass.
+    #[command(after_help = "Example:\n  stacksim trace mrc my-trace.csv --sizes 1GiB,4GiB --out curve")]
     Mrc {
         #[command(flatten)]
         input: Input,
@@ -43,6 +45,7 @@ pub(super) enum Trace {
         json: bool,
     },
     /// Rewrites a trace in a native form.
+    #[command(after_help = "Example:\n  stacksim trace convert my-trace.csv.gz --out my-trace.sstrace")]
     Convert {
         #[command(flatten)]
         input: Input,

@@ -163,6 +163,7 @@ impl Scenario {
             "stack",
             "must list the layers from top to bottom, as in stack = [\"cache\", \"hdd\"]",
         )?;
+        self.check_format()?;
         require_within("format", keys.format, 1..=SCENARIO_FORMAT)?;
         require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
         Ok(keys)

@@ -87,6 +87,22 @@ struct Run {
     saturated: Option<String>,
 }
 
+/// A warning of several points, in the words of the first.
+struct SharedWarning {
+    text: String,
+    point: usize,
+    count: usize,
+    varies: bool,
+}
+
+impl SharedWarning {
+    fn text_among(&self, points: usize) -> String {
+        let Self { text, point, count, varies } = self;
+        let example = if *varies || *count < points { format!(", as in point {}", point + 1) } else { String::new() };
+        format!("In {count} of {points} points{example}: {text}")
+    }
+}
+
 impl Analysis {
     pub fn new(folder: &Folder<'_>, manifest: Manifest) -> Self {
         let (study, named) = (&manifest.study, manifest.study.named_fields());
@@ -106,19 +122,22 @@ impl Analysis {
             .map(String::from)
             .collect();
 
-        let (mut known, mut warnings) = (IndexSet::new(), IndexMap::<_, (String, usize)>::new());
-        let mut read = |result: crate::RunResult| {
+        let (mut known, mut warnings) = (IndexSet::new(), IndexMap::<_, SharedWarning>::new());
+        let mut read = |point: usize, result: crate::RunResult| {
             let fields = Fields::of(&result);
             let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
             known.extend(fields.0.into_keys());
             let distinct: IndexMap<_, _> =
                 result.outcome.warnings.into_iter().map(|warning| (gist(&warning), warning)).collect();
             for (gist, warning) in distinct {
-                warnings.entry(gist).or_insert((warning, 0)).1 += 1;
+                let first = || SharedWarning { text: warning.clone(), point, count: 0, varies: false };
+                let shared = warnings.entry(gist).or_insert_with(first);
+                (shared.count, shared.varies) = (shared.count + 1, shared.varies || shared.text != warning);
             }
             Run { figures, saturated: result.outcome.saturated }
         };
-        let runs: Vec<_> = manifest.points.iter().map(|point| folder.load(point).map(&mut read)).collect();
+        let runs: Vec<Result<_, String>> =
+            (0..).zip(&manifest.points).map(|(index, point)| Ok(read(index, folder.load(point)?))).collect();
         let is_priced = runs.iter().flatten().any(|run| run.figures[0] > Some(0.0));
         let goal =
             study.minimize.as_deref().or(study.maximize.as_deref()).unwrap_or(if is_priced { cost } else { latency });
@@ -143,11 +162,7 @@ impl Analysis {
                 .collect(),
             unknown_field: unknown
                 .map(|(key, field)| format!("study.{key}: {}", unknown_field(field, known.iter().map(String::as_str)))),
-            warnings: warnings
-                .values()
-                .take(MAX_WARNINGS)
-                .map(|(text, count)| format!("In {count} of {} points: {text}", runs.len()))
-                .collect(),
+            warnings: warnings.values().take(MAX_WARNINGS).map(|warning| warning.text_among(runs.len())).collect(),
             metrics,
             manifest,
         };
@@ -280,6 +295,15 @@ fn gist(warning: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_warning_names_the_point_whose_figures_it_gives() {
+        let text = |varies| SharedWarning { text: "2 s late".into(), point: 0, count: 2, varies }.text_among(2);
+        assert_eq!(
+            [text(true), text(false)],
+            ["In 2 of 2 points, as in point 1: 2 s late", "In 2 of 2 points: 2 s late"]
+        );
+    }
 
     #[test]
     fn the_interval_is_students() {

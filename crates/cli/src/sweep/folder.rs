@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::points::{Manifest, Point, SWEEP_FORMAT};
-use crate::{Error, RunResult, files};
+use crate::{Error, RunResult, files, run::RESULT_FORMAT};
 
 pub(crate) const NOT_RUN: &str = "not run";
 
@@ -24,10 +24,13 @@ impl Folder<'_> {
         if !manifest.points.iter().all(fits) {
             return Err(Error::Input(format!("{}: its points do not fit its axes", self.manifest_path().display())));
         }
+        let mut keys = manifest.points.iter().filter_map(|point| point.key.as_deref());
+        keys.try_for_each(|key| files::refuse_newer(&self.path(key, "json"), RESULT_FORMAT))?;
         Ok(manifest)
     }
 
     pub fn begin(&self, manifest: &Manifest) -> Result<(), Error> {
+        files::refuse_newer(&self.manifest_path(), SWEEP_FORMAT)?;
         files::prepare_folder(&self.0.join("points"))?;
         files::write_whole(&self.manifest_path(), files::to_json(manifest).as_bytes())
     }

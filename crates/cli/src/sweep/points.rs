@@ -60,8 +60,7 @@ struct Checked {
 impl<'r> Sweep<'r> {
     pub fn new(registry: &'r Registry, scenario: Scenario) -> Result<Self, Error> {
         let (axes, study) = read_tables(&scenario).map_err(|error| scenario.refuse(&error))?;
-        let in_study = |error: ConfigError| scenario.refuse(&error.within(&["study"]));
-        let combinations = combinations(&axes, &study).map_err(in_study)?;
+        let combinations = combinations(&axes, &study).map_err(|error| scenario.refuse(&error))?;
         let varies_workload = axes.iter().any(|axis| axis.key.starts_with("workload"));
         let traces = if varies_workload { TraceCache::of_whole_traces() } else { TraceCache::default() };
         let manifest = Manifest { format: SWEEP_FORMAT, name: scenario.name(), axes, study, points: Vec::new() };
@@ -189,7 +188,8 @@ fn read_tables(scenario: &Scenario) -> Result<(Vec<Axis>, Study), ConfigError> {
 
 /// Every choice of values that is not skipped. The last axis changes fastest.
 fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigError> {
-    let (sets, mut all) = (study.lockstep_sets(axes)?, vec![Vec::new()]);
+    let in_study = |error: ConfigError| error.within(&["study"]);
+    let (sets, mut all) = (study.lockstep_sets(axes).map_err(in_study)?, vec![Vec::new()]);
     for (index, axis) in axes.iter().enumerate() {
         let leader = sets
             .iter()
@@ -198,7 +198,7 @@ fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigE
             .filter(|&leader| leader < index);
         let message =
             format!("the sweep has more than {MAX_POINTS} points: use fewer values, or let axes move in step");
-        require(leader.is_some() || all.len() * axis.values.len() <= MAX_POINTS, "lockstep", message)?;
+        require(leader.is_some() || all.len() * axis.values.len() <= MAX_POINTS, "sweep", message)?;
         let extend = |chosen: Vec<usize>| {
             let choices = leader.map_or(0..axis.values.len(), |leader| chosen[leader]..chosen[leader] + 1);
             choices.map(move |choice| [&chosen[..], &[choice]].concat())
@@ -214,7 +214,7 @@ fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigE
             rule.iter().all(|condition| condition.holds_for_values(&side(condition.left), &side(condition.right)))
         })
     });
-    require(!all.is_empty(), "skip", "leaves no point")?;
+    require(!all.is_empty(), "skip", "leaves no point").map_err(in_study)?;
     Ok(all)
 }
 

@@ -13,7 +13,7 @@ fn values_of(unit: &str) -> Vec<Value> {
         "number" => json!([0, -1, 1e-300, 1e300]),
         "size" => json!([0, 1, 4097, "1 PiB", i64::MAX]),
         "duration" => json!([0, "1 ns", "100000 d"]),
-        "bandwidth" => json!([0, "1 kB/s", i64::MAX]),
+        "bandwidth" => json!(["0 B/s", "1 kB/s", "1000 PB/s"]),
         "share" => json!([0, 1, 1e-12]),
         _ => json!([]),
     };
@@ -56,10 +56,12 @@ fn extreme_values_run_or_are_refused_by_name() {
             (model.keys)().iter().flat_map(|key| values_of(&key.unit).into_iter().map(move |value| (key, value)))
         {
             let keys = key.name.rsplit('.').fold(value, |inner, name| json!({ name: inner }));
-            eprintln!("{} {keys}", model.name);
             match catch_unwind(AssertUnwindSafe(|| refusal(model.name, keys.clone()))) {
                 Err(_) => faults.push(format!("{} {keys} panics", model.name)),
-                Ok(Some(error)) if !error.contains("layers.it") && !error.contains("`it") => {
+                Ok(Some(error))
+                    if !error.contains("layers.it") && !error.starts_with("it failed")
+                        || error.contains("fault in the model") =>
+                {
                     faults.push(format!("{} {keys}: {error}", model.name))
                 }
                 Ok(_) => {}

@@ -50,7 +50,7 @@ fn thorough_cleaning_packs_entries_that_stay_live() {
 fn recovery_reads_every_inode_and_log_entry() {
     // Two inodes, a name and 50 writes, and then 1 ms for the free lists.
     let mount_s = |cpus: u32| {
-        let keys = json!({ "remount": "crash", "cpus": cpus, "rebuild_rate": 64_000 * MIB });
+        let keys = json!({ "remount": "crash", "cpus": cpus, "rebuild_rate": "64000 MiB/s" });
         stat(&run(keys, pages(0..50)), "nova", "mount_s")
     };
     assert_near(mount_s(1), 53e-6 + 1e-3, 1e-9);

@@ -44,7 +44,8 @@ fn half_blocks_combine_only_within_the_buffer() {
 fn addresses_a_whole_stripe_apart_share_one_dimm() {
     let elapsed_s = |stride: u64| {
         let reads = (0..1200).map(|index| request(Op::Read, index * stride, 4 * KIB));
-        Run::closed(24, json!({ "pmem": {} })).of(reads.collect()).elapsed_s
+        // Threads that load whole blocks at once lose none of them to one another.
+        Run::closed(24, json!({ "pmem": { "lines_in_flight": 8 } })).of(reads.collect()).elapsed_s
     };
     assert_near(elapsed_s(24 * KIB), 1200.0 * 4096.0 / 6.6e9, 0.02);
     assert_near(elapsed_s(4 * KIB), 1200.0 * 4096.0 / 6.6e9 / 6.0, 0.05);

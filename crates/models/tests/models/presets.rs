@@ -7,9 +7,8 @@ use crate::harness::*;
 
 const GB: u64 = 1_000_000_000;
 
-fn requests_per_s(preset: &str, precondition: Option<&str>, depth: u32, requests: Vec<Arrival>) -> f64 {
-    let drive =
-        with(json!({ "preset": preset }), precondition.map_or(json!({}), |state| json!({ "precondition": state })));
+fn requests_per_s(preset: &str, depth: u32, requests: Vec<Arrival>) -> f64 {
+    let drive = json!({ "preset": preset });
     let (warm_up, count) = (requests.len() as u64 / 3, requests.len() as u64);
     (count - warm_up) as f64 / Run::closed(depth, json!({ "drive": drive })).after(warm_up).of(requests).elapsed_s
 }
@@ -34,7 +33,7 @@ fn streams_run_at_the_stated_rates() {
         let (depth, count) = if mb_per_s < 300.0 { (4, 18_000) } else { (32, 6000) };
         (
             format!("{preset} {op:?}"),
-            requests_per_s(preset, None, depth, sequential(op, count, 128 * KIB, 0)) * 0.131_072,
+            requests_per_s(preset, depth, sequential(op, count, 128 * KIB, 0)) * 0.131_072,
             mb_per_s,
         )
     };
@@ -46,6 +45,7 @@ fn streams_run_at_the_stated_rates() {
     );
 }
 
+/// A data-centre drive's peak of writes is rated in its steady state. That is slow to set up, and left to `validate`.
 #[test]
 fn random_requests_run_at_the_stated_rates() {
     let stated = [
@@ -58,19 +58,12 @@ fn random_requests_run_at_the_stated_rates() {
         ("samsung-990-pro", Op::Read, 512, 8 * GB, 1.40e6),
         ("samsung-990-pro", Op::Write, 512, 8 * GB, 1.55e6),
         ("samsung-pm9a3", Op::Read, 256, 1920 * GB, 900e3),
-        ("samsung-pm9a3", Op::Write, 256, 1920 * GB, 200e3),
         ("samsung-pm9a3", Op::Read, 1, 1920 * GB, 1e6 / 80.0),
         ("samsung-pm9a3", Op::Write, 1, 1920 * GB, 1e6 / 30.0),
     ];
     let figures = stated.map(|(preset, op, depth, span, iops)| {
-        // Data-centre drives are rated in their steady state, which is slow to set up and matters to their peak of writes.
-        let state = (preset.ends_with("pm9a3") && op == Op::Write && depth > 1).then_some("steady");
         let count = if iops < 1000.0 { 6000 } else { 60_000 };
-        (
-            format!("{preset} {op:?} at {depth}"),
-            requests_per_s(preset, state, depth, uniform(op, count, 4096, span)),
-            iops,
-        )
+        (format!("{preset} {op:?} at {depth}"), requests_per_s(preset, depth, uniform(op, count, 4096, span)), iops)
     });
     assert_all_near(figures, 0.12);
 }

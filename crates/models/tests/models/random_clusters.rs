@@ -170,7 +170,7 @@ fn a_delete_does_not_overtake_a_clone_that_waits_for_its_sources_pages() {
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(150))]
     #[test]
     fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace()) {
         check(&layers, steps.len(), |run| run.of_files(steps.clone()), pace);

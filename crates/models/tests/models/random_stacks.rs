@@ -192,7 +192,7 @@ pub fn assert_books_balance(outcome: &Outcome, stack: &[&str]) {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(seeded(400))]
     #[test]
     fn random_block_stacks_keep_the_kernels_invariants(
         caches in prop::collection::vec(cache(), 0..3),

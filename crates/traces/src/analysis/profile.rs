@@ -206,7 +206,9 @@ impl Profiler {
                 (info.read_bytes as f64 + info.write_bytes as f64) / (transfers - self.sequential).max(1) as f64
             }),
             reuse_share: (curve.accesses > 0).then_some(reuse_share),
-            median_reuse_bytes: catches_half.filter(|_| has_pages && reuse_share > 0.0).map(|point| point.size_bytes),
+            median_reuse_bytes: catches_half
+                .filter(|_| has_pages && reuse_share > 0.0)
+                .map(|point| point.size_bytes.min(curve.footprint_bytes)),
             by_volume: named.filter(|volume| volume.reads + volume.writes > 0).collect(),
             warnings: survey.reading.warnings,
             info,

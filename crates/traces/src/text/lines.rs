@@ -22,6 +22,11 @@ pub(crate) struct Lines {
     pub number: u64,
 }
 
+#[cold]
+fn too_long() -> io::Error {
+    io::Error::other(format!("the line is longer than {MAX_LINE_BYTES} bytes, so this is no text trace"))
+}
+
 impl Lines {
     pub fn open(input: &Input) -> io::Result<Self> {
         let bytes = input.open()?.1;
@@ -65,6 +70,9 @@ impl Lines {
                 return Ok(None);
             }
         };
+        if line.len() > MAX_LINE_BYTES && !self.cuts_long_lines {
+            return Err(too_long());
+        }
         self.number += 1;
         // Files that have been joined carry a mark at each join.
         let line = &self.buffer[line];
@@ -100,9 +108,7 @@ impl Lines {
             self.end = self.end.min(self.start + MAX_LINE_BYTES);
         }
         if self.end - self.start > MAX_LINE_BYTES {
-            return Err(io::Error::other(format!(
-                "the line is longer than {MAX_LINE_BYTES} bytes, so this is no text trace"
-            )));
+            return Err(too_long());
         }
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);

@@ -82,7 +82,11 @@ impl TextFeed {
             return Err(TraceError::new(&self.input, Some(self.lines.number), format!("{cause}\n{way_out}")));
         }
         self.first_skipped.get_or_insert_with(|| {
-            TraceError::new(file_name(&self.input).as_ref().as_ref(), Some(self.lines.number), cause)
+            TraceError::new(
+                file_name(&self.input).as_ref().as_ref(),
+                Some(self.lines.number),
+                cause.replace("\n  ", " "),
+            )
         });
         self.reading.skipped_lines += 1;
         Ok(())

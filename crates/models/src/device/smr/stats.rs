@@ -150,8 +150,8 @@ impl Stats {
         if let Some(first) = first_stall {
             findings.warn_of_worst("stall", stalls.sum.s(), format!(
                 "{layer} stalled: writes had to wait for bands to be cleaned, first after {first}, for {} in all and \
-                 for {} at the longest. Write in longer runs or over fewer bands, leave the disk idle time, or use a \
-                 conventional disk.",
+                 for {} at the longest. Its cache was full, or too many streams had stopped within bands. Write in \
+                 longer runs or over fewer bands, leave the disk idle time, or use a conventional disk.",
                 stalls.sum, stalls.longest
             ));
         } else if last_share - first_share >= NOTABLE_GROWTH_SHARE && peak_share - last_share < NOTABLE_GROWTH_SHARE {

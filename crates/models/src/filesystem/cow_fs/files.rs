@@ -20,9 +20,8 @@ use crate::{
     shared::{Planner, Script, Step, length},
 };
 
-/// What an extent takes in a node, and how many of them stand with their inode. Estimates.
+/// What an extent takes in a node. An estimate.
 const EXTENT_BYTES: u64 = 80;
-const EXTENTS_IN_INODE: u64 = 16;
 
 #[derive(Default)]
 struct File {
@@ -85,10 +84,10 @@ impl Files {
         self.metadata.change(now, Node::Inodes(number / self.inodes_per_node));
     }
 
-    /// The node that lists a block of a file, if its inode cannot.
+    /// The node that lists a block of a file. Extents that would fill less than half of one stand with their inode.
     fn extent_node(&mut self, number: usize, block: u64) -> Option<Node> {
         let file = &mut self.files[number];
-        let nodes = (file.extents.count().saturating_sub(EXTENTS_IN_INODE) * EXTENT_BYTES).div_ceil(self.node_bytes);
+        let nodes = (file.extents.count() * EXTENT_BYTES + self.node_bytes / 2) / self.node_bytes;
         file.extent_nodes = file.extent_nodes.max(nodes);
         let share = block as f64 / file.extents.end().max(block + 1) as f64;
         (nodes > 0).then_some(Node::Extents(number, (share * nodes as f64) as u64))
