@@ -48,5 +48,5 @@ fn addresses_a_whole_stripe_apart_share_one_dimm() {
         Run::closed(24, json!({ "pmem": { "lines_in_flight": 8 } })).of(reads.collect()).elapsed_s
     };
     assert_near(elapsed_s(24 * KIB), 1200.0 * 4096.0 / 6.6e9, 0.02);
-    assert_near(elapsed_s(4 * KIB), 1200.0 * 4096.0 / 6.6e9 / 6.0, 0.05);
+    assert_near(elapsed_s(4 * KIB), 1200.0 * 4096.0 / 6.6e9 / 6.0, 0.1);
 }

@@ -8,6 +8,7 @@ use crate::{Latency, grow_to};
 const SIGNIFICANT_DIGITS: u8 = 3;
 /// With those digits, the histogram has two to this power of buckets for each doubling.
 const BUCKET_BITS: u32 = 10;
+const GROUP_BUCKETS: usize = 64;
 
 /// The bucket of a value, where each doubling has two to the power `bits` of them.
 #[inline(always)]
@@ -57,9 +58,15 @@ impl Distribution {
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.histogram.add(&other.histogram).expect("the histogram grows as needed");
-        for (bucket, &count) in other.recent.iter().enumerate().filter(|(_, count)| **count > 0) {
-            self.keep(bucket, count.into());
+        if !other.histogram.is_empty() {
+            self.histogram.add(&other.histogram).expect("the histogram grows as needed");
+        }
+        // After a short run most are empty, and a whole group of them is passed with one comparison.
+        let groups = (0..).step_by(GROUP_BUCKETS).zip(other.recent.chunks(GROUP_BUCKETS));
+        for (first, group) in groups.filter(|(_, group)| **group != [0; GROUP_BUCKETS]) {
+            for (bucket, &count) in (first..).zip(group).filter(|(_, count)| **count > 0) {
+                self.keep(bucket, count.into());
+            }
         }
         self.sum_ns += other.sum_ns;
         self.max_ns = self.max_ns.max(other.max_ns);

@@ -234,10 +234,12 @@ impl Ledger {
             traffic: vec![self.workload.traffic.traffic()],
             gauges: Default::default(),
         };
-        sample.traffic.extend(
-            (0..self.layers.len())
-                .flat_map(|layer| [total(&self.layers[layer].incoming), total(&self.outgoing(layer))]),
-        );
+        let incoming = Vec::from_iter(self.layers.iter().map(|book| Tally::sum(&book.incoming)));
+        for (book, received) in self.layers.iter().zip(&incoming) {
+            let mut sent = Tally::sum(&book.media);
+            book.below.inspect(|&below| sent.add(&incoming[below]));
+            sample.traffic.extend([received.traffic(), sent.traffic()]);
+        }
         for (instance, book) in instances.iter().zip(&self.instances) {
             instance.record_gauges(&mut |name, level| {
                 let (sum, count) = sample.gauges.entry((book.layer, name)).or_default();

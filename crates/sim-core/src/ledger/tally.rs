@@ -31,10 +31,17 @@ impl Tally {
         *sums = (sums.0 + requests, sums.1.saturating_add(bytes));
     }
 
+    #[inline]
     pub fn add(&mut self, other: &Self) {
         for kind in [Kind::Read, Kind::Write] {
             self.count(kind, other.0[kind as usize].0, other.0[kind as usize].1);
         }
+    }
+
+    pub fn sum(all: &[Self]) -> Self {
+        let mut sum = Self::default();
+        all.iter().for_each(|tally| sum.add(tally));
+        sum
     }
 
     pub fn traffic(&self) -> Traffic {
@@ -44,7 +51,5 @@ impl Tally {
 }
 
 pub(super) fn total(by_chain: &[Tally]) -> Traffic {
-    let mut sum = Tally::default();
-    by_chain.iter().for_each(|tally| sum.add(tally));
-    sum.traffic()
+    Tally::sum(by_chain).traffic()
 }

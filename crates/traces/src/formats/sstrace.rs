@@ -177,11 +177,10 @@ impl Feed for Reader {
             records[records.len() - 1].check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
             while is_usual && let Some((op, time, offset)) = codec::decode_usual(&mut rest, previous.time) {
                 previous.time = time;
-                let record = Record { op, offset, volume, client, activity, paths: None, ..previous };
-                if !record.is_ordinary() {
-                    record.check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
-                }
-                records.push(record);
+                // Built where it will lie: a copy would wait for the narrow stores before it.
+                let record = || Record { op, offset, volume, client, activity, paths: None, ..previous };
+                records.extend(std::iter::once_with(record));
+                records[records.len() - 1].check(interface).map_err(|cause| frames.bytes.refuse(cause))?;
             }
         }
         self.previous = previous;

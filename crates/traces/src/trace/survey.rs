@@ -167,14 +167,16 @@ impl TraceInfo {
     /// Also stretches each volume's extent. Returns the size of the largest request.
     #[inline(never)]
     fn count(&mut self, batch: &[Record], extents: &mut [Option<Extent>]) -> u64 {
-        let (mut transfers, mut writes, mut bytes, mut write_bytes, mut largest_bytes) = (0, 0, 0u128, 0u128, 0);
+        let (mut transfers, mut writes, mut largest_bytes) = (0, 0, 0);
+        let (mut read_bytes, mut write_bytes) = (self.read_bytes, self.write_bytes);
         for record in batch {
             largest_bytes = record.length.max(largest_bytes);
             if record.op.is_read() | record.op.is_write() {
                 // Without a branch, since reads and writes alternate at random.
                 let is_write = u64::from(record.op.is_write());
-                (transfers, bytes) = (transfers + 1, bytes + u128::from(record.length));
-                (writes, write_bytes) = (writes + is_write, write_bytes + u128::from(is_write * record.length));
+                (transfers, writes) = (transfers + 1, writes + is_write);
+                read_bytes = read_bytes.saturating_add((1 - is_write) * record.length);
+                write_bytes = write_bytes.saturating_add(is_write * record.length);
             } else {
                 self.discards += u64::from(record.op == Op::Discard);
                 self.flushes += u64::from(matches!(record.op, Op::Flush | Op::Fsync));
@@ -187,10 +189,9 @@ impl TraceInfo {
                 *extent = Some(Extent { bytes: end, file: record.file, line: record.line });
             }
         }
-        let plus = |total: u64, bytes: u128| total.saturating_add(bytes.try_into().unwrap_or(u64::MAX));
         self.requests += batch.len() as u64;
-        (self.reads, self.read_bytes) = (self.reads + transfers - writes, plus(self.read_bytes, bytes - write_bytes));
-        (self.writes, self.write_bytes) = (self.writes + writes, plus(self.write_bytes, write_bytes));
+        (self.reads, self.read_bytes) = (self.reads + transfers - writes, read_bytes);
+        (self.writes, self.write_bytes) = (self.writes + writes, write_bytes);
         largest_bytes
     }
 }
