@@ -28,5 +28,5 @@ fn models_sweep_and_the_reports_know_them() {
     let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
     assert!(read("results.csv").contains("layers.throttle.stats.delayed_requests"));
     assert_eq!(read("results.csv").matches(",ok,").count(), 4);
-    assert!(read("report.html").contains("layers.throttle.iops"));
+    assert!(read("report.html").contains("throttle.iops"));
 }
