@@ -23,6 +23,7 @@ fn run_applies_both() {
 fn models_sweep_and_the_reports_know_them() {
     assert!(output(&["models", "throttle"]).contains("[count, default 3000]"));
     assert!(output(&["models", "cache"]).contains("short-runs"));
+    assert!(output(&["models", "short-runs"]).contains("max_pages  [count, default 4]"));
     let folder = tempfile::tempdir().unwrap();
     output(&["sweep", "scenario.toml", "--out", folder.path().to_str().unwrap()]);
     let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();

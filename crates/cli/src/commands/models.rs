@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stacksim models\n  stacksim models cache\n  stacksim models synthetic")]
 pub(super) struct Models {
-    /// A model, a preset, `trace` or a generator.
+    /// A model, a preset, a policy, `trace` or a generator.
     name: Option<String>,
 }
 
@@ -39,6 +39,8 @@ impl Models {
                 key_list(registry, keys),
                 key_list(registry, &common_keys)
             )
+        } else if let Some(page) = policy_page(registry, name) {
+            page
         } else {
             let known = registry.models().map(|model| model.name).chain(registry.presets().map(|preset| preset.0));
             return Err(Error::Input(unknown_name("model", name, known.chain(workload_names()))));
@@ -53,7 +55,7 @@ fn overview(registry: &Registry, workloads: Vec<&str>) -> String {
     let presets =
         registry.presets().map(|(name, preset)| (name.to_owned(), format!("{} ({}).", preset.summary, preset.model)));
     format!(
-        "Models\n{}\nPresets\n{}\nWorkloads\n  {}\n\n`stacksim models NAME` lists the keys of any of these.\n",
+        "Models\n{}\nPresets\n{}\nWorkloads\n  {}\n\n`stacksim models NAME` lists the keys of any of these, or the parameters of a policy.\n",
         described_list(models),
         described_list(presets),
         workloads.join(", ")
@@ -72,6 +74,15 @@ fn model_page(registry: &Registry, model: &ModelEntry) -> String {
         key_list(registry, &(model.keys)()),
         key_list(registry, &StackPlan::common_keys())
     )
+}
+
+/// Policies of several families can share a name.
+fn policy_page(registry: &Registry, name: &str) -> Option<String> {
+    let section = |(family, keys): (&str, Vec<KeyHelp>)| match &keys[..] {
+        [] => format!("The {family} `{name}` has no parameters.\n"),
+        _ => format!("Parameters of the {family} {{ name = \"{name}\", ... }}\n{}", key_list(registry, &keys)),
+    };
+    registry.policy_keys(name).into_iter().map(section).reduce(|page, next| format!("{page}\n{next}"))
 }
 
 fn preset_page(name: &str, preset: &Preset) -> String {

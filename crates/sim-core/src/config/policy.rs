@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{ConfigError, Keys, parse_keys, unknown_name};
+use super::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, unknown_name};
 
 /// One kind of decision. Implement it for the decision's `dyn Trait`.
 pub trait PolicyFamily: 'static {
@@ -85,6 +85,7 @@ type Builder<F> = fn(&Keys, <F as PolicyFamily>::Setup) -> Result<Box<F>, Config
 struct Entry {
     family: &'static str,
     name: &'static str,
+    keys: fn() -> Vec<KeyHelp>,
     builder: Box<dyn Any + Send + Sync>,
 }
 
@@ -95,11 +96,15 @@ pub(crate) struct Policies(Vec<Entry>);
 impl Policies {
     pub fn add<F: PolicyFamily + ?Sized, P: Policy<F>>(&mut self, name: &'static str) {
         let builder: Builder<F> = |keys, setup| parse_keys::<P>(keys, &[])?.build(setup);
-        self.0.push(Entry { family: F::NAME, name, builder: Box::new(builder) });
+        self.0.push(Entry { family: F::NAME, name, keys: describe_keys::<P>, builder: Box::new(builder) });
     }
 
     pub fn names(&self, family: &str) -> Vec<&'static str> {
         self.0.iter().filter(|entry| entry.family == family).map(|entry| entry.name).collect()
+    }
+
+    pub fn keys(&self, name: &str) -> Vec<(&'static str, Vec<KeyHelp>)> {
+        self.0.iter().filter(|entry| entry.name == name).map(|entry| (entry.family, (entry.keys)())).collect()
     }
 
     pub fn build<F: PolicyFamily + ?Sized>(

@@ -121,4 +121,9 @@ impl Registry {
     pub fn policy_names(&self, family: &str) -> Vec<&'static str> {
         self.policies.names(family)
     }
+
+    /// The parameters of each policy of this name, with its family.
+    pub fn policy_keys(&self, name: &str) -> Vec<(&'static str, Vec<KeyHelp>)> {
+        self.policies.keys(name)
+    }
 }
