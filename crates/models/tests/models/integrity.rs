@@ -64,6 +64,17 @@ fn hdfs_notices_a_corrupt_replica_only_by_its_checksums() {
 }
 
 #[test]
+fn hdfs_gives_up_a_block_that_no_node_will_take() {
+    let faults = json!({ "kind": "write-error", "count": 1000, "instances": [2] });
+    let tables = json!({ "hdfs": { "nodes": 3, "checksums": false }, "faults": faults, "ideal": {} });
+    let outcome = Run::closed(1, tables).of_files(whole_file("a", 1, 4096));
+    assert_eq!(
+        [stat(&outcome, "hdfs", "unrecovered_blocks"), stat(&outcome, "faults", "injected_faults")],
+        [1.0, 11.0]
+    );
+}
+
+#[test]
 fn a_guard_reads_a_list_once_until_caches_are_dropped() {
     let tables = json!({ "guard": { "message_time": "0.1 ms", "lookup_reads": 3 }, "ideal": { "latency": "1 ms" } });
     let read = step(Op::Read, "old", 0, 4096);

@@ -53,6 +53,7 @@ pub(super) struct Block {
     pub is_deleted: bool,
     /// Whether it waits for recovery, or is being recovered.
     pub is_recovering: bool,
+    pub failed_copies: u8,
 }
 
 impl Block {

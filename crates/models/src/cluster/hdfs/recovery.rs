@@ -15,6 +15,9 @@ use super::{
 pub(super) const FAILS: u64 = 2 << 32;
 const NEXT_ROUND: u64 = FAILS + 1;
 
+/// A node can be alive and yet fail every write, and the run must end even so. An estimate.
+const MAX_FAILED_COPIES: u8 = 10;
+
 pub(super) struct Recovery {
     fail_at: Option<Time>,
     fail_node: u16,
@@ -37,7 +40,7 @@ pub(super) struct Recovery {
     unchecked: u64,
     last_recovered_at: Time,
     recovered_bytes: u64,
-    /// Blocks for which no node was left.
+    /// Blocks for which no working node was left.
     stranded_blocks: u64,
 }
 
@@ -144,9 +147,9 @@ impl Recovery {
                 names.release(ctx, index, chain);
                 continue;
             };
-            let Some(&target) =
-                names.add_nodes(holders.clone(), holders.len() + 1, holders[0], is_striped).get(holders.len())
-            else {
+            let is_hopeless = block.failed_copies >= MAX_FAILED_COPIES;
+            let nodes = names.add_nodes(holders.clone(), holders.len() + 1, holders[0], is_striped);
+            let Some(&target) = nodes.get(holders.len()).filter(|_| !is_hopeless) else {
                 // It stays marked as recovering, so that it is not tried again.
                 self.stranded_blocks += 1;
                 names.release(ctx, index, chain);
@@ -172,6 +175,7 @@ impl Recovery {
         let Owner::Recovery { block: index, unit, source } = job.owner else { return };
         let (block, target) = (&mut names.blocks[index], job.request.origin);
         self.streams[usize::from(source)] -= 1;
+        block.failed_copies = if job.status == Status::Ok { 0 } else { block.failed_copies + 1 };
         if job.status == Status::Ok {
             block.units[unit] = Unit { node: target, is_lost: false };
             self.recovered_bytes += block.unit_bytes(unit);
@@ -206,7 +210,7 @@ impl Recovery {
         }
         if self.stranded_blocks > 0 {
             findings.warn(format!(
-                "{layer} had no node left for a new copy of {} blocks. Raise `nodes`.",
+                "{layer} had no working node left for a new copy of {} blocks. Raise `nodes`.",
                 self.stranded_blocks
             ));
         }
