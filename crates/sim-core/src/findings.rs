@@ -9,6 +9,8 @@ use crate::{Stat, Time, Traffic};
 pub struct Findings<'a> {
     /// The layer's name.
     pub layer: &'a str,
+    /// How many instances it has.
+    pub instances: u64,
     /// When the first measured request was issued.
     pub measured_from: Time,
     /// From then to the last completion.

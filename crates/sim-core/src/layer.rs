@@ -14,6 +14,7 @@ pub trait Layer {
     fn on_timer(&mut self, _ctx: &mut Context<'_>, _tag: u64) {}
 
     /// An order for every layer. Once this one completes `id`, the kernel passes it to the layers below.
+    /// A second order to settle comes only after that.
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _control: Control) {
         ctx.complete(id);
     }

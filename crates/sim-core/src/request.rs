@@ -111,6 +111,11 @@ impl Flags {
     pub fn contains(self, other: Self) -> bool {
         self.0 & other.0 == other.0
     }
+
+    /// These marks, less those of `other`.
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
 }
 
 impl BitOr for Flags {
@@ -202,8 +207,6 @@ pub enum Status {
     Ok,
     /// The target does not exist.
     Missing,
-    /// There is no room.
-    NoSpace,
     /// The data is wrong.
     Corrupt,
     /// The device failed.
@@ -215,7 +218,6 @@ impl Status {
         match self {
             Self::Ok => "all went well",
             Self::Missing => "their target did not exist",
-            Self::NoSpace => "there was no space",
             Self::Corrupt => "the data was corrupt",
             Self::IoError => "a device had failed",
         }

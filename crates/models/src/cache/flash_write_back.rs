@@ -81,6 +81,7 @@ impl FlashWriteBack {
             self.copies[copy].reads_left -= 1;
             return self.write_if_read(ctx, lower, copy);
         }
+        ctx.note_unreported(&completion.request, completion.status);
         let Write { pages, epoch, .. } = self.copies.remove(copy).write;
         flash.dirty.end_write(0, length(&pages), epoch).into_iter().for_each(|settle| ctx.complete(settle));
         self.advance(ctx, flash, lower);

@@ -170,8 +170,9 @@ impl Model for Cache {
         require(self.size.0 == 0 || self.size >= self.page, "size", message)?;
         require(self.pages() <= MAX_PAGES, "size", format!("is more than {MAX_PAGES} pages: use a larger `page`"))?;
         require_within("read_ahead", self.read_ahead, Bytes(0)..=Bytes::gib(1))?;
-        require(self.dirty_check > Time::ZERO, "dirty_check", "must be above zero")?;
+        require(self.dirty_check >= Time::from_ms(1), "dirty_check", "must be at least 1 ms")?;
         if self.flash_write == FlashWrite::Back {
+            require(!self.side_stacks().is_empty(), "flash_write", "needs a `flash`")?;
             let advice = "give the flash a cache of its own, with `size = 0`";
             require(
                 demand.interface == Interface::Block,

@@ -73,6 +73,7 @@ impl WriteBack {
 
     pub fn on_written(&mut self, ctx: &mut Context<'_>, lower: &Lower, completion: Completion) {
         let request = completion.request;
+        ctx.note_unreported(&request, completion.status);
         self.free_window += 1;
         let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), completion.tag);
         for then in ready {

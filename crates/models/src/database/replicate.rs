@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 use stacksim_core::{
-    Bandwidth, Cause, Completion, Context, Demand, Findings, Interface, Layer, Op, Port, Reply, Request, RequestId,
-    Shape, Time,
+    Bandwidth, Cause, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Op, Port, Reply,
+    Request, RequestId, Shape, Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
 
@@ -52,6 +52,7 @@ impl Model for Replicate {
             others: site.children()[1..].iter().map(|child| (child.0, Link::new(self.network_bandwidth))).collect(),
             latency: self.network_latency,
             replica: site.cause("replica"),
+            call: Vec::new(),
             shipments: Slab::new(),
             network_bytes: 0,
         };
@@ -64,6 +65,8 @@ struct Replicator {
     others: Vec<(Port, Link)>,
     latency: Time,
     replica: Cause,
+    /// The puts and deletes of a client call that has not all arrived.
+    call: Vec<(RequestId, Request)>,
     shipments: Slab<Shipment>,
     network_bytes: u64,
 }
@@ -75,20 +78,37 @@ struct Shipment {
     request: Request,
 }
 
+impl Replicator {
+    /// The others get only a call's puts and deletes, so the last of those must end it there.
+    fn end_call(&mut self, ctx: &mut Context<'_>) {
+        self.call.last_mut().into_iter().for_each(|last| last.1.flags = last.1.flags.without(Flags::BATCH_CONTINUES));
+        for (id, mut copy) in self.call.drain(..) {
+            let bytes = if copy.op == Op::Put { copy.length } else { copy.argument };
+            copy.chain = ctx.because(copy.chain, self.replica);
+            for (port, link) in &mut self.others {
+                let shipment = self.shipments.insert(Shipment { whole: id, port: *port, request: copy });
+                ctx.set_timer(link.carry(ctx.now(), bytes) + self.latency, shipment as u64);
+                self.network_bytes += if copy.chain.is_warm_up() { 0 } else { bytes };
+            }
+        }
+    }
+}
+
 impl Layer for Replicator {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         if matches!(request.op, Op::Put | Op::Delete) {
-            let bytes = if request.op == Op::Put { request.length } else { request.argument };
-            let mut copy = request;
-            copy.chain = ctx.because(request.chain, self.replica);
-            for (port, link) in &mut self.others {
-                ctx.hold(id);
-                let shipment = self.shipments.insert(Shipment { whole: id, port: *port, request: copy });
-                ctx.set_timer(link.carry(ctx.now(), bytes) + self.latency, shipment as u64);
-                self.network_bytes += if request.chain.is_warm_up() { 0 } else { bytes };
-            }
+            self.others.iter().for_each(|_| ctx.hold(id));
+            self.call.push((id, request));
+        }
+        if !request.flags.contains(Flags::BATCH_CONTINUES) {
+            self.end_call(ctx);
         }
         ctx.forward(self.first, id, request);
+    }
+
+    fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _: Control) {
+        self.end_call(ctx);
+        ctx.complete(id);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {

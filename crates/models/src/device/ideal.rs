@@ -56,7 +56,7 @@ impl Model for Ideal {
         let lanes = servers.unwrap_or(self.bandwidth.is_some().into());
         Ok(Built::new(
             device,
-            Shape { capacity_bytes, lanes, queue_depth: if lanes > 0 { lanes } else { u64::MAX }, ..Shape::default() },
+            Shape { capacity_bytes, lanes, queue_depth: servers.unwrap_or(u64::MAX), ..Shape::default() },
         ))
     }
 }

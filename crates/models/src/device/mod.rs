@@ -8,7 +8,14 @@ mod smr;
 pub mod ssd;
 mod zones;
 
-use stacksim_core::config::Registry;
+use stacksim_core::{
+    Bytes,
+    config::{ConfigError, Registry, require},
+};
+
+fn require_capacity(capacity: Bytes) -> Result<(), ConfigError> {
+    require(capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")
+}
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<hdd::Hdd>("hdd");

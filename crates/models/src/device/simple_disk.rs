@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Context, Control, Interface, Layer, Op, Request, RequestId, Shape, Time,
-    config::{Built, ConfigError, Model, Site, require},
+    config::{Built, ConfigError, Model, Site},
 };
 
 /// Linux's nr_requests.
@@ -44,7 +44,7 @@ impl Model for SimpleDisk {
     }
 
     fn build(&self, _: &mut Site<'_>) -> Result<Built, ConfigError> {
-        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
+        super::require_capacity(self.capacity)?;
         let disk = Elevator {
             seek: self.seek,
             rate: self.rate,

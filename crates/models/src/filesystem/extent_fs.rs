@@ -69,6 +69,8 @@ struct File {
     used_blocks: u64,
     /// The extent that was allocated last, and its shift. Most appends need nothing else.
     newest: (Range<u64>, u64),
+    /// A cache above can write after the close, and nothing would give back what is reserved then.
+    is_closed: bool,
 }
 
 impl File {
@@ -112,7 +114,7 @@ impl ExtentLayer {
             file.used_blocks = file.used_blocks.max(blocks.end);
             let Some(gap) = file.extents.first_gap(&blocks) else { return };
             let is_at_end = is_new_data && gap.end == file.used_blocks && file.extents.end() <= gap.end;
-            let reserve = if is_at_end { file.used_blocks.min(self.max_reserved_blocks) } else { 0 };
+            let reserve = if is_at_end && !file.is_closed { file.used_blocks.min(self.max_reserved_blocks) } else { 0 };
             let after_previous = file.extents.continuation(gap.start);
             let start =
                 after_previous.filter(|block| self.space.free.contains(block)).or(goal).unwrap_or(self.next_block);
@@ -192,7 +194,11 @@ impl Layer for ExtentLayer {
                 self.files.insert(object, File::default());
             }
             Op::Close => {
+                if ctx.objects().get(request.object()).is_some_and(|file| file.initial_bytes.is_none()) {
+                    self.open(ctx, object);
+                }
                 if let Some(file) = self.files.get_mut(&object) {
+                    file.is_closed = true;
                     // The next file may follow directly.
                     let reserved = file
                         .extents

@@ -22,6 +22,7 @@ pub(super) struct Faults {
     /// The earliest time for a fault, counted from the first request.
     at: Time,
     /// The instances of this layer that have faults, counted from 0: the nodes or disks, if it stands below several.
+    #[schemars(extend("x-unit" = "list of counts"))]
     instances: Vec<u32>,
     /// The size of a block. The default is the article's.
     block: Bytes,
@@ -108,6 +109,10 @@ impl Layer for Injector {
     fn report(&self, findings: &mut Findings<'_>) {
         findings.add("injected_faults", self.injected);
         findings.add("faulty_requests", self.hits);
+        if let Some(absent) = self.config.instances.iter().find(|&&number| u64::from(number) >= findings.instances) {
+            let (layer, count) = (findings.layer, findings.instances);
+            findings.warn(format!("{layer} has no instance {absent}, so that got no fault. Its {count} count from 0."));
+        }
         if self.injected < self.planned {
             findings.warn(format!(
                 "{} injected fewer faults than its `count`, since too few requests of their kind came after `at`.",

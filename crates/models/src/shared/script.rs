@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::VecDeque, rc::Rc};
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Completion, Context, Port, Reply, Request, RequestId, Status, Time};
+use stacksim_core::{Completion, Context, Flags, Port, Reply, Request, RequestId, Status, Time};
 
 use super::{Barriers, Epoch, Link};
 
@@ -28,6 +28,16 @@ pub(crate) enum Step {
     Together(Vec<Vec<Step>>),
     /// Notes the time.
     Mark(Rc<Cell<Time>>),
+}
+
+impl Step {
+    pub(super) fn mark(&mut self, flags: Flags) {
+        match self {
+            Self::Send(_, request) | Self::Walk(_, request, _) => *request = request.with(flags),
+            Self::Together(branches) => branches.iter_mut().flatten().for_each(|step| step.mark(flags)),
+            _ => {}
+        }
+    }
 }
 
 pub(crate) struct Script {
@@ -93,6 +103,9 @@ impl Scripts {
     pub fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         let Some(job) = self.jobs.get_mut(&completion.tag) else { return };
         (job.outstanding, job.status) = (job.outstanding - 1, job.status.max(completion.status));
+        if job.owner.is_none() {
+            ctx.note_unreported(&completion.request, completion.status);
+        }
         job.owner.filter(|_| job.outstanding == 0).inspect(|&owner| ctx.note_wait(owner));
         self.on_timer(ctx, completion.tag);
     }

@@ -1,6 +1,6 @@
 //! A layer whose state changes as soon as a request arrives, and whose I/O then follows a script.
 
-use stacksim_core::{Completion, Context, Control, Findings, Layer, Request, RequestId, Time};
+use stacksim_core::{Completion, Context, Control, Findings, Flags, Layer, Request, RequestId, Time};
 
 use super::{
     Link,
@@ -84,7 +84,13 @@ impl<P: Planner> Scripted<P> {
 
 impl<P: Planner> Layer for Scripted<P> {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        self.start(ctx, Some(id), |planner, ctx, script| planner.request(ctx, &request, script));
+        self.start(ctx, Some(id), |planner, ctx, script| {
+            planner.request(ctx, &request, script)?;
+            if request.flags.contains(Flags::BACKGROUND) {
+                script.steps.iter_mut().for_each(|step| step.mark(Flags::BACKGROUND));
+            }
+            Ok(())
+        });
         self.arm(ctx);
     }
 

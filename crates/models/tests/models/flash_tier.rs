@@ -134,3 +134,14 @@ fn writes_go_past_a_flash_tier_that_is_too_dirty() {
     assert_eq!(stat(&outcome, "cache", "flash_bypassed_writes"), 30.0);
     assert_eq!(outcome.layers["ideal"].incoming.traffic.write_bytes, 100 * PAGE);
 }
+
+#[test]
+fn a_write_that_bypasses_the_flash_does_not_wear_it() {
+    let cache = json!({ "size": 0, "flash": "fast", "flash_write": "back" });
+    let tables =
+        json!({ "cache": cache, "fast": { "model": "ideal", "capacity": MIB }, "ideal": { "latency": "1 s" } });
+    let outcome = Run::timed(tables).of((0..1000).map(|page| request(Op::Write, 2 * page * 4096, 4096)).collect());
+    let bypassed = stat(&outcome, "cache", "flash_bypassed_writes") as u64;
+    assert!(bypassed > 0);
+    assert_eq!(outcome.layers["fast"].incoming.traffic.write_bytes, (1000 - bypassed) * 4096);
+}

@@ -196,3 +196,11 @@ fn replication_above_the_database_sends_only_the_puts() {
     assert_eq!(stat(&above, "replicate", "network_bytes"), 2.0 * 3000.0 * 978.0);
     assert_eq!(above.media_write_bytes, 3 * table(json!({})).of(unique_puts(0..3000)).media_write_bytes);
 }
+
+#[test]
+fn upkeep_goes_on_after_a_settle_in_mid_trace() {
+    let tables = json!({ "hbase": { "memstore_flush_interval": "20 s" }, "ideal": {} });
+    let requests = vec![put(1), at_ms(1, request(Op::Control(Control::Settle), 0, 0)), at_ms(60_000, get(1))];
+    let outcome = Run::timed(tables).taking(Interface::KeyValue).of(requests);
+    assert_eq!(stat(&outcome, "hbase", "flushes_for_age"), 1.0);
+}

@@ -185,3 +185,17 @@ fn extent_fs_rounds_small_appends_out_to_blocks() {
     let outcome = Run::closed(1, json!({ "extent-fs": {}, "ideal": {} })).of_files(whole_file("f", 100, 1000));
     assert_eq!(outcome.media_write_bytes, 124 * 4096);
 }
+
+#[test]
+fn a_last_stripe_gets_its_parity_without_a_close() {
+    let tables = json!({ "hdfs": { "nodes": 9, "ec_data": 6, "checksums": false }, "ideal": {} });
+    assert_eq!(Run::closed(1, tables).of_files(vec![step(Op::Write, "a", 0, 4096)]).media_write_bytes, 4 * 4096);
+}
+
+#[test]
+fn a_file_that_is_written_after_its_close_reserves_nothing() {
+    let tables = json!({ "cache": { "write": "back" }, "extent-fs": {}, "ideal": {} });
+    let outcome =
+        Run::closed(1, tables).of_files([whole_file("a", 1, 64 * KIB), whole_file("b", 1, 64 * KIB)].concat());
+    assert_eq!(stat(&outcome, "extent-fs", "used_bytes"), (128 * KIB) as f64);
+}

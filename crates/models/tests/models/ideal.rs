@@ -35,3 +35,19 @@ fn a_backlog_from_the_warm_up_counts_as_utilisation_while_it_is_served() {
         assert_near(outcome.layers["ideal"].utilisation.unwrap(), 502.0 / 2000.0, 0.003);
     }
 }
+
+#[test]
+fn a_bandwidth_does_not_limit_the_queue() {
+    let tables = json!({ "scheduler": { "plug": 0 }, "ideal": { "latency": "1 ms", "bandwidth": "1000 GB/s" } });
+    let reads = (0..64).map(|index| request(Op::Read, index * MIB, 4096)).collect();
+    assert_near(Run::closed(32, tables).of(reads).elapsed_s, 2e-3, 0.01);
+}
+
+#[test]
+fn a_client_waits_for_all_of_its_call() {
+    let tables = json!({ "cache": {}, "ideal": { "latency": "1 ms" } });
+    let mut miss = request(Op::Read, MIB, 4096);
+    miss.request.flags = Flags::BATCH_CONTINUES;
+    let calls = vec![request(Op::Read, 0, 4096), miss, request(Op::Read, 0, 4096), request(Op::Read, 2 * MIB, 4096)];
+    assert_near(Run::closed(1, tables).of(calls).elapsed_s, 3e-3, 1e-9);
+}

@@ -70,7 +70,7 @@ fn hdfs_gives_up_a_block_that_no_node_will_take() {
     let outcome = Run::closed(1, tables).of_files(whole_file("a", 1, 4096));
     assert_eq!(
         [stat(&outcome, "hdfs", "unrecovered_blocks"), stat(&outcome, "faults", "injected_faults")],
-        [1.0, 11.0]
+        [1.0, 14.0]
     );
 }
 
@@ -83,4 +83,25 @@ fn a_guard_reads_a_list_once_until_caches_are_dropped() {
     assert_eq!(["hits", "misses"].map(|name| stat(&outcome, "guard", name)), [1.0, 2.0]);
     assert_eq!(max_ms(&outcome), 4.1);
     assert_near(outcome.elapsed_s, 2.0 * 4.1e-3 + 1.1e-3, 1e-9);
+}
+
+#[test]
+fn hdfs_stops_copying_between_nodes_that_cannot_read() {
+    let faults = json!({ "kind": "read-error", "count": 1000, "instances": [0, 1] });
+    let tables = json!({ "hdfs": { "nodes": 3, "checksums": false }, "faults": faults, "ideal": {} });
+    let read = |file: u64| {
+        [whole_file(&format!("f{file}"), 1, 4096), vec![step(Op::Read, &format!("f{file}"), 0, 4096)]].concat()
+    };
+    let outcome = Run::closed(1, tables).of_files((0..20).flat_map(read).collect());
+    assert!((4096.0..=20.0 * 13.0 * 4096.0).contains(&stat(&outcome, "hdfs", "recovered_bytes")));
+}
+
+#[test]
+fn a_failed_write_that_no_request_waits_for_is_warned_of() {
+    let faults = json!({ "kind": "write-error", "count": 1000, "instances": [0, 1] });
+    for (name, keys) in [("cache", json!({ "write": "back" })), ("ext4", json!({}))] {
+        let outcome =
+            Run::closed(1, json!({ name: keys, "faults": faults, "ideal": {} })).of_files(whole_file("a", 1, 4096));
+        assert!(warns(&outcome, &format!("{name} lost data")) && warns(&outcome, "has no instance 1"));
+    }
 }

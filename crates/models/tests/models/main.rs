@@ -27,4 +27,5 @@ mod rocksdb;
 mod scheduler;
 mod smr;
 mod ssd;
+mod watchdog;
 mod zoned;

@@ -75,3 +75,11 @@ fn a_rebuild_reads_every_survivor_and_competes_with_the_workload() {
     let busy = Run::closed(16, tables).of(uniform(Op::Read, 3000, KIB, 192 * MIB));
     assert!(stat(&busy, "raid", "rebuild_s") > 1.0 && busy.layers["extra"].incoming.traffic.reads > 500);
 }
+
+#[test]
+fn no_disk_fails_once_the_workload_has_ended() {
+    let raid = json!({ "level": 1, "count": 2, "failed_disks": [0], "fail_at": "1 ms" });
+    let outcome = Run::closed(1, json!({ "cache": { "write": "back", "max_write": 4096 }, "raid": raid, "ideal": { "latency": "5 ms", "parallelism": 1, "capacity": 64 * MIB } }))
+        .of(sequential(Op::Write, 8, 4096, 0));
+    assert_eq!(outcome.media_write_bytes, 2 * 8 * 4096);
+}

@@ -1,10 +1,12 @@
 //! Random stacks that take files or keys, with tiny sizes and failures.
 
+use std::fmt::Debug;
+
 use proptest::{prelude::*, sample::select};
 use serde_json::{Value, json};
 use stacksim_core::*;
 
-use crate::{files::*, harness::*, hbase::keyed, random_stacks::*};
+use crate::{files::*, harness::*, hbase::keyed, random_stacks::*, watchdog::ending};
 
 type Layers = Vec<(&'static str, Value)>;
 
@@ -96,6 +98,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         Stat,
         Control(stacksim_core::Control::Sync),
         Control(stacksim_core::Control::DropCaches),
+        Control(stacksim_core::Control::Settle),
     ];
     let op = prop_oneof![4 => Just(Write), 3 => Just(Read), 4 => select(others.to_vec())];
     let path = || select(&["a", "b", "log1", "log2", "old1", "dir/old2", "dir/c"][..]);
@@ -138,21 +141,31 @@ fn rocksdb() -> impl Strategy<Value = Value> {
 }
 
 fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
-    let op = prop_oneof![6 => Just(Op::Put), 2 => Just(Op::Get), 1 => Just(Op::Delete), 1 => Just(Op::Scan)];
+    let control = select(vec![Control::Sync, Control::DropCaches, Control::Settle]).prop_map(Op::Control);
+    let op =
+        prop_oneof![24 => Just(Op::Put), 8 => Just(Op::Get), 4 => Just(Op::Delete), 4 => Just(Op::Scan), 1 => control];
     prop::collection::vec((op, 0..60u64, 0..3000u64, 0..5u64), 1..200).prop_map(|requests| {
         let mut ms = 0;
         let arrival = |(op, row, value_bytes, gap_ms): (_, _, _, u64)| {
             ms += gap_ms;
-            at_ms(ms, keyed(op, spread_key(row, 60), 8, value_bytes))
+            let is_control = matches!(op, Op::Control(_));
+            at_ms(ms, if is_control { request(op, 0, 0) } else { keyed(op, spread_key(row, 60), 8, value_bytes) })
         };
-        requests.into_iter().map(arrival).collect()
+        let mut arrivals = Vec::from_iter(requests.into_iter().map(arrival));
+        for index in 1..arrivals.len() {
+            if arrivals[index - 1].time == arrivals[index].time && arrivals[index - 1].request.op == Op::Put {
+                arrivals[index - 1].request.flags = Flags::BATCH_CONTINUES;
+            }
+        }
+        arrivals
     })
 }
 
-fn check(layers: &Layers, requests: usize, run: impl Fn(Run) -> Outcome, pace: Pace) {
+fn check(layers: &Layers, requests: &[impl Debug + Sync], run: impl Fn(Run) -> Outcome, pace: Pace) {
     let tables = tables_of(layers);
-    let [outcome, again] = [(); 2].map(|()| run(Run { pace, ..Run::timed(tables.clone()) }));
-    assert_eq!(outcome.workload.requests, requests as u64);
+    let twice = || [(); 2].map(|()| run(Run { pace, ..Run::timed(tables.clone()) }));
+    let [outcome, again] = ending((tables.to_string(), pace, requests), twice);
+    assert_eq!(outcome.workload.requests, requests.len() as u64);
     assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").or(tables.get("faults")).is_some());
     assert_books_balance(
         &outcome,
@@ -173,7 +186,7 @@ proptest! {
     #![proptest_config(seeded(150))]
     #[test]
     fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace()) {
-        check(&layers, steps.len(), |run| run.of_files(steps.clone()), pace);
+        check(&layers, &steps, |run| run.of_files(steps.clone()), pace);
     }
 
     #[test]
@@ -197,6 +210,6 @@ proptest! {
             run.demand.preload = is_preloaded.then_some(Preload { rows: 60, key_bytes: 8, value_bytes: 1000 });
             run.of(requests.clone())
         };
-        check(&layers, requests.len(), run, pace);
+        check(&layers, &requests, run, pace);
     }
 }

@@ -6,6 +6,7 @@ use crate::{
     eviction::POLICIES,
     harness::*,
     random_clusters::{file_system, tables_of},
+    watchdog::ending,
 };
 
 const CAPACITY: u64 = MIB;
@@ -13,8 +14,14 @@ const CAPACITY: u64 = MIB;
 pub const SIDE_LAYERS: [&str; 4] = ["fast", "extra", "log", "wal"];
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    let number = |name| std::env::var(name).ok().map(|number| number.parse::<u32>().unwrap());
+    let (cases, seed) = (number("PROPTEST_CASES").unwrap_or(cases), number("PROPTEST_RNG_SEED").unwrap_or(1));
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(seed.into()),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn word(words: &'static [&'static str]) -> impl Strategy<Value = &'static str> {
@@ -154,7 +161,13 @@ fn block_layers() -> impl Strategy<Value = Value> {
 }
 
 pub fn block_requests() -> impl Strategy<Value = Vec<Arrival>> {
-    let others = [Op::Discard, Op::Flush, Op::Control(Control::Sync), Op::Control(Control::DropCaches)];
+    let others = [
+        Op::Discard,
+        Op::Flush,
+        Op::Control(Control::Sync),
+        Op::Control(Control::DropCaches),
+        Op::Control(Control::Settle),
+    ];
     let op = prop_oneof![4 => Just(Op::Write), 2 => Just(Op::Read), 1 => select(others.to_vec())];
     let one =
         (op, 0..CAPACITY, prop_oneof![0..9000u64, 0..100_000u64], select(&[1, 512, 4096][..]), 0..10u8, 0..5000u64);
@@ -211,7 +224,7 @@ proptest! {
         let stack = &Vec::from_iter(names.filter(|name| !SIDE_LAYERS.contains(name)));
         let warm_up = (requests.len() as f64 * warm_up_share) as u64;
         let run = Run { pace, ..Run::timed(tables.clone()).after(warm_up) };
-        let outcome = run.of(requests.clone());
+        let outcome = ending((tables.to_string(), pace, warm_up, &requests), || run.of(requests.clone()));
         prop_assert_eq!(outcome.workload.requests, requests.len() as u64 - warm_up);
         prop_assert!(outcome.workload.failed.is_empty() || tables.get("extra").or(tables.get("faults")).is_some());
         assert_books_balance(&outcome, stack);

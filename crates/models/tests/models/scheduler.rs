@@ -67,3 +67,16 @@ fn foreground_goes_first_until_the_background_is_overdue() {
     assert_near(read_ms("1 s"), 20.0, 1e-9);
     assert_near(read_ms("5 ms"), 60.0, 1e-9);
 }
+
+#[test]
+fn background_writes_stay_so_below_a_scripted_file_system() {
+    use crate::files::step;
+    let read_s = |policy| {
+        let scheduler = json!({ "policy": policy, "queue_depth": 1, "max_request": 4096 });
+        let tables = json!({ "cow-fs": {}, "scheduler": scheduler, "ideal": { "latency": "1 ms", "parallelism": 1 } });
+        let writes = (0..20).map(|file| step(Op::Write, &format!("f{file}"), 0, 4096).with(Flags::BACKGROUND));
+        let outcome = Run::timed(tables).of_files(writes.chain([step(Op::Read, "old", 0, 4096).at_ms(5)]).collect());
+        outcome.workload.latency.read.mean_s.unwrap()
+    };
+    assert!(2.0 * read_s("foreground-first") < read_s("none"));
+}

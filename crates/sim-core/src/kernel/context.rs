@@ -166,6 +166,20 @@ impl Context<'_> {
         self.is_measuring() && !chain.is_warm_up()
     }
 
+    /// The chain of work that no request has asked for, and that starts now.
+    pub fn own_chain(&self) -> Chain {
+        Chain::USER.in_phase(!self.is_measuring())
+    }
+
+    /// Says that no request from above will take on the `status` of one that this layer `sent`, and that it is not
+    /// tried again. The run then warns of failed writes.
+    #[inline]
+    pub fn note_unreported(&mut self, sent: &Request, status: Status) {
+        if status != Status::Ok && sent.op.is_write() {
+            self.engine.ledger.count_lost_write(self.instance);
+        }
+    }
+
     /// The table of files and directories.
     pub fn objects(&mut self) -> &mut Objects {
         &mut self.engine.objects

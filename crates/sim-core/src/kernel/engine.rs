@@ -26,6 +26,8 @@ pub(crate) struct Wiring {
     pub takes: Interface,
     /// A request that ends beyond this needs a closer look. It is 0 once the instance has failed.
     pub usual_end: u64,
+    /// The orders to settle that it has been sent. It has been given only the first.
+    pub settles: VecDeque<u32>,
 }
 
 pub(crate) struct Engine {
@@ -96,12 +98,25 @@ impl Engine {
         }
     }
 
+    /// Returns whether an order to settle can be given to its layer now. Otherwise it is delivered again in its turn.
+    pub fn queue_settle(&mut self, slot: u32) -> bool {
+        let settles = &mut self.wiring[self.flights[slot].instance as usize].settles;
+        if settles.front() != Some(&slot) {
+            settles.push_back(slot);
+        }
+        settles[0] == slot
+    }
+
     #[cold]
     fn pass_control_on(&mut self, slot: u32) {
         let flight = &mut self.flights[slot];
         let (request, below) = (flight.request, self.wiring[flight.instance as usize].below.clone());
         flight.stage = Stage::PassedOn;
         flight.holds = below.len() as u32 + 1;
+        let settles = &mut self.wiring[flight.instance as usize].settles;
+        if settles.pop_front_if(|first| *first == slot).is_some() {
+            self.messages.extend(settles.front().copied().map(Message::Deliver));
+        }
         for instance in below {
             self.send(instance, request, Listener::Whole(slot));
         }

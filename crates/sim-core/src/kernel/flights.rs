@@ -1,6 +1,9 @@
 //! Requests that have been sent and have not finished, with the time each has spent in the layers below.
 
-use std::ops::{Index, IndexMut};
+use std::{
+    num::NonZeroU32,
+    ops::{Index, IndexMut},
+};
 
 use crate::{Request, Status, Time, ledger::Ticket};
 
@@ -14,8 +17,11 @@ pub struct RequestId {
 /// Who hears that a request has finished.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Listener {
-    /// The source, which keeps a time with it.
-    Workload(Time),
+    /// The source, which keeps its time and the client call that it is part of, if that has several requests.
+    Workload {
+        kept: Time,
+        call: Option<NonZeroU32>,
+    },
     Layer {
         instance: u32,
         tag: u64,

@@ -35,6 +35,8 @@ struct LayerBook {
     /// The layer whose incoming traffic is what this one sends.
     below: Option<usize>,
     latency: LatencyTable,
+    /// Its own writes that failed, and that no request hears of.
+    lost_writes: u64,
 }
 
 #[derive(Default)]
@@ -145,6 +147,11 @@ impl Ledger {
                 grow_to(&mut self.layers[book.layer].media, chain.index()).count(kind, requests, bytes);
             }
         }
+    }
+
+    #[cold]
+    pub fn count_lost_write(&mut self, instance: u32) {
+        self.layers[self.instances[instance as usize].layer].lost_writes += 1;
     }
 
     /// Counts what `child` has received as sent by `parent`, once the run is over.

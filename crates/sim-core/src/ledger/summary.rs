@@ -21,6 +21,7 @@ impl Ledger {
         for (instance, book) in instances.iter().zip(&self.instances) {
             instance.add_findings(&mut Findings {
                 layer: plans[book.layer].name,
+                instances: plans[book.layer].instances,
                 measured_from: self.measured_from,
                 elapsed: self.elapsed(),
                 is_closed_loop: facts.is_closed_loop,
@@ -52,6 +53,13 @@ impl Ledger {
             warnings.shift_insert(0, warning);
         }
         warnings.extend(self.failure_warning());
+        warnings.extend(self.layers.iter().zip(plans).filter(|(book, _)| book.lost_writes > 0).map(|(book, plan)| {
+            format!(
+                "{} lost data: {} of its own writes failed, and no request was told. They are not in \
+                 `workload.failed`, nor in the bytes written to the media.",
+                plan.name, book.lost_writes
+            )
+        }));
 
         let media_writes = self.media_writes(facts, chains);
         let media_write_bytes = media_writes.iter().fold(0, |sum, row| row.bytes.saturating_add(sum));

@@ -74,6 +74,7 @@ impl Instances {
             below,
             is_side_stack: false,
             has_failed: false,
+            settles: Default::default(),
             takes: layer.takes,
             usual_end: built.shape.capacity_bytes.filter(|_| layer.takes == Interface::Block).unwrap_or(u64::MAX),
         });

@@ -35,7 +35,7 @@ pub enum RunError {
     #[error("{0}")]
     Input(String),
     /// No request was left to measure.
-    #[error("the warm-up covers the whole workload ({requests} requests in {elapsed}), so nothing is left to measure")]
+    #[error("{}", nothing_measured(*.requests, *.elapsed))]
     NothingMeasured {
         /// The requests that were issued.
         requests: u64,
@@ -55,6 +55,15 @@ pub enum RunError {
         /// What went wrong.
         reason: String,
     },
+}
+
+fn nothing_measured(requests: u64, elapsed: Time) -> String {
+    match requests {
+        0 => "the workload gave no request. If it has a `sample`, raise that".into(),
+        _ => format!(
+            "the warm-up covers the whole workload ({requests} requests in {elapsed}), so nothing is left to measure"
+        ),
+    }
 }
 
 /// A built stack, ready to run one workload.
@@ -296,8 +305,8 @@ impl<'p> Simulation<'p> {
             }
         }
         self.engine.ledger.note_issue(now);
-        let kept = source.issue(&arrival, now);
-        self.engine.send(self.top(), arrival.request, Listener::Workload(kept));
+        let call = source.issue(&arrival, now);
+        self.engine.send(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
     }
 
     /// Does everything that the present instant holds.
@@ -328,6 +337,9 @@ impl<'p> Simulation<'p> {
 
     #[cold]
     fn deliver_unusual(&mut self, instance: u32, id: RequestId, request: Request) {
+        if request.op == Op::Control(Control::Settle) && !self.engine.queue_settle(id.slot) {
+            return;
+        }
         let wiring = &self.engine.wiring[instance as usize];
         let takes = wiring.takes;
         let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
@@ -367,12 +379,12 @@ impl<'p> Simulation<'p> {
         engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, now - flight.issued);
         engine.finishing = Some(slot);
         match flight.listener {
-            Listener::Workload(kept) => {
+            Listener::Workload { kept, call } => {
                 let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
                 let unissued = flight.issued - source.latency_start(kept, flight.issued);
                 let inherited = engine.flights.inherited_ns(slot);
                 engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
-                if let Some(time) = source.finish(&request, kept, now) {
+                if let Some(time) = source.finish(call, kept, now) {
                     engine.events.push(time, Action::ClientReady);
                 }
                 if let Some(removed) = request.removed_object().filter(|_| self.plan.layers[0].takes == Interface::File)

@@ -1,10 +1,22 @@
 //! Decides when the workload's next request is issued.
 
+use std::num::NonZeroU32;
+
+use slab::Slab;
+
 use super::backlog::Backlog;
-use crate::{Arrival, Flags, Pace, Request, Time, WarmUp};
+use crate::{Arrival, Flags, Pace, Time, WarmUp};
 
 /// With this many requests outstanding the source stops reading, so an overloaded run has bounded memory.
 const MAX_OUTSTANDING: u64 = 1 << 16;
+
+/// A client call of several requests, which is over when all of them are.
+struct Call {
+    /// It counts as one itself until its last request has been issued.
+    unfinished: u64,
+    /// The time of that last request.
+    kept: Time,
+}
 
 pub(super) struct Source {
     pace: Pace,
@@ -16,7 +28,9 @@ pub(super) struct Source {
     pub outstanding: u64,
     /// How many more client calls may begin.
     idle_clients: u64,
-    is_inside_call: bool,
+    calls: Slab<Call>,
+    /// The one whose last request is yet to come.
+    open_call: Option<usize>,
     /// How far a paced replay has moved its schedule, and how much of that was before measuring.
     slide: Time,
     warm_up_slide: Time,
@@ -39,7 +53,8 @@ impl Source {
             issued: 0,
             outstanding: 0,
             idle_clients,
-            is_inside_call: false,
+            calls: Slab::new(),
+            open_call: None,
             slide: Time::ZERO,
             warm_up_slide: Time::ZERO,
             backlog: Backlog::new(device_queue_places),
@@ -78,17 +93,17 @@ impl Source {
 
     /// Drops the requests that have been read ahead, unless a client's call is incomplete. Returns whether it did.
     pub fn cut_short(&mut self) -> bool {
-        if !self.is_inside_call {
+        if self.open_call.is_none() {
             self.upcoming.truncate(self.next);
         }
-        !self.is_inside_call
+        self.open_call.is_none()
     }
 
     /// When the next request can be issued, unless it must wait for a completion.
     #[inline]
     pub fn due(&self, now: Time) -> Option<Time> {
         let next = self.upcoming.get(self.next)?;
-        if !self.is_inside_call && (self.idle_clients == 0 || self.outstanding >= MAX_OUTSTANDING) {
+        if self.open_call.is_none() && (self.idle_clients == 0 || self.outstanding >= MAX_OUTSTANDING) {
             return None;
         }
         Some(match self.pace {
@@ -111,20 +126,28 @@ impl Source {
         self.warm_up_slide = self.slide;
     }
 
-    /// Counts `arrival` as issued. Returns a time to hand back to [`Source::finish`].
+    /// Counts `arrival` as issued. Returns its call, to hand back to [`Source::finish`] with its time.
     #[inline]
-    pub fn issue(&mut self, arrival: &Arrival, now: Time) -> Time {
+    pub fn issue(&mut self, arrival: &Arrival, now: Time) -> Option<NonZeroU32> {
         self.issued += 1;
         self.outstanding += 1;
         self.most_outstanding = self.most_outstanding.max(self.outstanding);
-        self.idle_clients -= u64::from(!self.is_inside_call);
-        self.is_inside_call = arrival.request.flags.contains(Flags::BATCH_CONTINUES);
+        self.idle_clients -= u64::from(self.open_call.is_none());
+        let continues = arrival.request.flags.contains(Flags::BATCH_CONTINUES);
+        let call = (continues || self.open_call.is_some()).then(|| self.join_call(arrival.time, continues));
         match self.pace {
-            Pace::Timed if !self.is_inside_call => self.backlog.issue(arrival.time, now),
+            Pace::Timed if !continues => self.backlog.issue(arrival.time, now),
             Pace::Paced { .. } => self.slide = now - arrival.time,
             _ => {}
         }
-        arrival.time
+        call
+    }
+
+    fn join_call(&mut self, kept: Time, continues: bool) -> NonZeroU32 {
+        let index = self.open_call.unwrap_or_else(|| self.calls.insert(Call { unfinished: 1, kept }));
+        self.calls[index] = Call { unfinished: self.calls[index].unfinished + u64::from(continues), kept };
+        self.open_call = continues.then_some(index);
+        NonZeroU32::MIN.saturating_add(index as u32)
     }
 
     /// When the latency of a request that was issued with `kept` began.
@@ -133,12 +156,16 @@ impl Source {
         if self.pace == Pace::Timed { kept } else { issued }
     }
 
-    /// Counts `request` as finished. Returns when to call [`Source::client_ready`], if its client pauses.
+    /// Counts a request as finished. Returns when to call [`Source::client_ready`], if its client pauses.
     #[inline]
-    pub fn finish(&mut self, request: &Request, kept: Time, now: Time) -> Option<Time> {
+    pub fn finish(&mut self, call: Option<NonZeroU32>, mut kept: Time, now: Time) -> Option<Time> {
         self.outstanding -= 1;
-        if request.flags.contains(Flags::BATCH_CONTINUES) {
-            return None;
+        if let Some(index) = call.map(|call| call.get() as usize - 1) {
+            self.calls[index].unfinished -= 1;
+            if self.calls[index].unfinished > 0 {
+                return None;
+            }
+            kept = self.calls.remove(index).kept;
         }
         match self.pace {
             Pace::Think { .. } if kept > Time::ZERO => {

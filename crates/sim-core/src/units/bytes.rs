@@ -70,11 +70,13 @@ impl FromStr for Bytes {
 }
 
 impl fmt::Display for Bytes {
-    /// In the binary unit that the size is a small whole number of, else in decimal units.
+    /// In the binary unit that the size is a small whole number of, or one and a half of, else in decimal units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (name, shift) in [("KiB", 10), ("MiB", 20), ("GiB", 30), ("TiB", 40)] {
             if self.0.trailing_zeros() >= shift && (1..1024).contains(&(self.0 >> shift)) {
                 return write!(f, "{} {name}", self.0 >> shift);
+            } else if self.0 == 3 << (shift - 1) {
+                return write!(f, "1.5 {name}");
             }
         }
         f.write_str(&self.in_decimal_units())

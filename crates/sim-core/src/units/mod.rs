@@ -134,6 +134,7 @@ mod tests {
     #[test]
     fn quantities_are_shown_in_a_fitting_unit() {
         assert_eq!(Bytes(4096).to_string(), "4 KiB");
+        assert_eq!(Bytes(3 << 19).to_string(), "1.5 MiB");
         assert_eq!(Bytes(960_000_000_000).to_string(), "960 GB");
         assert_eq!(Bytes(2_408_565_760).to_string(), "2.41 GB");
         assert_eq!(Bytes(999_999).to_string(), "1 MB");

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 use stacksim_core::{
-    Cause, Chain, Completion, Context, Control, Findings, Layer, Op, Port, Reply, Request, RequestId, Status,
+    Cause, Chain, Completion, Context, Control, Findings, Layer, Op, Port, Reply, Request, RequestId, Status, Time,
     config::Site,
 };
 
@@ -58,6 +58,8 @@ pub(super) struct Array {
     readers: Vec<(u32, u64)>,
     controls: Vec<(RequestId, Control)>,
     has_begun: bool,
+    /// A failure after that would only lengthen the settling.
+    has_workload_ended: bool,
     updates_by_method: [u64; 3],
     degraded_reads: u64,
 }
@@ -83,6 +85,7 @@ impl Array {
             readers: vec![(0, 0); layout.disks],
             controls: Vec::new(),
             has_begun: false,
+            has_workload_ended: false,
             updates_by_method: [0; 3],
             degraded_reads: 0,
         }
@@ -329,7 +332,7 @@ impl Layer for Array {
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
         if tag == REBUILD_TAG {
             self.continue_rebuild(ctx, None)
-        } else {
+        } else if !self.has_workload_ended {
             self.fail_disks(ctx)
         }
         self.end_controls_if_idle(ctx);
@@ -338,6 +341,10 @@ impl Layer for Array {
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
         self.controls.push((id, control));
         self.end_controls_if_idle(ctx);
+    }
+
+    fn end_workload(&mut self, _: Time) {
+        self.has_workload_ended = true;
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Cause, Chain, Completion, Context, Flags, Op, Port, Reply, Request, Status, Time};
+use stacksim_core::{Cause, Completion, Context, Flags, Op, Port, Reply, Request, Status, Time};
 
 use super::{Raid, layout::Layout};
 use crate::shared::Link;
@@ -60,7 +60,7 @@ impl Rebuild {
             return;
         }
         let (piece_bytes, end) = (self.piece_bytes, layout.disk_bytes);
-        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.cause);
+        let chain = ctx.because(ctx.own_chain(), self.cause);
         let piece =
             |op, offset: u64| Request::new(op, offset, piece_bytes.min(end - offset), chain).with(Flags::BACKGROUND);
         while self.reading.front() == Some(&0) {

@@ -179,7 +179,8 @@ impl Layer for Translator {
         self.advance(ctx);
     }
 
-    fn on_completion(&mut self, ctx: &mut Context<'_>, Completion { tag, request, .. }: Completion) {
+    fn on_completion(&mut self, ctx: &mut Context<'_>, Completion { tag, request, status, .. }: Completion) {
+        ctx.note_unreported(&request, status);
         let extents = std::mem::take(&mut self.moves[tag as usize].extents);
         let writes_left = if request.op == Op::Read {
             self.rewrite(ctx, &extents, tag)

@@ -155,6 +155,7 @@ impl CacheLayer {
             foresight.note_use(ctx, request.target, pages.clone());
         }
         for mut span in Span::cover(request.target, pages) {
+            self.flash.iter().for_each(|flash| flash.tier.prefetch_span(span));
             while span.mask != 0 {
                 let mut run = self.dram.first_run(span);
                 if !run.is_held {
@@ -271,19 +272,22 @@ impl CacheLayer {
         self.drop_pages(object, self.lower.held_pages(object));
     }
 
+    #[inline]
+    fn write_around(&mut self, ctx: &mut Context<'_>, write: &Request) {
+        let pages = self.lower.pages_touched(write);
+        let counts = match self.lower.extend_unheld(ctx, write) {
+            true => self.drop_pages(write.target, pages),
+            false => Counts { all: length(&pages), flash_hits: 0, misses: length(&pages) },
+        };
+        self.count(write, counts);
+    }
+
     /// Brings the cached pages in line with a request that is about to go down.
     fn apply(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let object = request.target;
         match request.op {
             Op::Write if self.keeps_writes => self.keep_written_pages(ctx, id, request, false),
-            Op::Write => {
-                let pages = self.lower.pages_touched(request);
-                let counts = match self.lower.extend_unheld(ctx, request) {
-                    true => self.drop_pages(object, pages),
-                    false => Counts { all: length(&pages), flash_hits: 0, misses: length(&pages) },
-                };
-                self.count(request, counts);
-            }
+            Op::Write => self.write_around(ctx, request),
             Op::Discard => {
                 self.flash.iter_mut().for_each(|flash| flash.dirty.remove(object, self.lower.pages_covered(request)));
                 self.drop_pages(object, self.lower.pages_covered(request));
@@ -314,6 +318,8 @@ impl CacheLayer {
         match request.op {
             Op::Read => self.read(ctx, id, &request),
             _ if goes_to_flash => self.keep_written_pages(ctx, id, &request, true),
+            // Without memory to keep it in, it would go straight to the flash that it is to bypass.
+            Op::Write if self.dram.capacity_pages == 0 => self.write_around(ctx, &request),
             _ => self.apply(ctx, id, &request),
         }
         let (Some(write_back), Some(flash)) = (&mut self.flash_write_back, &mut self.flash) else { return };

@@ -214,7 +214,7 @@ impl Journal {
             if let Waiter::Control(id) = waiter {
                 ctx.complete(id);
             } else {
-                let sync = Request::new(Op::Control(Control::Sync), 0, 0, Chain::USER.in_phase(!ctx.is_measuring()));
+                let sync = Request::new(Op::Control(Control::Sync), 0, 0, ctx.own_chain());
                 ctx.send(self.port, sync, Reply::Tag(SYNC_TAG));
                 self.syncs += u64::from(ctx.is_measuring());
             }

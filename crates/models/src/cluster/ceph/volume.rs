@@ -183,8 +183,7 @@ impl Planner for Volume {
 
     /// Reads every copy of the next objects: as many as make one copy for each OSD.
     fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
-        let (chain, mut branches) =
-            (ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.scrub_cause), Vec::new());
+        let (chain, mut branches) = (ctx.because(ctx.own_chain(), self.scrub_cause), Vec::new());
         while branches.len() < self.ports.len() && self.upkeep_due().is_some() {
             let object = self.next_to_scrub.checked_sub(self.image_objects()).unwrap_or(IMAGE | self.next_to_scrub);
             self.next_to_scrub += 1;

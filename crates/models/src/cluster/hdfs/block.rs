@@ -53,7 +53,8 @@ pub(super) struct Block {
     pub is_deleted: bool,
     /// Whether it waits for recovery, or is being recovered.
     pub is_recovering: bool,
-    pub failed_copies: u8,
+    /// The copies that recovery has tried since the block was last whole.
+    pub tried_copies: u16,
 }
 
 impl Block {
@@ -85,6 +86,10 @@ impl Block {
         let cells_before = if (unit as u64) < striping.data_units { unit as u64 } else { 0 };
         let in_last_stripe = (self.bytes % striping.stripe_bytes()).saturating_sub(cells_before * striping.cell_bytes);
         self.bytes / striping.stripe_bytes() * striping.cell_bytes + in_last_stripe.min(striping.cell_bytes)
+    }
+
+    pub fn lacks_parity(&self) -> bool {
+        self.is_open && self.unfinished_parity().is_some()
     }
 
     /// What each parity unit lacks while the last stripe is incomplete.

@@ -20,6 +20,7 @@ pub(super) struct HdfsLayer {
     /// Syncs, which wait for all earlier writes.
     after_writes: Barriers<RequestId>,
     settling: Option<RequestId>,
+    are_stripes_finished: bool,
     overwrites: u64,
 }
 
@@ -31,6 +32,7 @@ impl HdfsLayer {
             recovery: Recovery::new(config, site),
             after_writes: Barriers::default(),
             settling: None,
+            are_stripes_finished: false,
             overwrites: 0,
         })
     }
@@ -76,7 +78,7 @@ impl HdfsLayer {
             }
             Op::Close => {
                 if let Some(&last) = self.names.file(ctx, &request).blocks.last() {
-                    if self.names.blocks[last].is_open && self.names.blocks[last].unfinished_parity().is_some() {
+                    if self.names.blocks[last].lacks_parity() {
                         let owner = self.client(ctx, id, &request);
                         self.transfers.finish_stripe(ctx, &mut self.names, owner, request, last);
                     }
@@ -156,8 +158,25 @@ impl HdfsLayer {
             ctx.complete(sync);
         }
         self.recovery.arm(ctx, &self.names);
+        if let Some(id) = self.settling.filter(|_| self.transfers.are_idle()) {
+            self.finish_open_stripes(ctx, id);
+        }
         if let Some(id) = self.settling.take_if(|_| self.transfers.are_idle() && self.recovery.is_idle(&self.names)) {
             ctx.complete(id);
+        }
+    }
+
+    /// A trace may never close a file, and a cache above may write after the close.
+    fn finish_open_stripes(&mut self, ctx: &mut Context<'_>, id: RequestId) {
+        if std::mem::replace(&mut self.are_stripes_finished, true) {
+            return;
+        }
+        let close = Request::new(Op::Close, 0, 0, ctx.own_chain());
+        let open = self.names.blocks.iter().filter(|(_, block)| block.lacks_parity());
+        for block in Vec::from_iter(open.map(|(index, _)| index)) {
+            ctx.hold(id);
+            self.transfers.finish_stripe(ctx, &mut self.names, Owner::Client { id, epochs: None }, close, block);
+            self.names.seal(ctx, block, close.chain);
         }
     }
 }
@@ -202,7 +221,7 @@ impl Layer for HdfsLayer {
         match control {
             Control::Sync => self.after_writes.wait(id),
             Control::DropCaches => ctx.complete(id),
-            Control::Settle => self.settling = Some(id),
+            Control::Settle => (self.settling, self.are_stripes_finished) = (Some(id), false),
         }
         self.advance(ctx);
     }

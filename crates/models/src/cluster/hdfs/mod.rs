@@ -175,7 +175,7 @@ impl Model for Hdfs {
             "needs `fail_at`, the time at which it fails",
         )?;
         require(self.idle_data.0 / self.block_size.0 <= 10_000_000, "idle_data", "is more than ten million blocks")?;
-        require(self.recovery_interval > Time::ZERO, "recovery_interval", "must be above zero")?;
+        require(self.recovery_interval >= Time::from_ms(1), "recovery_interval", "must be at least 1 ms")?;
         require_within("recovery_blocks", self.recovery_blocks, 1..=100_000)?;
         require_within("recovery_streams", self.recovery_streams, 1..=100_000)?;
         self.check_erasure_coding(nodes)

@@ -231,7 +231,7 @@ impl NameNode {
             needs_sync: false,
             is_deleted: false,
             is_recovering: false,
-            failed_copies: 0,
+            tried_copies: 0,
         };
         (block.data_file, block.checksum_file) =
             self.datanodes.add_files(ctx, file, initial_bytes.map(|_| block.unit_bytes(0)));

@@ -15,8 +15,9 @@ use super::{
 pub(super) const FAILS: u64 = 2 << 32;
 const NEXT_ROUND: u64 = FAILS + 1;
 
-/// A node can be alive and yet fail every write, and the run must end even so. An estimate.
-const MAX_FAILED_COPIES: u8 = 10;
+/// A node can be alive and yet fail every write or read, and the run must end even so. These are beyond one copy for each
+/// of a block's units. An estimate.
+const MAX_EXTRA_COPIES: usize = 10;
 
 pub(super) struct Recovery {
     fail_at: Option<Time>,
@@ -136,7 +137,7 @@ impl Recovery {
     }
 
     fn hand_out_work(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers) {
-        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.cause);
+        let chain = ctx.because(ctx.own_chain(), self.cause);
         let quota = self.blocks_per_node * names.is_alive.iter().filter(|&&is_alive| is_alive).count();
         for _ in 0..quota.min(names.damaged.len()) {
             let Some(index) = names.damaged.pop_front() else { break };
@@ -147,7 +148,7 @@ impl Recovery {
                 names.release(ctx, index, chain);
                 continue;
             };
-            let is_hopeless = block.failed_copies >= MAX_FAILED_COPIES;
+            let is_hopeless = usize::from(block.tried_copies) >= block.units.len() + MAX_EXTRA_COPIES;
             let nodes = names.add_nodes(holders.clone(), holders.len() + 1, holders[0], is_striped);
             let Some(&target) = nodes.get(holders.len()).filter(|_| !is_hopeless) else {
                 // It stays marked as recovering, so that it is not tried again.
@@ -175,13 +176,13 @@ impl Recovery {
         let Owner::Recovery { block: index, unit, source } = job.owner else { return };
         let (block, target) = (&mut names.blocks[index], job.request.origin);
         self.streams[usize::from(source)] -= 1;
-        block.failed_copies = if job.status == Status::Ok { 0 } else { block.failed_copies + 1 };
         if job.status == Status::Ok {
             block.units[unit] = Unit { node: target, is_lost: false };
             self.recovered_bytes += block.unit_bytes(unit);
             self.last_recovered_at = ctx.now();
             names.datanodes.tell(ctx, target, block, Op::Close, job.request.chain, Reply::Ignore);
         }
+        block.tried_copies = if block.first_lost_unit().is_some() { block.tried_copies + 1 } else { 0 };
         block.is_recovering = false;
         names.release(ctx, index, job.request.chain);
     }

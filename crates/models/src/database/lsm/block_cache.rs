@@ -14,7 +14,8 @@ pub(crate) struct Block {
     pub cached_bytes: u64,
 }
 
-/// The first two entries each join the ends of one list, and give it its number.
+/// The first two entries each join the ends of one list, and give it its number. The lists share one table, so that a
+/// block is found with one lookup and changes list without another.
 const USED_ONCE: usize = 0;
 const USED_AGAIN: usize = 1;
 

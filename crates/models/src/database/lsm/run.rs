@@ -85,8 +85,16 @@ impl Run {
         let from = &self.sample[self.sample.partition_point(|cell| cell.key < *keys.start())..];
         let sample = from[..from.partition_point(|cell| cell.key <= *keys.end())].to_vec();
         let part = Totals::sum(&sample);
-        let written =
-            if self.halvings == 0 { part } else { self.written.in_proportion(part, Totals::sum(&self.sample)) };
+        let span = |keys: &RangeInclusive<u64>| {
+            let width = (keys.end() - keys.start()).saturating_add(1);
+            Totals { cells: width, bytes: width }
+        };
+        let written = match Totals::sum(&self.sample) {
+            _ if self.halvings == 0 => part,
+            // Nothing says where its rows lie, and no part may get all of them.
+            Totals { cells: 0, .. } => self.written.in_proportion(span(&keys), span(&self.keys)),
+            sampled => self.written.in_proportion(part, sampled),
+        };
         let preloaded = self.preloaded.as_ref().and_then(|rows| rows.within(&keys));
         Some(Self::new(sample, self.halvings, written, keys).over(preloaded))
     }

@@ -79,7 +79,7 @@ impl Hdd {
     }
 
     pub(super) fn require_capacity(&self) -> Result<(), ConfigError> {
-        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")
+        super::require_capacity(self.capacity)
     }
 }
 
@@ -96,6 +96,7 @@ impl Model for Hdd {
         require_within("rpm", self.rpm, 60.0..=1e6)?;
         require_within("buffer_segments", self.buffer_segments, 1..=4096)?;
         require_within("queue_depth", self.queue_depth, 1..=4096)?;
+        require(self.zone_size.is_some() || self.conventional_zones == 0, "conventional_zones", "needs a `zone_size`")?;
         super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;
         let Self { seek_min, seek_avg, seek_max, rate_outer, rate_inner, .. } = *self;
         let message = format!("{seek_avg} must lie between `seek_min` ({seek_min}) and `seek_max` ({seek_max})");

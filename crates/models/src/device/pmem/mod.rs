@@ -99,7 +99,7 @@ impl Model for Pmem {
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
+        super::require_capacity(self.capacity)?;
         let (capacity_bytes, lanes) = (Some(self.capacity.0), self.dimms.into());
         let shape = Shape { capacity_bytes, lanes, queue_depth: threads::MAX_THREADS as u64, ..Shape::default() };
         Ok(Built::new(threads::Threads::new(self, site), shape))

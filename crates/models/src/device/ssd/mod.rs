@@ -198,7 +198,7 @@ impl Model for Ssd {
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        require(self.capacity.0 > 0, "capacity", "is 0, which only a side stack's device may be")?;
+        super::require_capacity(self.capacity)?;
         let geometry = Geometry::new(self);
         let shape = Shape {
             capacity_bytes: Some(self.capacity.0),

@@ -243,7 +243,7 @@ impl Files {
         work: impl FnOnce(&mut Self, &mut Context<'_>, &mut Script) -> Result<(), String>,
     ) -> Result<(), String> {
         // A node holds the data of many requests, so its write belongs to none.
-        let own_chain = Chain::USER.in_phase(!ctx.is_measuring());
+        let own_chain = ctx.own_chain();
         (self.images.job, self.images.read_chain) = (script.job, chain.unwrap_or(own_chain));
         self.images.write_chain = ctx.because(own_chain, self.node_cause);
         work(self, ctx, script)?;

@@ -90,7 +90,7 @@ impl Metadata {
         if self.commit_at.take().is_none() {
             return Ok(());
         }
-        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), self.cause);
+        let chain = ctx.because(ctx.own_chain(), self.cause);
         let mut written = Vec::new();
         for node in std::mem::take(&mut self.dirty).into_iter().chain([Node::Root]) {
             let place = space.allocate(self.node_blocks)?;

@@ -190,7 +190,7 @@ impl Ext4Layer {
     }
 
     fn end_commit(&mut self, ctx: &mut Context<'_>, transaction: u64) {
-        let chain = Chain::USER.in_phase(!ctx.is_measuring());
+        let chain = ctx.own_chain();
         self.tree.blocks.end_transaction(transaction, |blocks| {
             if self.discards {
                 ctx.send(self.disk.port, request(Op::Discard, blocks, chain), Reply::Ignore);
@@ -293,7 +293,11 @@ impl Layer for Ext4Layer {
             ctx.hold(id);
             ctx.release(id, completion.status);
         };
-        match Topic::of(completion.tag) {
+        let topic = Topic::of(completion.tag);
+        if !matches!(topic.0, Topic::Job) {
+            ctx.note_unreported(&completion.request, completion.status);
+        }
+        match topic {
             (Topic::Job, index) => {
                 let job = &mut self.jobs[index as usize];
                 pass_status_on(ctx, job.id);

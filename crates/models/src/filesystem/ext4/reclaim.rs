@@ -43,10 +43,6 @@ pub(super) struct Reclaimer {
     pub relogged_blocks: u64,
 }
 
-fn own_chain(ctx: &Context<'_>) -> Chain {
-    Chain::USER.in_phase(!ctx.is_measuring())
-}
-
 impl Reclaimer {
     pub fn new(config: &Ext4, site: &Site<'_>) -> Self {
         let (port, shape) = site.children()[0];
@@ -145,7 +141,7 @@ impl Reclaimer {
         let is_getting_short = is_short || self.is_lazy && journal.free_blocks() < largest_blocks * 5 / 4;
         if self.tail_update.is_none() && (unneeded_blocks >= largest_blocks || unneeded_blocks > 0 && is_getting_short)
         {
-            let chain = ctx.because(own_chain(ctx), disk.journal_cause);
+            let chain = ctx.because(ctx.own_chain(), disk.journal_cause);
             let flushes = disk.flush_both(ctx, chain, Topic::Tail.tag(0));
             self.tail_update = Some(TailUpdate { position: journal.logged.needed_from, flushes, chain });
         }
@@ -178,7 +174,7 @@ impl Reclaimer {
             let fits_in_log = journal.logged.copies.len() as u64 <= disk.log_blocks / 2;
             while let Some(&(block, position)) = self.batch.last().filter(|_| fits_in_log && journal.can_take_more()) {
                 if journal.logged.rests_at(block, position) && !journal.holds(block) {
-                    let chain = ctx.because(own_chain(ctx), disk.metadata_cause);
+                    let chain = ctx.because(ctx.own_chain(), disk.metadata_cause);
                     journal.add(ctx, block, chain);
                     self.relogged_blocks += u64::from(ctx.is_measuring());
                 }
@@ -227,7 +223,7 @@ impl Reclaimer {
             .iter()
             .filter(|copy| !buffers.holds(journal, copy.0))
             .for_each(|copy| push_merged(&mut reads, copy.1..copy.1 + 1));
-        let chain = ctx.because(own_chain(ctx), disk.cleaner_cause);
+        let chain = ctx.because(ctx.own_chain(), disk.cleaner_cause);
         self.batch_reads =
             reads.into_iter().map(|positions| disk.read_log(ctx, positions, chain, Topic::Cleaner.tag(0))).sum();
         self.batch.reverse();

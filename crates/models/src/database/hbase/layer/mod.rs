@@ -15,7 +15,7 @@ use flushes::Flush;
 use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Port, Request, RequestId, Time,
+    Cause, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Port, Request, RequestId, Time,
     config::{ConfigError, Site},
     random::Stream,
 };
@@ -124,7 +124,7 @@ impl Cluster {
 
     /// For work that a server starts by itself, now.
     fn own_channel(&self, ctx: &mut Context<'_>, server: usize, cause: Cause, flags: Flags, tag: u64) -> Channel {
-        let chain = ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), cause);
+        let chain = ctx.because(ctx.own_chain(), cause);
         Channel { port: self.port, origin: server as u16, chain, flags, tag }
     }
 
@@ -169,7 +169,6 @@ impl Cluster {
             && self.servers.iter().all(|server| server.flush_queue.is_empty())
         {
             self.settle = None;
-            self.upkeep.stop();
             ctx.complete(id);
         }
     }
@@ -216,6 +215,7 @@ impl Layer for Cluster {
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        self.end_call(ctx);
         if control == Control::Settle {
             self.settle = Some(id);
             return self.end_settling_if_idle(ctx);
@@ -224,6 +224,10 @@ impl Layer for Cluster {
             self.reads.drop_caches();
         }
         ctx.complete(id);
+    }
+
+    fn end_workload(&mut self, _: Time) {
+        self.upkeep.stop();
     }
 
     fn begin_measuring(&mut self) {

@@ -33,8 +33,11 @@ impl Cluster {
     }
 
     pub(super) fn do_upkeep(&mut self, ctx: &mut Context<'_>) {
-        if self.upkeep.is_stopped || self.is_settling() {
+        self.upkeep.is_armed = false;
+        if self.upkeep.is_stopped {
             return;
+        } else if self.is_settling() {
+            return self.arm_upkeep(ctx);
         }
         let (now, interval) = (ctx.now(), self.config.memstore_flush_interval);
         let checks_compactions = now - self.upkeep.last_compaction_check >= COMPACTION_CHECK_PERIOD;
@@ -61,7 +64,6 @@ impl Cluster {
             self.start_flushes(ctx, server);
             self.start_compactions(ctx, server);
         }
-        self.upkeep.is_armed = false;
         if has_work || !self.flushes.is_empty() || !self.compactions.is_empty() {
             self.arm_upkeep(ctx);
         }

@@ -10,8 +10,8 @@ use std::collections::VecDeque;
 use compactions::Work;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Chain, Class, Completion, Context, Control, Findings, Flags, Layer, Object, ObjectId, Op, Port, Request,
-    RequestId, Time, config::Site,
+    Cause, Class, Completion, Context, Control, Findings, Flags, Layer, Object, ObjectId, Op, Port, Request, RequestId,
+    Time, config::Site,
 };
 use stats::Counts;
 use writes::{Call, Pressure};
@@ -144,13 +144,7 @@ impl Store {
 
     /// For work that the database starts by itself, now.
     fn own_channel(&self, ctx: &mut Context<'_>, cause: Cause, flags: Flags, tag: u64) -> Channel {
-        Channel {
-            port: self.port,
-            origin: 0,
-            chain: ctx.because(Chain::USER.in_phase(!ctx.is_measuring()), cause),
-            flags,
-            tag,
-        }
+        Channel { port: self.port, origin: 0, chain: ctx.because(ctx.own_chain(), cause), flags, tag }
     }
 
     fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
@@ -214,6 +208,7 @@ impl Layer for Store {
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        self.end_call(ctx);
         match control {
             Control::Settle if !self.work.is_empty() => self.settle = Some(id),
             Control::DropCaches => {
