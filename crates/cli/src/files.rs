@@ -67,6 +67,34 @@ pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string_pretty(value).expect("plain data") + "\n"
 }
 
+/// The files that mark a folder as holding one command's results.
+pub(crate) const RUN_FILE: &str = "result.json";
+pub(crate) const SWEEP_FILE: &str = "sweep.json";
+
+/// Every command's page and charts have the same names, so none may write where a run or a sweep has, but for the one
+/// that writes `own_file`.
+pub(crate) fn refuse_other_results(folder: &Path, own_file: &str) -> Result<(), Error> {
+    let owners = [(RUN_FILE, "run"), (SWEEP_FILE, "sweep")];
+    let other = owners.into_iter().find(|(file, _)| *file != own_file && folder.join(file).exists());
+    other.map_or(Ok(()), |(_, command)| {
+        Err(Error::Input(format!(
+            "{} holds the results of a {command}: choose another folder with --out",
+            folder.display()
+        )))
+    })
+}
+
+/// [`prepare_folder`], after [`refuse_other_results`].
+pub(crate) fn claim_folder(folder: &Path, own_file: &str) -> Result<(), Error> {
+    refuse_other_results(folder, own_file).and_then(|()| prepare_folder(folder))
+}
+
+/// For a file that the user may have written or edited.
+pub(crate) fn refuse_existing(path: &Path, is_forced: bool) -> Result<(), Error> {
+    let message = format!("{} exists. Choose another file with --out, or replace it with --force", path.display());
+    if path.exists() && !is_forced { Err(Error::Input(message)) } else { Ok(()) }
+}
+
 /// Makes an output folder and tries it, so that a long run is not lost at its end.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<(), Error> {
     let tried = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));

@@ -112,14 +112,16 @@ impl<'r> Plan<'r> {
         self.stack.warnings()
     }
 
+    /// The workload as the stack would get it.
+    pub fn into_fitted_workload(mut self) -> Result<WorkloadPlan, Fault> {
+        build(&self.stack, self.keys.seed, &mut self.workload)?;
+        Ok(self.workload)
+    }
+
     /// `on_progress` hears the requests issued so far, and their total if it is known. It can stop the run.
     pub fn run(mut self, on_progress: &mut dyn FnMut(u64, Option<u64>) -> ControlFlow<()>) -> Result<RunResult, Fault> {
-        let simulation = Simulation::new(&self.stack, self.keys.seed).map_err(Fault::Key)?;
+        let simulation = build(&self.stack, self.keys.seed, &mut self.workload)?;
         let simulation = simulation.sampling_requests(self.keys.request_samples as usize);
-        self.workload
-            .fit(simulation.shape().capacity_bytes, simulation.capacity_owner())
-            .map_err(WorkloadError::from)?;
-
         let workload = &self.workload;
         let (mut requests, total) = (workload.start(self.keys.seed), workload.requests());
         let on_progress = &mut |issued| on_progress(issued, total);
@@ -141,6 +143,13 @@ impl<'r> Plan<'r> {
             outcome,
         })
     }
+}
+
+/// Builds the stack, and fits the workload to it.
+fn build<'p>(stack: &'p StackPlan<'p>, seed: u64, workload: &mut WorkloadPlan) -> Result<Simulation<'p>, Fault> {
+    let simulation = Simulation::new(stack, seed).map_err(Fault::Key)?;
+    workload.fit(simulation.shape().capacity_bytes, simulation.capacity_owner()).map_err(WorkloadError::from)?;
+    Ok(simulation)
 }
 
 /// Linux merges neighbouring requests after they are queued, and a disk is far slower without that.

@@ -11,6 +11,8 @@ use std::{
 use crate::TraceError;
 
 pub(crate) const STANDARD_INPUT: &str = "-";
+/// EMFILE, for which `ErrorKind` has no name.
+const TOO_MANY_OPEN_FILES: i32 = 24;
 const PEEK_BYTES: u64 = 4096;
 /// A file may have been compressed again on its way, but not without end.
 const MAX_WRAPPINGS: usize = 3;
@@ -97,7 +99,9 @@ impl Input {
     }
 
     pub fn unreadable(&self, error: io::Error) -> TraceError {
-        self.refuse(format!("cannot be read: {error}"))
+        let is_one_too_many = cfg!(unix) && error.raw_os_error() == Some(TOO_MANY_OPEN_FILES);
+        let advice = if is_one_too_many { ". A trace's files are all open at once: raise `ulimit -n`" } else { "" };
+        self.refuse(format!("cannot be read: {error}{advice}"))
     }
 
     fn copy_of(name: PathBuf, stream: &mut impl Read, store: &Store) -> Result<Self, TraceError> {

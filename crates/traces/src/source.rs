@@ -1,5 +1,7 @@
 //! What a trace and a generator have in common.
 
+use std::path::PathBuf;
+
 use stacksim_core::{
     Demand, Workload,
     config::{ConfigError, Keys},
@@ -69,6 +71,11 @@ pub(crate) trait Source: Send + Sync {
     /// A hash of whatever it has read that its keys do not show.
     fn digest(&self) -> u128 {
         0
+    }
+
+    /// The trace files that it reads.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     fn trace_info(&self) -> Option<&TraceInfo> {

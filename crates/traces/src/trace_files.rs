@@ -18,6 +18,9 @@ use crate::{
 /// A curve is exact up to this many distinct pages, which take about 1 GB.
 const MAX_CURVE_PAGES: usize = 14_000_000;
 
+/// Chance moves a count of fewer by more than 3%.
+const MIN_SAMPLED_PAGES: f64 = 1000.0;
+
 /// Trace files, and the part of them that is wanted.
 pub struct TraceFiles(TraceKeys);
 
@@ -78,12 +81,18 @@ impl TraceFiles {
         );
         let curve = reuse.curve(sizes_bytes.is_empty());
         require(curve.accesses > 0, "trace", "it reads and writes nothing")?;
+        let sampled_pages = (curve.footprint_bytes as f64 / page_bytes as f64 * curve.sample).round();
+        require(sampled_pages > 0.0, "sample", "keeps none of the trace's pages: raise it")?;
+        survey.reading.warnings.extend((curve.sample < 1.0 && sampled_pages < MIN_SAMPLED_PAGES).then(|| {
+            format!("The sample has only {sampled_pages} pages, so the curve may be far off. Raise --sample.")
+        }));
         Ok((curve, survey.reading.warnings))
     }
 
     /// Writes them as one native trace, or one for each volume. Returns the files, and what may mislead about the trace.
     pub fn convert(&self, out: &Path, splits_volumes: bool) -> Result<(Vec<PathBuf>, Vec<String>), WriteError> {
-        let (target, survey) = (Target::new(out)?, self.survey(self.open()?, true, |_, _| {})?);
+        let inputs = self.0.files("".as_ref()).map_err(WorkloadError::from)?.paths;
+        let (target, survey) = (Target::new(out, &inputs)?, self.survey(self.open()?, true, |_, _| {})?);
         let written = if splits_volumes && !survey.used_volumes.is_empty() {
             target.write_by_volume(&survey)
         } else {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::Value;
+use stacksim_core::Bytes;
 
 use crate::{Error, files, import};
 
@@ -14,6 +15,24 @@ pub(crate) struct Measurement {
     pub request_bytes: u64,
     pub depth: u64,
     pub iops: f64,
+    /// Its `size` or `filesize`.
+    size: Option<String>,
+}
+
+/// How much of a device the random jobs of the file at `path` used.
+pub(crate) fn span_of(jobs: &[Measurement], capacity: Bytes, path: &Path) -> Result<Bytes, Error> {
+    let bytes = |size: &str| match size.strip_suffix('%') {
+        Some(percent) => percent.parse().ok().map(|percent: u64| (capacity.0 / 100).saturating_mul(percent)),
+        None => import::size(size.trim_end_matches(['b', 'B'])),
+    };
+    let random = jobs.iter().filter(|job| job.is_random);
+    let mut spans = Vec::from_iter(random.map(|job| job.size.as_deref().map_or(Some(capacity.0), bytes)));
+    spans.dedup();
+    match spans[..] {
+        [] => Ok(capacity),
+        [Some(span_bytes)] => Ok(Bytes(span_bytes.min(capacity.0))),
+        _ => Err(Error::Input(format!("{}: its random jobs have no one plain `size`: give --span", path.display()))),
+    }
 }
 
 pub(crate) fn read_measurements(path: &Path) -> Result<Vec<Measurement>, Error> {
@@ -69,5 +88,6 @@ fn measurement(name: &str, job: &Value, global: &Value) -> Result<Measurement, S
         request_bytes: number(&["bs", "blocksize"], 4096)?,
         depth: if engine.contains("sync") { 1 } else { number(&["iodepth"], 1)? },
         iops: job[direction]["iops"].as_f64().filter(|iops| (0.01..1e9).contains(iops)).ok_or("it did no I/O")?,
+        size: option(&["size", "filesize"]).map(String::from),
     })
 }

@@ -3,5 +3,5 @@
 mod fio;
 mod fit;
 
-pub(crate) use fio::{Measurement, read_measurements};
+pub(crate) use fio::{Measurement, read_measurements, span_of};
 pub(crate) use fit::{Device, Fit};

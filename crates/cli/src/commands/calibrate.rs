@@ -7,7 +7,7 @@ use stacksim_core::{Bytes, config::Registry};
 use super::{print_warnings, spinner};
 use crate::{
     Error,
-    calibration::{Device, Fit, read_measurements},
+    calibration::{Device, Fit, read_measurements, span_of},
     files,
     report::{
         document::{Body, Document},
@@ -33,7 +33,7 @@ pub(super) struct Calibrate {
     /// The device's size, which fio does not record. Left out it is 1 TB.
     #[arg(long, value_name = "SIZE")]
     capacity: Option<Bytes>,
-    /// How much of it fio used, if not all.
+    /// How much of it fio used, as when it ran on a file. Left out, it is the jobs' `size`, or else all.
     #[arg(long, value_name = "SIZE")]
     span: Option<Bytes>,
     /// Left out, it follows from the speed of random reads.
@@ -45,6 +45,9 @@ pub(super) struct Calibrate {
     /// The preset to write.
     #[arg(long, value_name = "FILE", default_value = "device.toml")]
     out: PathBuf,
+    /// Replaces that file if it exists.
+    #[arg(long)]
+    force: bool,
 }
 
 impl Calibrate {
@@ -53,12 +56,14 @@ impl Calibrate {
         if self.out.extension().is_none_or(|extension| extension != "toml") {
             return Err(Error::Input(format!("--out {}: a preset's name must end in .toml", self.out.display())));
         }
+        files::refuse_existing(&self.out, self.force)?;
         let (jobs, capacity, progress) =
             (read_measurements(path)?, self.capacity.unwrap_or(Bytes::gb(1000)), spinner("fitting"));
         let given = [("capacity".into(), format!("{} B", capacity.0).into())]
             .into_iter()
             .chain(self.rpm.map(|rpm| ("rpm".into(), i64::from(rpm).into())));
-        let fit = Fit::new(registry, &jobs, self.model, given.collect(), self.span.unwrap_or(capacity))?;
+        let span = self.span.map_or_else(|| span_of(&jobs, capacity, path), Ok)?;
+        let fit = Fit::new(registry, &jobs, self.model, given.collect(), span)?;
         let (mut rows, mut warnings) = (Vec::new(), Vec::new());
         for (index, job) in jobs.iter().enumerate() {
             let iops = fit.simulated_iops(index)?;
@@ -77,6 +82,10 @@ impl Calibrate {
         }
         drop(progress);
         warnings.extend(self.capacity.is_none().then(|| "The capacity was taken to be 1 TB. Give --capacity.".into()));
+        warnings.extend((fit.device == Device::Hdd && self.span.is_none() && span == capacity).then(|| {
+            "fio was taken to have sought across the whole disk. If it ran on a file or a partition, give --span."
+                .into()
+        }));
         let unmeasured: &[&str] = if fit.device == Device::Hdd {
             &["rpm", "rate_inner", "seek_min", "seek_max", "buffer_size"]
         } else {

@@ -39,7 +39,7 @@ impl Compare {
         if let Some(saved) = self.inputs.iter().find(|path| is_saved(path) && !self.settings.is_empty()) {
             return Err(Error::Input(format!("--set cannot change {}, which is a saved result", saved.display())));
         }
-        self.out.as_deref().map(files::prepare_folder).transpose()?;
+        self.out.as_deref().map(|folder| files::claim_folder(folder, "report.html")).transpose()?;
         let progress = spinner("running the scenarios");
         let results: Vec<_> = self.inputs.par_iter().map(|path| self.result_of(registry, path)).collect();
         drop(progress);
@@ -62,7 +62,7 @@ impl Compare {
 
     fn result_of(&self, registry: &Registry, path: &Path) -> Result<RunResult, Error> {
         if is_saved(path) {
-            return RunResult::load(&if path.is_dir() { path.join("result.json") } else { path.into() });
+            return RunResult::load(&if path.is_dir() { path.join(files::RUN_FILE) } else { path.into() });
         }
         crate::run(registry, &Scenario::load_with(path, &self.settings)?, &mut |_, _| {})
     }

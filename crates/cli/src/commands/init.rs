@@ -40,11 +40,7 @@ pub(super) struct Init {
 impl Init {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
         let out = self.out.display();
-        if self.out.exists() && !self.force {
-            return Err(Error::Input(format!(
-                "{out} exists. Choose another file with --out, or replace it with --force"
-            )));
-        }
+        files::refuse_existing(&self.out, self.force)?;
         let draft = draft(registry, self.template.as_deref(), &self.from, &self.out)?;
         files::write_whole(&self.out, draft.text().as_bytes())?;
         print_warnings(&draft.omissions().map(|omission| format!("not carried over: {omission}")).collect::<Vec<_>>());

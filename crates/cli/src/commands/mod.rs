@@ -61,7 +61,7 @@ impl Cli {
             Command::Sweep(command) => command.execute(registry),
             Command::Report(command) => command.execute(),
             Command::Compare(command) => command.execute(registry),
-            Command::Trace(command) => command.execute(),
+            Command::Trace(command) => command.execute(registry),
             Command::Init(command) => command.execute(registry),
             Command::Calibrate(command) => command.execute(registry),
             Command::Validate(command) => command.execute(registry),

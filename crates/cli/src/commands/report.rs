@@ -22,7 +22,7 @@ pub(super) struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<(), Error> {
-        let (folder, result_path) = (Folder(&self.folder), self.folder.join("result.json"));
+        let (folder, result_path) = (Folder(&self.folder), self.folder.join(files::RUN_FILE));
         if folder.manifest_path().exists() {
             let mut manifest = folder.manifest()?;
             manifest.study.metrics.0.extend(self.metrics);

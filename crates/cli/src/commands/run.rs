@@ -1,6 +1,8 @@
 //! `stacksim run`.
 
 use std::{
+    fs::File,
+    io::Read,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
@@ -36,7 +38,7 @@ pub(super) struct Run {
 impl Run {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
         let scenario = Scenario::load_with(&self.scenario, &self.settings)?;
-        self.out.as_deref().map(files::prepare_folder).transpose()?;
+        self.out.as_deref().map(|folder| files::claim_folder(folder, files::RUN_FILE)).transpose()?;
         let result = run_with_progress(registry, &scenario)?;
         files::print(&if self.json { to_json(&result) } else { report::run::document(&result).text() })?;
         print_warnings(&result.outcome.warnings);
@@ -46,13 +48,24 @@ impl Run {
 }
 
 fn write_files(folder: &Path, result: &RunResult) -> Result<(), Error> {
-    files::write_whole(&folder.join("result.json"), to_json(result).as_bytes())?;
+    files::write_whole(&folder.join(files::RUN_FILE), to_json(result).as_bytes())?;
     files::write_whole(&folder.join("timeline.csv"), &csv::timeline_csv(&result.outcome.timeline))?;
-    if !result.outcome.device_requests.is_empty() {
+    if result.outcome.device_requests.is_empty() {
+        remove_old_sample(&folder.join("requests.csv"));
+    } else {
         files::write_whole(&folder.join("requests.csv"), &csv::requests_csv(&result.outcome.device_requests))?;
     }
     files::write_whole(&folder.join("instances.csv"), &csv::instances_csv(&result.outcome.instances))?;
     report::run::write_page(folder, result)
+}
+
+/// An earlier run's would pass for this one's. A user's own file of that name stays.
+fn remove_old_sample(path: &Path) {
+    let header = csv::requests_csv(&[]);
+    let mut start = vec![0; header.len()];
+    if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == header {
+        _ = std::fs::remove_file(path);
+    }
 }
 
 fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {

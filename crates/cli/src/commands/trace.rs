@@ -3,11 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use stacksim_core::{Bytes, Share, WarmUp, config::to_keys};
+use stacksim_core::{
+    Bytes, Share,
+    config::{Registry, to_keys},
+};
 use stacksim_traces::{TraceFiles, WorkloadError, WorkloadPlan, WriteError, format_names};
 
 use super::{print_warnings, spinner};
-use crate::{Error, Scenario, files, report, run::Fault};
+use crate::{
+    Error, Scenario, files, report,
+    run::{Fault, Plan},
+};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Trace {
@@ -61,7 +67,7 @@ pub(super) enum Trace {
         after_help = "Example:\n  stacksim trace generate --set generator=synthetic --set requests=1000000 --out random.csv"
     )]
     Generate {
-        /// A scenario, whose workload and seed are taken.
+        /// A scenario, whose workload is saved as its stack would get it.
         scenario: Option<PathBuf>,
         /// Sets a key of the workload, or the seed.
         #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -128,7 +134,7 @@ impl Input {
         keys.extend(with_workload_keys(None, &self.settings)?.table("workload").unwrap_or_default());
         if let Some(key) = ["repeat", "fit"].into_iter().find(|key| keys.contains_key(*key)) {
             return Err(Error::Input(format!(
-                "`{key}` applies to a replay. Use it in a scenario, or with `trace generate`"
+                "`{key}` applies to a replay. Use it in a scenario, which `trace generate` can save"
             )));
         }
         TraceFiles::new(&keys).map_err(|error| refuse(error.into()))
@@ -136,7 +142,7 @@ impl Input {
 }
 
 impl Trace {
-    pub fn execute(self) -> Result<(), Error> {
+    pub fn execute(self, registry: &Registry) -> Result<(), Error> {
         let progress = spinner("reading the trace");
         let (text, warnings) = match self {
             Self::Info { input, by_volume, json } => {
@@ -147,7 +153,7 @@ impl Trace {
                 )
             }
             Self::Mrc { input, page, sizes, sample, out, json } => {
-                out.as_deref().map(files::prepare_folder).transpose()?;
+                out.as_deref().map(|folder| files::claim_folder(folder, "mrc.csv")).transpose()?;
                 let sizes_bytes: Vec<_> = sizes.iter().map(|size| size.0).collect();
                 let (curve, warnings) =
                     input.open()?.miss_ratio_curve(page.0, sample.get(), &sizes_bytes).map_err(refuse)?;
@@ -168,7 +174,7 @@ impl Trace {
                 (written.iter().map(|path| format!("Wrote {}\n", path.display())).collect(), warnings)
             }
             Self::Generate { scenario, settings, out } => {
-                generate(&with_workload_keys(scenario.as_deref(), &settings)?, &out)?
+                generate(registry, &with_workload_keys(scenario.as_deref(), &settings)?, &out)?
             }
         };
         drop(progress);
@@ -178,18 +184,19 @@ impl Trace {
     }
 }
 
-fn generate(scenario: &Scenario, out: &Path) -> Result<(String, Vec<String>), Error> {
-    let refuse = |error: WorkloadError| Fault::from(error).into_error(scenario);
+fn generate(registry: &Registry, scenario: &Scenario, out: &Path) -> Result<(String, Vec<String>), Error> {
     let keys = scenario.unchecked_keys().map_err(|error| scenario.refuse(&error))?;
-    let mut workload =
-        WorkloadPlan::new(&keys.workload, &|key| scenario.folder_of(&["workload", key])).map_err(refuse)?;
-    workload.fit(None, "").map_err(|error| refuse(error.into()))?;
+    let without_stack = || {
+        let mut workload = WorkloadPlan::new(&keys.workload, &|key| scenario.folder_of(&["workload", key]))?;
+        workload.fit(None, "")?;
+        Ok::<_, WorkloadError>(workload)
+    };
+    let workload = match keys.stack.0.is_empty() {
+        true => without_stack().map_err(Fault::from),
+        false => Plan::new(registry, scenario, &Default::default()).and_then(Plan::into_fitted_workload),
+    };
+    let workload = workload.map_err(|fault| fault.into_error(scenario))?;
     let (requests, mut warnings) = (workload.save(keys.seed, out).map_err(refuse_to_write)?, workload.warnings());
-    if let WarmUp::Requests(count @ 1..) = workload.warm_up(keys.seed) {
-        warnings.push(format!("A trace does not mark its warm-up. Replay this one with `warmup = {count}`."));
-    }
-    warnings.extend(
-        workload.demand().preload.map(|_| "A trace cannot hold preloaded rows, so its store starts empty.".into()),
-    );
+    warnings.extend(workload.unsaved_warnings(keys.seed));
     Ok((format!("Wrote {} requests to {}\n", report::text::count(requests), out.display()), warnings))
 }

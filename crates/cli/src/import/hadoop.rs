@@ -172,6 +172,12 @@ impl Form {
                 .find(|choice| text.rsplit('.').next().is_some_and(|word| word.eq_ignore_ascii_case(choice.0)))?
                 .1
                 .into(),
+            // A variable alone may stand for any number of entries.
+            ListLength
+                if text.split(',').any(|entry| entry.trim().starts_with("${") && entry.trim().ends_with('}')) =>
+            {
+                return None;
+            }
             ListLength => (text.split(',').filter(|entry| !entry.trim().is_empty()).count() as i64).into(),
         })
     }

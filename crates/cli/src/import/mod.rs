@@ -4,9 +4,9 @@ pub(crate) mod hadoop;
 pub(crate) mod rocksdb;
 mod site_file;
 
-use stacksim_core::{Bytes, config::ConfigError};
+use stacksim_core::config::ConfigError;
 
-use crate::report::text::printable;
+use crate::{report::text::printable, sweep::quantity::exact_size};
 
 /// A setting of the real system, as a key of a layer.
 pub(crate) struct Carried {
@@ -112,6 +112,5 @@ pub(crate) fn size(text: &str) -> Option<u64> {
 }
 
 fn size_value(bytes: u64) -> toml::Value {
-    let exact = Some(Bytes(bytes).to_string()).filter(|text| text.parse().ok() == Some(Bytes(bytes)));
-    exact.unwrap_or_else(|| format!("{bytes} B")).into()
+    exact_size(bytes).into()
 }

@@ -33,8 +33,13 @@ const PLAIN: [&str; 11] = [
 const TABLE_KEYS: [&str; 5] =
     ["size_ratio", "min_merge_width", "max_merge_width", "max_size_amplification_percent", "max_table_files_size"];
 /// Options that change the I/O and are not modelled, each with the values at which it does nothing.
-const UNMODELLED: [(&str, &[&str]); 10] = [
+const UNMODELLED: [(&str, &[&str]); 14] = [
     ("compression", &["kNoCompression"]),
+    ("compression_per_level", &[""]),
+    ("bottommost_compression", &["kNoCompression", "kDisableCompressionOption"]),
+    // RocksDB's default is 30 days, which is longer than a run.
+    ("ttl", &["0", "2592000", "18446744073709551614"]),
+    ("periodic_compaction_seconds", &["0", "2592000", "18446744073709551614"]),
     ("enable_blob_files", &["false"]),
     ("max_subcompactions", &["0", "1"]),
     ("disable_auto_compactions", &["false"]),
@@ -110,7 +115,7 @@ fn carry(name: &str, text: &str, origin: String, draft: &mut Draft) -> bool {
     } else if UNMODELLED.iter().any(|(other, idle)| *other == name && !idle.contains(&text)) {
         draft.omit(
             &origin,
-            &if name == "compression" {
+            &if name.contains("compression") {
                 format!("set `compression_ratio` to what {text} makes of your data")
             } else {
                 format!("`{text}` is not modelled")

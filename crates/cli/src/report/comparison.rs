@@ -6,7 +6,7 @@ use stacksim_core::units::three_digits;
 use super::{
     document::{Body, Document},
     labels::metric_name,
-    text::figure,
+    text::{figure, percent},
 };
 use crate::{
     RunResult,
@@ -41,8 +41,9 @@ pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
         let cells = numbers.iter().enumerate().map(|(index, &number)| {
             let ratio =
                 number.zip(numbers[0]).map(|(own, first)| own / first).filter(|ratio| index > 0 && ratio.is_finite());
-            figure(Unit::of_field(path), number)
-                + &ratio.map(|ratio| format!(" ({}x)", three_digits(ratio))).unwrap_or_default()
+            let own =
+                if path.ends_with(".utilisation") { percent(number) } else { figure(Unit::of_field(path), number) };
+            own + &ratio.map(|ratio| format!(" ({}x)", three_digits(ratio))).unwrap_or_default()
         });
         numbers.iter().any(|&number| number > Some(0.0)).then(|| [metric_name(path)].into_iter().chain(cells).collect())
     };

@@ -64,6 +64,13 @@ impl Body {
     }
 }
 
+/// Messages set a key or a command between backticks.
+fn with_code(message: &str) -> Markup {
+    let (message, are_paired) = (printable(message), message.matches('`').count().is_multiple_of(2));
+    let parts = message.split(|letter| letter == '`' && are_paired).enumerate();
+    html! { @for (index, part) in parts { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 pub(crate) struct Document {
     sections: Vec<(&'static str, Body)>,
 }
@@ -94,7 +101,7 @@ impl Document {
                 body {
                     h1 { (printable(title)) }
                     @for first in self.sections.iter().take(1) { (section(first)) }
-                    @if !warnings.is_empty() { h2 { "Warnings" } ul { @for warning in warnings { li { (printable(warning)) } } } }
+                    @if !warnings.is_empty() { h2 { "Warnings" } ul { @for warning in warnings { li { (with_code(warning)) } } } }
                     @for chart in charts { (PreEscaped(&chart.svg)) }
                     @for other in self.sections.iter().skip(1) { (section(other)) }
                 }
@@ -121,4 +128,15 @@ fn write_charts(folder: &Path, charts: &[Chart]) -> Result<(), Error> {
         .iter()
         .zip(charts)
         .try_for_each(|(path, chart)| files::write_whole(path, (chart.svg.clone() + SIGNATURE).as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_code;
+
+    #[test]
+    fn backticks_become_code_and_what_they_hold_stays_text() {
+        assert_eq!(with_code("set `<b>` <i>").into_string(), "set <code>&lt;b&gt;</code> &lt;i&gt;");
+        assert_eq!(with_code("a`b").into_string(), "a`b");
+    }
 }

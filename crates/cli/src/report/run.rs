@@ -1,4 +1,4 @@
-//! The reports that `run` and `trace info` print.
+//! The report of a run.
 
 use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
 

@@ -129,9 +129,15 @@ impl Scenario {
             .split_last()
             .filter(|_| path.iter().all(|part| !part.is_empty()))
             .ok_or("the key has an empty part")?;
-        let mut table = &mut self.tables;
-        for name in tables {
-            let inner = table.entry(name).or_insert_with(|| Keys::new().into());
+        let (mut table, mut names) = (&mut self.tables, tables.iter());
+        while let Some(name) = names.next() {
+            let mut inner = table.entry(name).or_insert_with(|| Keys::new().into());
+            if inner[0].is_object() {
+                let place = names.next().and_then(|place| place.parse::<usize>().ok());
+                let message =
+                    format!("`{name}` is a list: name one of its tables by its place, from 0, and then a key");
+                inner = place.and_then(|place| inner.get_mut(place)).ok_or(message)?;
+            }
             table = inner.as_object_mut().ok_or_else(|| format!("`{name}` is not a table"))?;
         }
         table.insert(last.clone(), value);

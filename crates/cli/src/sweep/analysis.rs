@@ -1,11 +1,10 @@
 //! What a sweep's results say: each design's figures, the front of cost against latency, and the best design.
 
 use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::{
-    fields::Fields,
+    fields::{Fields, is_lifetime},
     folder::{Folder, NOT_RUN},
     points::Manifest,
     study::unknown_field,
@@ -17,7 +16,7 @@ const TAIL_LATENCY: &str = "workload.latency.all.p99_s";
 const MAX_WARNINGS: usize = 12;
 
 /// A mean, and half the width of its confidence interval.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Estimate {
     pub mean: f64,
     pub margin: Option<f64>,
@@ -33,6 +32,16 @@ impl Estimate {
         let variance = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0);
         let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.5 + CONFIDENCE / 2.0));
         Some(Self { mean, margin: quantile.map(|t| t * (variance / count).sqrt()).filter(|margin| margin.is_finite()) })
+    }
+
+    /// It is wear that adds up, so the mean is of that. A mean of lifetimes would follow the run that wears least.
+    fn of_lifetimes(samples: impl Iterator<Item = Option<f64>> + Clone) -> Option<Self> {
+        let plain = Self::of(samples.clone())?;
+        if samples.clone().all(|years| years == Some(plain.mean)) {
+            return Some(plain);
+        }
+        let wear = Self::of(samples.map(|years| years.map(f64::recip)))?;
+        Some(Self { mean: wear.mean.recip(), margin: wear.margin.map(|margin| margin / wear.mean.powi(2)) })
     }
 }
 
@@ -106,11 +115,11 @@ impl SharedWarning {
 impl Analysis {
     pub fn new(folder: &Folder<'_>, manifest: Manifest) -> Self {
         let (study, named) = (&manifest.study, manifest.study.named_fields());
-        let first_named =
-            |is_wanted: fn(&str) -> bool| named.iter().map(|entry| entry.1).find(|field| is_wanted(field));
-        let cost = first_named(|field| field.ends_with("cost_usd")).unwrap_or("cost_usd");
-        let latency =
-            study.latency.as_deref().or(first_named(|field| field.contains("latency."))).unwrap_or(MEAN_LATENCY);
+        // `metrics` only add columns, and must not change the answer.
+        let deciding = || named.iter().filter(|entry| entry.0 != "metrics").map(|entry| entry.1);
+        let cost = deciding().find(|&field| field == "service_cost_usd").unwrap_or("cost_usd");
+        let is_latency = |field: &&str| field.contains("latency.") && field.ends_with("_s");
+        let latency = study.latency.as_deref().or(deciding().find(is_latency)).unwrap_or(MEAN_LATENCY);
         let usual = [MEAN_LATENCY, TAIL_LATENCY]
             .into_iter()
             .filter(|_| latency == MEAN_LATENCY)
@@ -205,13 +214,15 @@ impl Analysis {
                         Some(figure(point, metric)? - figure(*reference?.get(repeat)?, metric)?)
                     }))
                 };
+            let estimate = |metric: usize| {
+                let samples = points.values().map(|&point| figure(point, metric));
+                if is_lifetime(&self.metrics[metric]) { Estimate::of_lifetimes(samples) } else { Estimate::of(samples) }
+            };
             Design {
                 point: points[0],
                 runs: points.len(),
                 failure: points.values().find_map(|&point| runs[point].as_ref().err().cloned()),
-                figures: (0..self.metrics.len())
-                    .map(|metric| Estimate::of(points.values().map(|&point| figure(point, metric))))
-                    .collect(),
+                figures: (0..self.metrics.len()).map(estimate).collect(),
                 changes: (0..self.metrics.len())
                     .map(|metric| change(metric).filter(|change| change.mean.is_finite()))
                     .collect(),
@@ -287,9 +298,12 @@ impl Analysis {
 
 /// Warnings that differ only in their figures are one.
 fn gist(warning: &str) -> String {
-    let before_figures =
-        warning.split_whitespace().take_while(|word| !word.starts_with(|first: char| first.is_ascii_digit()));
-    before_figures.take(12).collect()
+    let is_figure = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());
+    // The first word is often a layer's name, which may begin with a digit.
+    let is_name = |index: usize, word: &str| index == 0 && word.contains(char::is_alphabetic);
+    let words =
+        warning.split_whitespace().enumerate().skip_while(|&(index, word)| is_figure(word) && !is_name(index, word));
+    words.take_while(|&(index, word)| index == 0 || !is_figure(word)).take(12).map(|entry| entry.1).collect()
 }
 
 #[cfg(test)]
@@ -302,6 +316,22 @@ mod tests {
         assert_eq!(
             [text(true), text(false)],
             ["In 2 of 2 points, as in point 1: 2 s late", "In 2 of 2 points: 2 s late"]
+        );
+    }
+
+    #[test]
+    fn warnings_are_one_only_if_they_differ_in_figures_alone() {
+        assert_eq!(gist("3 lines were skipped at 5"), gist("12 lines were skipped at 7"));
+        assert_ne!(gist("3 lines were skipped"), gist("3 requests failed"));
+        assert_ne!(gist("870evo is worn"), gist("990pro is worn"));
+    }
+
+    #[test]
+    fn lifetimes_are_averaged_by_their_wear() {
+        let mean = |years: &[f64]| Estimate::of_lifetimes(years.iter().copied().map(Some)).unwrap().mean;
+        assert_eq!(
+            [mean(&[2.0, f64::INFINITY]), mean(&[1.0, 3.0]), mean(&[f64::INFINITY; 2])],
+            [4.0, 1.5, f64::INFINITY]
         );
     }
 

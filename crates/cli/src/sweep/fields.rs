@@ -29,7 +29,10 @@ impl Fields {
 
     /// Flash that is absent or never written lasts for ever.
     pub fn number(&self, path: &str) -> Option<f64> {
-        let is_lifetime = path == "flash_lifetime_years" || path.ends_with(".stats.lifetime_years");
-        self.get(path).as_f64().or(is_lifetime.then_some(f64::INFINITY))
+        self.get(path).as_f64().or(is_lifetime(path).then_some(f64::INFINITY))
     }
+}
+
+pub(super) fn is_lifetime(path: &str) -> bool {
+    path == "flash_lifetime_years" || path.ends_with(".stats.lifetime_years")
 }

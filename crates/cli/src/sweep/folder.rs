@@ -11,7 +11,7 @@ pub(crate) struct Folder<'a>(pub &'a Path);
 
 impl Folder<'_> {
     pub fn manifest_path(&self) -> PathBuf {
-        self.0.join("sweep.json")
+        self.0.join(files::SWEEP_FILE)
     }
 
     pub fn manifest(&self) -> Result<Manifest, Error> {
@@ -31,6 +31,7 @@ impl Folder<'_> {
 
     pub fn begin(&self, manifest: &Manifest) -> Result<(), Error> {
         files::refuse_newer(&self.manifest_path(), SWEEP_FORMAT)?;
+        files::refuse_other_results(self.0, files::SWEEP_FILE)?;
         files::prepare_folder(&self.0.join("points"))?;
         files::write_whole(&self.manifest_path(), files::to_json(manifest).as_bytes())
     }

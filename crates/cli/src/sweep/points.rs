@@ -1,11 +1,13 @@
 //! Lists a sweep's points, checks each, and gives it the key under which its result is kept.
 
+use std::{io, sync::LazyLock};
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stacksim_core::config::{ConfigError, Registry, parse_keys, require, unknown_name};
 use stacksim_traces::TraceCache;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     axes::{self, Axis},
@@ -20,6 +22,8 @@ use crate::{
 
 pub(crate) const SWEEP_FORMAT: u32 = 1;
 const MAX_POINTS: usize = 100_000;
+/// The axes whose points take different parts of one trace.
+const PART_KEYS: [&str; 5] = ["workload", "workload.volume", "workload.start", "workload.end", "workload.limit"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Point {
@@ -46,6 +50,7 @@ pub(crate) struct Sweep<'r> {
     registry: &'r Registry,
     scenario: Scenario,
     traces: TraceCache,
+    program_digest: u128,
 }
 
 /// What checking a point gave.
@@ -61,19 +66,31 @@ impl<'r> Sweep<'r> {
     pub fn new(registry: &'r Registry, scenario: Scenario) -> Result<Self, Error> {
         let (axes, study) = read_tables(&scenario).map_err(|error| scenario.refuse(&error))?;
         let combinations = combinations(&axes, &study).map_err(|error| scenario.refuse(&error))?;
-        let varies_workload = axes.iter().any(|axis| axis.key.starts_with("workload"));
-        let traces = if varies_workload { TraceCache::of_whole_traces() } else { TraceCache::default() };
+        let varies_part = axes.iter().any(|axis| PART_KEYS.contains(&axis.key.as_str()));
+        let traces = if varies_part { TraceCache::of_whole_traces() } else { TraceCache::default() };
         let manifest = Manifest { format: SWEEP_FORMAT, name: scenario.name(), axes, study, points: Vec::new() };
-        let mut sweep = Self { manifest, registry, scenario, traces };
-
-        let program = program_digest()?;
-        let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices, program)).collect();
+        let mut sweep = Self { manifest, registry, scenario, traces, program_digest: program_digest()? };
+        let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices)).collect();
         sweep.refuse_if_hopeless(&checked)?;
         sweep.manifest.points = checked.into_iter().map(|checked| checked.point).collect();
         Ok(sweep)
     }
 
-    pub fn plan(&self, choices: &[usize]) -> Result<Plan<'r>, Fault> {
+    /// A file that the point names may have been edited since it got its key.
+    pub fn plan_again(&self, point: &Point) -> Result<Plan<'r>, Fault> {
+        let plan = self.plan(&point.choices)?;
+        if point.key != Some(self.key(&plan)) {
+            return Err(Fault::Other(Error::Failed("a file that it uses changed while the sweep ran".into())));
+        }
+        Ok(plan)
+    }
+
+    fn key(&self, plan: &Plan<'_>) -> String {
+        let (program, input) = (self.program_digest, plan.workload.digest());
+        format!("{:032x}", xxh3_128(format!("{program} {input} {} {:?}", plan.resolved(), plan.warnings()).as_bytes()))
+    }
+
+    fn plan(&self, choices: &[usize]) -> Result<Plan<'r>, Fault> {
         let mut scenario = self.scenario.clone();
         for (axis, &choice) in self.manifest.axes.iter().zip(choices) {
             scenario
@@ -83,10 +100,10 @@ impl<'r> Sweep<'r> {
         Plan::new(self.registry, &scenario, &self.traces)
     }
 
-    fn check(&self, choices: Vec<usize>, program: u128) -> Checked {
+    fn check(&self, choices: Vec<usize>) -> Checked {
         let plan = self.plan(&choices);
         let resolved = plan.as_ref().map(Plan::resolved).unwrap_or_default();
-        let find = |axis: &Axis| axis.key.split('.').try_fold(&resolved, |table, name| table.get(name));
+        let find = |axis: &Axis| axis.key.split('.').try_fold(&resolved, entry);
         let value = |(axis, &choice): (&Axis, &usize)| {
             let written = &axis.values[choice];
             let is_text = find(axis).is_some_and(Value::is_string) && axis.key != "workload.warmup";
@@ -95,11 +112,7 @@ impl<'r> Sweep<'r> {
                 .or(quantity::of(written).filter(|_| !is_text).map(|quantity| quantity.0));
             if written.is_u64() { written.clone() } else { number.map_or(written.clone(), quantity::plain) }
         };
-        let key = plan.as_ref().ok().map(|plan| {
-            let mut hasher = Xxh3::new();
-            hasher.update(format!("{program} {} {resolved} {:?}", plan.workload.digest(), plan.warnings()).as_bytes());
-            format!("{:032x}", hasher.digest128())
-        });
+        let key = plan.as_ref().ok().map(|plan| self.key(plan));
         let (axes, fault) = (&self.manifest.axes, plan.err());
         Checked {
             point: Point {
@@ -111,10 +124,7 @@ impl<'r> Sweep<'r> {
             fault,
             layers: resolved["layers"].as_object().map(|layers| layers.keys().cloned().collect()).unwrap_or_default(),
             // A policy's parameter is resolved only as part of its table.
-            has_key: axes
-                .iter()
-                .map(|axis| axis.key.split('.').take(3).try_fold(&resolved, |table, name| table.get(name)).is_some())
-                .collect(),
+            has_key: axes.iter().map(|axis| axis.key.split('.').take(3).try_fold(&resolved, entry).is_some()).collect(),
         }
     }
 
@@ -158,6 +168,11 @@ impl<'r> Sweep<'r> {
         }
         self.manifest.study.check_fields(&layers).or_else(|error| refuse(error.within(&["study"])))
     }
+}
+
+/// A table's key, or a list's place.
+fn entry<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
+    value.get(name).or_else(|| value.get(name.parse::<usize>().ok()?))
 }
 
 fn read_tables(scenario: &Scenario) -> Result<(Vec<Axis>, Study), ConfigError> {
@@ -220,8 +235,10 @@ fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigE
 
 /// A rebuilt model must not inherit old numbers.
 fn program_digest() -> Result<u128, Error> {
-    let program = std::env::current_exe().and_then(std::fs::read);
-    program
-        .map(|bytes| xxh3_128(&bytes))
+    static DIGEST: LazyLock<io::Result<u128>> =
+        LazyLock::new(|| std::env::current_exe().and_then(std::fs::read).map(|bytes| xxh3_128(&bytes)));
+    DIGEST
+        .as_ref()
+        .copied()
         .map_err(|error| Error::Failed(format!("cannot read the program's own file, which keys the results: {error}")))
 }

@@ -1,11 +1,9 @@
 //! A scenario's value as a number in the units of results.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stacksim_core::{Bandwidth, Bytes, Time};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Unit {
     #[default]
     None,
@@ -29,13 +27,7 @@ impl Unit {
     /// As a scenario would have it.
     pub fn value(self, number: f64) -> Value {
         match self {
-            Self::Bytes => {
-                let bytes = Bytes(number.round() as u64);
-                Some(bytes.to_string())
-                    .filter(|text| text.parse() == Ok(bytes))
-                    .unwrap_or(format!("{} B", bytes.0))
-                    .into()
-            }
+            Self::Bytes => exact_size(number.round() as u64).into(),
             Self::Seconds => {
                 let time = Time::from_s_f64(number);
                 Some(time.to_string())
@@ -47,6 +39,11 @@ impl Unit {
             _ => plain(number),
         }
     }
+}
+
+/// In a large unit, unless that would round it.
+pub(crate) fn exact_size(bytes: u64) -> String {
+    Some(Bytes(bytes).to_string()).filter(|text| text.parse() == Ok(Bytes(bytes))).unwrap_or(format!("{bytes} B"))
 }
 
 /// A whole number where it is one, and without the noise that adding up steps leaves.

@@ -85,7 +85,7 @@ impl<'a> Runner<'a> {
             if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let run =
-            || self.sweep.plan(&self.sweep.manifest.points[index].choices).and_then(|plan| plan.run(&mut on_progress));
+            || self.sweep.plan_again(&self.sweep.manifest.points[index]).and_then(|plan| plan.run(&mut on_progress));
         let outcome = match catch_unwind(AssertUnwindSafe(run)) {
             Ok(outcome) => outcome.map_err(|fault| fault.summary()),
             Err(_) => Err("a model panicked, which is a fault in the program".into()),

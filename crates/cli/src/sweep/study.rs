@@ -17,6 +17,7 @@ const TOP_FIGURES: [&str; 8] = [
     "settle_s",
     "max_lag_s",
 ];
+const FAILURES: [&str; 3] = ["missing", "corrupt", "io_error"];
 const TRAFFIC_FIGURES: [&str; 4] = ["reads", "writes", "read_bytes", "write_bytes"];
 const LATENCY_FIGURES: [&str; 7] = ["count", "mean_s", "p50_s", "p90_s", "p99_s", "p999_s", "max_s"];
 
@@ -154,7 +155,8 @@ impl Study {
         let within =
             |table: &str, names: &[&str]| names.iter().map(|name| format!("{table}.{name}")).collect::<Vec<_>>();
         known.extend(within("workload", &[&TRAFFIC_FIGURES[..], &["requests"]].concat()));
-        open.extend(within("workload", &["failed.", "time_by_layer."]));
+        known.extend(within("workload.failed", &FAILURES));
+        open.extend(within("workload", &["time_by_layer."]));
         for table in layers.iter().map(|name| format!("layers.{name}")).chain(["workload".into()]) {
             known.extend(
                 within(&table, &["latency.all", "latency.read", "latency.write"])

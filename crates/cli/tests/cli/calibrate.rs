@@ -48,3 +48,18 @@ fn measurements_that_cannot_serve_are_refused() {
         assert_has(&folder.stacksim(2, &["calibrate", "fio.json"]).1, &[words]);
     }
 }
+
+#[test]
+fn fios_size_is_the_span() {
+    let whole = fio_output(&[("read", "128k", 32, 1500.0), ("randread", "4k", 1, 150.0)]);
+    let preset = |output: String, span: &[&str]| {
+        let folder = Folder::with_scenario("");
+        folder.write("fio.json", output);
+        folder.stacksim(0, &[&["calibrate", "fio.json", "--capacity", "4TB"], span].concat());
+        folder.read("device.toml")
+    };
+    assert_eq!(
+        preset(whole.replace("\"direct\"", "\"size\": \"1G\", \"direct\""), &[]),
+        preset(whole, &["--span", "1GiB"])
+    );
+}

@@ -117,3 +117,14 @@ fn the_quick_comparisons_all_hold() {
     assert_has(&folder.stacksim(0, &["validate", "raid-5"]).0, &["formulae/raid-5", "holds", "1 of 1"]);
     assert_has(&folder.stacksim(2, &["validate", "nothing"]).1, &["The topics are"]);
 }
+
+#[test]
+fn a_saved_workload_replays_as_its_scenario_does() {
+    let folder = Folder::with_scenario(
+        "stack = ['hdd']\nworkload = { generator = 'synthetic', requests = 200, depth = 8, zipf_exponent = 2 }",
+    );
+    let notes = folder.stacksim(0, &["trace", "generate", "scenario.toml", "--out", "t.csv"]).1;
+    assert_has(&notes, &["`depth = 8`", "`zipf_exponent` changes nothing"]);
+    let replayed = folder.json(&["run", "scenario.toml", "--set", "workload={ trace = 't.csv', depth = 8 }"]);
+    assert_eq!(replayed["fingerprint"], folder.json(&["run", "scenario.toml"])["fingerprint"]);
+}

@@ -75,3 +75,25 @@ fn a_run_that_fails_has_status_1_and_names_the_layer() {
     folder.write("trace.csv", "op,path,offset,size\nwrite,/a,0,60\ndelete,/a,,\nwrite,/b,0,60\nwrite,/c,0,60\n");
     assert_has(&folder.stacksim(1, &["run", "scenario.toml"]).1, &["ideal", "full"]);
 }
+
+#[test]
+fn no_command_writes_over_what_it_reads() {
+    let (folder, trace) = (Folder::with_scenario("workload.trace = 't.csv'"), "op,offset,size\nread,0,1\nread,1,1\n");
+    folder.write("t.csv", trace);
+    for command in [["convert", "t.csv"], ["generate", "scenario.toml"]] {
+        let arguments = [&["trace"], &command[..], &["--set", "limit=1", "--out", "./t.csv"]].concat();
+        assert_has(&folder.stacksim(2, &arguments).1, &["would be lost"]);
+    }
+    assert_has(&folder.stacksim(2, &["calibrate", "fio.json", "--out", "scenario.toml"]).1, &["--force"]);
+    assert_eq!(folder.read("t.csv"), trace);
+}
+
+#[test]
+fn workloads_that_would_mislead_are_refused() {
+    let few_files = ["workload={ generator = 'webserver', files = 100 }"];
+    assert_refused("stack = ['ideal']", &few_files, &["workload.files", "50 threads need at least 500"]);
+    let folder = Folder::with_scenario("");
+    folder.write("t.csv", "op,offset,size\nread,0,1\n");
+    assert_has(&folder.stacksim(2, &["trace", "mrc", "t.csv", "--sample", "0.0001"]).1, &["keeps none"]);
+    assert_has(&folder.stacksim(2, &["trace", "info", "t.csv", "--set", "events=issued"]).1, &["blktrace"]);
+}

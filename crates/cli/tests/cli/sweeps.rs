@@ -171,3 +171,33 @@ fn a_saved_run_is_reported_again_and_compared() {
     folder.write("out/result.json", folder.read("out/result.json").replacen("\"format\": 1", "\"format\": 2", 1));
     assert_has(&folder.stacksim(2, &["report", "out"]).1, &["newer"]);
 }
+
+#[test]
+fn more_metrics_do_not_change_the_answer() {
+    let folder = Folder::with_scenario(format!("{IDEAL}[sweep]\n'layers.ideal.latency' = ['2 ms', '1 ms']"));
+    sweep(&folder, 0, &["--set", "study.metrics=['workload.latency.all.count', 'layers.ideal.cost_usd']"]);
+    assert_eq!(column(&folder, "summary", "best"), ["false", "true"]);
+    assert_has(&sweep(&folder, 2, &["--set", "study.require=workload.failed.mising = 0"]).1, &["failed.missing"]);
+}
+
+#[test]
+fn a_part_of_a_mix_is_an_axis() {
+    let part = "[[workload.mix]]\ngenerator = 'synthetic'\nrequests = 10\nrate = 1\n";
+    let folder =
+        Folder::with_scenario(format!("stack = ['ideal']\n{part}{part}[sweep]\n'workload.mix.1.requests' = [1, 2]"));
+    sweep(&folder, 0, &[]);
+    assert_eq!(column(&folder, "results", "workload.requests"), ["11", "12"]);
+    assert_has(&sweep(&folder, 2, &["--set", "workload.mix.2.rate=1"]).1, &["by its place"]);
+}
+
+#[test]
+fn a_folder_holds_one_commands_results() {
+    let folder = Folder::with_scenario(format!("request_samples = 5\n{IDEAL}{PRICED}"));
+    sweep(&folder, 0, &[]);
+    assert_has(&folder.stacksim(2, &["run", "scenario.toml", "--out", "out"]).1, &["results of a sweep"]);
+    for samples in [5, 0] {
+        folder.stacksim(0, &["run", "scenario.toml", "--out", "one", "--set", &format!("request_samples={samples}")]);
+        assert_eq!(folder.0.path().join("one/requests.csv").exists(), samples > 0);
+    }
+    assert_has(&folder.stacksim(2, &["sweep", "scenario.toml", "--out", "one"]).1, &["results of a run"]);
+}

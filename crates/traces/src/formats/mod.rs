@@ -18,7 +18,7 @@ mod msr;
 pub(crate) mod native;
 mod oracle_general;
 mod spc;
-mod spreading;
+pub(crate) mod spreading;
 pub(crate) mod sstrace;
 mod strace;
 mod swim;
@@ -108,6 +108,11 @@ pub(crate) trait Parser {
     /// How many lines added nothing only because their requests were held back. They are I/O all the same.
     fn held_lines(&self) -> u64 {
         0
+    }
+
+    /// See [`Feed::stop_spreading`](crate::record::Feed::stop_spreading).
+    fn stop_spreading(&mut self) -> bool {
+        false
     }
 
     /// What the user should know about what the file turned out to hold. Asked once, after the last line that is read.

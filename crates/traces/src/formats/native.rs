@@ -1,6 +1,7 @@
 //! stacksim's own text trace: CSV with a header, for blocks, files or keys.
 
-use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name, random::mix};
+use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Format, Head, HeadError, Parser, Recognised, keep_if_plain, table::READ_OR_WRITE};
 use crate::{
@@ -316,7 +317,7 @@ fn read_rare(
 
 /// `size` is the value's, or for a scan that of all its rows.
 fn read_key(record: &mut Record, key: &[u8], size: &[u8]) -> Result<(), String> {
-    record.key = key.iter().fold(0, |hash, &byte| mix(hash ^ u64::from(byte)));
+    record.key = xxh3_64(key);
     record.argument = key.len() as u64;
     record.length = match record.op {
         Op::Put => integer(size, "size")?.saturating_add(record.argument),

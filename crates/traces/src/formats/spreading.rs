@@ -14,7 +14,7 @@ pub(super) fn room(held: &[Record]) -> u64 {
 }
 
 #[derive(Default)]
-pub(super) struct Spreader {
+pub(crate) struct Spreader {
     held: Vec<Record>,
     second: Time,
     /// How much of the second has been given out.
@@ -62,6 +62,11 @@ impl Spreader {
     /// The second whose requests are being gathered, and those so far, unless the times turn out to have fractions.
     pub fn open_second(&mut self) -> Option<(Time, &mut Vec<Record>)> {
         (!self.has_fractions).then_some((self.second, &mut self.held))
+    }
+
+    /// From now on it holds nothing back. It must hold nothing yet.
+    pub fn stop(&mut self) {
+        self.has_fractions = true;
     }
 
     pub fn finish(&mut self, records: &mut Vec<Record>) {

@@ -39,6 +39,9 @@ impl Table<5> for Swim {
 
     fn add(&mut self, cells: [&[u8]; 5], _: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [job, submit, input, output, input_path] = cells;
+        if job.eq_ignore_ascii_case(b"total") || job.eq_ignore_ascii_case(b"sum") {
+            return Err("it is a row of totals, and not a job".into());
+        }
         let (job, time) = (required(job, "job")?, seconds(submit, "submit time")?);
         let (input_bytes, output_bytes) = (integer(input, "input size")?, integer(output, "output size")?);
         if input_bytes > 0 {

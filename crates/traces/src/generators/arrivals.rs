@@ -26,6 +26,11 @@ pub(super) fn check_rate(rate_per_s: Option<f64>, requests: u64) -> Result<(), C
     require(requests as f64 / rate_per_s < 200.0 * Time::YEAR.s(), "rate", "would take more than 200 years")
 }
 
+pub(super) fn idle_arrivals_warning(arrivals: Arrivals, rate_per_s: Option<f64>) -> Option<String> {
+    (arrivals != Arrivals::default() && rate_per_s.is_none())
+        .then(|| "`arrivals` changes nothing without a `rate`.".into())
+}
+
 pub(super) fn timing(rate_per_s: Option<f64>) -> Timing {
     if rate_per_s.is_some() { Timing::Arrivals } else { Timing::None }
 }

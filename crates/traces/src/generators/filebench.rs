@@ -25,6 +25,20 @@ pub(super) enum Personality {
     Varmail,
 }
 
+impl Personality {
+    /// What one loop does to each of its files.
+    fn flow(self) -> &'static [&'static [Op]] {
+        use Op::{Close, Create, Delete, Fsync, Read, Stat, Write};
+        const READ: &[Op] = &[Stat, Read, Close];
+        match self {
+            Self::FileServer => &[&[Create, Write, Close], &[Stat, Write, Close], READ, &[Delete], &[Stat]],
+            Self::WebProxy => &[&[Delete], &[Create, Write, Close], READ, READ, READ, READ, READ],
+            Self::WebServer => &[READ; 10],
+            Self::Varmail => &[&[Delete], &[Create, Write, Fsync, Close], &[Stat, Read, Write, Fsync, Close], READ],
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Filebench {
@@ -79,6 +93,12 @@ impl Filebench {
         };
         require_within("files", self.files, 2..=20_000_000)?;
         require_within("threads", self.threads, 1..=65_536)?;
+        // At worst each thread holds a loop's files, which leave out the fifth of the names that are unused.
+        let held = personality.flow().iter().filter(|ops| ops[0] != Op::Create).count() as u64;
+        let files_per_thread = if personality == Personality::WebServer { held } else { (5 * held).div_ceil(4).max(5) };
+        let needed = u64::from(self.threads).min(self.loops) * files_per_thread;
+        let message = format!("{} threads need at least {needed}, as no two use one file at once", self.threads);
+        require(u64::from(self.files) >= needed, "files", message)?;
         require_within("directory_width", *self.directory_width.get_or_insert(width), 2..=20_000_000)?;
         let file_size = *self.file_size.get_or_insert(Bytes::kib(file_kib));
         require_within("file_size", file_size, Bytes(1)..=Bytes::gib(16))?;
@@ -206,19 +226,9 @@ impl FileSet<'_> {
     }
 
     fn plan_loop(&mut self, objects: &mut Objects, thread: &mut Thread) {
-        use Op::{Close, Create, Delete, Fsync, Read, Stat, Write};
-        const READ: &[Op] = &[Stat, Read, Close];
-        let flow: &[&[Op]] = match self.keys.personality {
-            Personality::FileServer => &[&[Create, Write, Close], &[Stat, Write, Close], READ, &[Delete], &[Stat]],
-            Personality::WebProxy => &[&[Delete], &[Create, Write, Close], READ, READ, READ, READ, READ],
-            Personality::WebServer => &[READ; 10],
-            Personality::Varmail => {
-                &[&[Delete], &[Create, Write, Fsync, Close], &[Stat, Read, Write, Fsync, Close], READ]
-            }
-        };
         self.idle.append(&mut thread.files);
         self.unused_names.append(&mut thread.freed_names);
-        flow.iter().for_each(|ops| self.use_file(objects, thread, ops));
+        self.keys.personality.flow().iter().for_each(|ops| self.use_file(objects, thread, ops));
         if self.keys.personality == Personality::WebServer {
             let new_log =
                 || File { name: 0, id: objects.add(Object::file(ObjectId::ROOT, "log").pre_existing(0)), bytes: 0 };

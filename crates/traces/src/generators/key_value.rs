@@ -14,7 +14,7 @@ use stacksim_core::{
 use super::{
     Generator,
     arrivals::{self, Arrivals, Clock},
-    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent},
+    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent, idle_exponent_warning},
 };
 use crate::source::{Source, Timing};
 
@@ -190,9 +190,11 @@ impl Source for KeyValue {
         let has_updates = self.put_share() > self.insert_share.map_or(0.0, Share::get) + 1e-9;
         let warning = "A row is one cell, so an overwrite of `update_size` shrinks it. Logs and flushes have the right \
                        size, but compactions of those rows are too small.";
-        Vec::from_iter(
-            (has_updates && self.update_size.is_some_and(|size| size < self.value_size)).then(|| warning.into()),
-        )
+        let shrinks =
+            (has_updates && self.update_size.is_some_and(|size| size < self.value_size)).then(|| warning.into());
+        let exponent =
+            idle_exponent_warning(self.zipf_exponent, matches!(self.pattern, Pattern::Zipf | Pattern::Latest));
+        [shrinks, exponent, arrivals::idle_arrivals_warning(self.arrivals, self.rate)].into_iter().flatten().collect()
     }
 }
 

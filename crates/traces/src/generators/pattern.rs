@@ -14,6 +14,12 @@ pub(super) fn check_zipf_exponent(exponent: f64) -> Result<(), ConfigError> {
     require_within("zipf_exponent", exponent, 0.0..=10.0)
 }
 
+/// It is no error, since a sweep may vary `pattern` beside it.
+pub(super) fn idle_exponent_warning(exponent: f64, is_skewed: bool) -> Option<String> {
+    (!is_skewed && exponent != DEFAULT_ZIPF_EXPONENT)
+        .then(|| "`zipf_exponent` changes nothing with this `pattern`. Set that to \"zipf\" to use it.".into())
+}
+
 /// Picks indexes below a count.
 pub(super) enum Picker {
     Uniform {

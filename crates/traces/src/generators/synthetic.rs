@@ -12,7 +12,7 @@ use stacksim_core::{
 use super::{
     Generator,
     arrivals::{self, Arrivals, Clock},
-    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent},
+    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent, idle_exponent_warning},
 };
 use crate::{
     record::{MAX_ADDRESS, MAX_BLOCK_REQUEST},
@@ -135,6 +135,11 @@ impl Source for Synthetic {
         };
         let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));
         Box::new(Requests { config: self, left: self.requests, clock, picker, addresses, ops })
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let exponent = idle_exponent_warning(self.zipf_exponent, matches!(self.pattern, Pattern::Zipf));
+        exponent.into_iter().chain(arrivals::idle_arrivals_warning(self.arrivals, self.rate)).collect()
     }
 
     fn keys(&self) -> Keys {

@@ -11,8 +11,7 @@ use crate::{TraceError, input::Input, text::Lines};
 const OPS: [(&str, f64); 5] =
     [("read", 0.95), ("update", 0.05), ("insert", 0.0), ("scan", 0.0), ("readmodifywrite", 0.0)];
 /// Properties that change nothing here.
-const HARMLESS: [&str; 7] =
-    ["workload", "readallfields", "insertorder", "table", "columnfamily", "measurementtype", "insertstart"];
+const HARMLESS: [&str; 6] = ["workload", "readallfields", "table", "columnfamily", "measurementtype", "insertstart"];
 
 struct Properties<'a> {
     path: &'a Path,
@@ -95,6 +94,11 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Keys, Trac
         "scan_lengths": file.choice("scanlengthdistribution", &[("uniform", "uniform")])?,
     });
     warnings.extend((both > 0.0).then(|| "A read-modify-write of YCSB's became a get and a put that choose their keys apart, and count as two requests.".into()));
+    if file.choice("insertorder", &[("hashed", "hashed"), ("ordered", "ordered")])? == "ordered" {
+        warnings.push(
+            "YCSB's `insertorder=ordered` is not modelled. Inserts are scattered, which overstates compaction.".into(),
+        );
+    }
     let mut unused: Vec<_> = file.values.into_keys().filter(|name| !HARMLESS.contains(&name.as_str())).collect();
     unused.sort_unstable();
     warnings.extend(

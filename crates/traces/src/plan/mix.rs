@@ -1,6 +1,6 @@
 //! Several workloads on one stack, merged by time.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use stacksim_core::{
@@ -48,6 +48,8 @@ impl Mix {
         WHOLE_KEYS.iter().try_for_each(|key| {
             require(!table.contains_key(*key), key, "belongs to the whole [workload], not to one part of its mix")
         })?;
+        let wraps = table.get("fit").and_then(Value::as_str).is_some_and(|fit| fit.eq_ignore_ascii_case("wrap"));
+        require(!wraps, "fit", "a part of a mix cannot wrap. Save it wrapped with `trace generate`, and mix that")?;
         let name = table.shift_remove("name").map_or(format!("part-{}", self.parts.len() + 1), |name| {
             name.as_str().map_or(name.to_string(), String::from)
         });
@@ -125,6 +127,14 @@ impl Source for Mix {
             .iter()
             .flat_map(|part| part.plan.warnings().into_iter().map(|warning| format!("{}: {warning}", part.name)))
             .collect()
+    }
+
+    fn reach_bytes(&self) -> u64 {
+        self.reach_bytes
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.parts.iter().flat_map(|part| part.plan.source.files()).collect()
     }
 
     fn digest(&self) -> u128 {

@@ -231,13 +231,36 @@ impl WorkloadPlan {
 
     /// Saves its requests as a native trace, and returns how many there are.
     pub fn save(&self, seed: u64, out: &Path) -> Result<u64, WriteError> {
-        let (target, reading) =
-            (Target::new(out)?, Reading::new("generated", self.demand().interface, self.source.timing()));
+        let (target, reading) = (
+            Target::new(out, &self.source.files())?,
+            Reading::new("generated", self.demand().interface, self.source.timing()),
+        );
         let survey = Survey::of(
             &mut Generated::new(self.start(seed), Reading { warnings: self.warnings(), ..reading }),
             &Selection::default(),
         )?;
         target.write_whole(&survey).map(|_| survey.info.requests)
+    }
+
+    /// What a saved trace cannot hold, and how to make up for it.
+    pub fn unsaved_warnings(&self, seed: u64) -> Vec<String> {
+        let (timing, mut keys) = (self.source.timing(), Vec::new());
+        let (name, depth, is_usual) = match self.pace {
+            Pace::Paced { depth } => ("paced", depth, false),
+            Pace::Think { depth } => ("think", depth, true),
+            Pace::Closed { depth } => ("closed", depth, timing == Timing::None),
+            _ => ("timed", 1, true),
+        };
+        keys.extend((!is_usual).then(|| format!("`replay = \"{name}\"`")));
+        keys.extend((depth > 1).then(|| format!("`depth = {depth}`")));
+        keys.extend(match self.warm_up(seed) {
+            WarmUp::Requests(0) => None,
+            warm_up => Some(format!("`warmup = {}`", serde_json::json!(WarmUpKey(warm_up)))),
+        });
+        let advice = format!("A trace holds only requests. Replay this one with {}.", keys.join(" and "));
+        let preload =
+            self.demand().preload.map(|_| "A trace cannot hold preloaded rows, so its store starts empty.".into());
+        (!keys.is_empty()).then_some(advice).into_iter().chain(preload).collect()
     }
 
     /// When to issue them.
@@ -248,7 +271,7 @@ impl WorkloadPlan {
     /// Which to leave out of the figures.
     pub fn warm_up(&self, seed: u64) -> WarmUp {
         let WarmUp::Requests(count) = self.common.warmup.0 else { return self.common.warmup.0 };
-        let count = count + self.source.preparing_requests();
+        let count = count.saturating_add(self.source.preparing_requests());
         if !self.is_filtered {
             return WarmUp::Requests(count);
         }

@@ -1,5 +1,7 @@
 //! What every kind of trace file gives.
 
+use std::path::Path;
+
 use stacksim_core::Interface;
 
 use super::{Names, Record};
@@ -14,6 +16,12 @@ pub(crate) trait Feed {
 
     /// Whether its writer has put it in order of time.
     fn is_sorted(&self) -> bool {
+        false
+    }
+
+    /// Leaves times that are whole seconds as they are, for a caller that sorts them first. Returns whether its format
+    /// has such times.
+    fn stop_spreading(&mut self) -> bool {
         false
     }
 
@@ -46,5 +54,38 @@ impl Reading {
             events: None,
             warnings: Vec::new(),
         }
+    }
+}
+
+/// What becomes of the lines that cannot be read.
+#[derive(Default)]
+pub(crate) struct Malformed {
+    are_skipped: bool,
+    count: u64,
+    first: Option<TraceError>,
+}
+
+impl Malformed {
+    pub fn new(are_skipped: bool) -> Self {
+        Self { are_skipped, ..Self::default() }
+    }
+
+    #[cold]
+    pub fn skip_or_refuse(&mut self, path: &Path, line: u64, cause: String) -> Result<(), TraceError> {
+        if !self.are_skipped {
+            let way_out =
+                "To leave such lines out, set `skip_malformed = true` in [workload], or give --skip-malformed.";
+            return Err(TraceError::new(path, Some(line), format!("{cause}\n{way_out}")));
+        }
+        let name = path.file_name().map_or(path, Path::new);
+        self.first.get_or_insert_with(|| TraceError::new(name, Some(line), cause.replace("\n  ", " ")));
+        self.count += 1;
+        Ok(())
+    }
+
+    pub fn report(&self, reading: &mut Reading) {
+        reading.skipped_lines = self.count;
+        let warning = |first| format!("{} malformed lines were skipped. The first: {first}", self.count);
+        reading.warnings.extend(self.first.as_ref().map(warning));
     }
 }

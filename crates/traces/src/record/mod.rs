@@ -6,7 +6,7 @@ mod names;
 mod sorter;
 mod spool;
 
-pub(crate) use feed::{Feed, Reading};
+pub(crate) use feed::{Feed, Malformed, Reading};
 pub(crate) use names::Names;
 pub(crate) use sorter::{Sorted, Sorter};
 pub(crate) use spool::{Spool, SpoolReader};

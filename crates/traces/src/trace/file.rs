@@ -2,6 +2,7 @@
 
 use crate::{
     TraceError,
+    formats::spreading::Spreader,
     input::Input,
     record::{Feed, Names, Reading, Record, Sorted, Sorter},
     source::Timing,
@@ -39,11 +40,14 @@ impl TraceFile {
     /// Reads it all, and sorts it in the temporary folder.
     pub fn sort(&mut self, names: &mut Names) -> Result<(), TraceError> {
         let (mut sorter, mut records) = (Sorter::default(), Vec::new());
-        while self.feed.add_next(names, &mut records)? {
+        let (spreader, mut has_more) = (self.feed.stop_spreading().then(Spreader::default), true);
+        while has_more {
+            has_more = self.feed.add_next(names, &mut records)?;
             records.drain(..).try_for_each(|record| sorter.push(record))?;
         }
         self.feed = Box::new(SortedFeed {
             records: sorter.finish()?,
+            spreader,
             reading: self.feed.reading(),
             may_be_empty: self.feed.may_be_empty(),
         });
@@ -110,17 +114,30 @@ impl TraceFile {
 
 struct SortedFeed {
     records: Sorted,
+    spreader: Option<Spreader>,
     reading: Reading,
     may_be_empty: bool,
 }
 
 impl Feed for SortedFeed {
     fn add_next(&mut self, _: &mut Names, records: &mut Vec<Record>) -> Result<bool, TraceError> {
-        Ok(self.records.next_record()?.map(|record| records.push(record)).is_some())
+        let first_new = records.len();
+        records.extend(self.records.next_record()?);
+        let has_record = records.len() > first_new;
+        match &mut self.spreader {
+            Some(spreader) if has_record => {
+                spreader.take_over(records, first_new, self.reading.interface).map_err(TraceError)?
+            }
+            Some(spreader) => spreader.finish(records),
+            None => {}
+        }
+        Ok(records.len() > first_new || has_record)
     }
 
     fn reading(&self) -> Reading {
-        self.reading.clone()
+        let mut reading = self.reading.clone();
+        reading.warnings.extend(self.spreader.as_ref().and_then(Spreader::warning));
+        reading
     }
 
     fn may_be_empty(&self) -> bool {

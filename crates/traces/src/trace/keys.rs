@@ -137,6 +137,8 @@ impl TraceKeys {
             if self.end.is_some() { "end" } else { "start" },
             "needs a trace with arrival times",
         )?;
+        let has_events = self.events == Events::default() || survey.info.events.is_some();
+        require(has_events, "events", "applies only to the traces of blktrace and blkparse")?;
         for wanted in self.volume.iter().flat_map(|volumes| &volumes.0) {
             let known = survey.names.volumes.names()[1..].iter().map(String::as_str);
             require(

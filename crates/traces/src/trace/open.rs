@@ -5,7 +5,7 @@ use crate::{
     TraceError,
     formats::{Choice, binary::Binary, blktrace, hadoop},
     input::Input,
-    record::{Feed, Names},
+    record::{Feed, Malformed, Names},
 };
 
 pub(super) type Feeds = Vec<(Input, Box<dyn Feed>)>;
@@ -16,7 +16,8 @@ impl FileSet {
         for path in &self.paths {
             inputs.extend(Input::all_in(path, warnings)?);
         }
-        let mut as_hadoop_logs = || Ok(vec![(inputs[0].clone(), hadoop::open(&inputs, names)?)]);
+        let mut as_hadoop_logs =
+            || Ok(vec![(inputs[0].clone(), hadoop::open(&inputs, Malformed::new(self.skips_malformed), names)?)]);
         match self.format {
             Choice::HadoopLogs => as_hadoop_logs(),
             // A log is known only loosely, by a date and a level, so the stricter formats go first.

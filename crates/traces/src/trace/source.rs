@@ -1,6 +1,9 @@
 //! A scenario's trace as a source of requests, fitted to the stack.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use stacksim_core::{
     Bytes, Demand, Interface, Workload,
@@ -24,6 +27,7 @@ const WRAP_ALIGNMENT_BYTES: u64 = 1 << 16;
 
 pub(crate) struct TraceSource {
     keys: TraceKeys,
+    paths: Vec<PathBuf>,
     survey: Arc<Survey>,
     /// The size that addresses wrap at, if any reaches beyond it.
     wrap_bytes: Option<u64>,
@@ -31,10 +35,11 @@ pub(crate) struct TraceSource {
 
 impl TraceSource {
     pub fn new(keys: TraceKeys, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
-        let survey = traces.survey(&keys.files(folder)?, &keys)?;
+        let files = keys.files(folder)?;
+        let survey = traces.survey(&files, &keys)?;
         keys.check_against(&survey)?;
         require(survey.reach.bytes <= MAX_ADDRESS.0, "trace", format!("its volumes together exceed {MAX_ADDRESS}"))?;
-        Ok(Self { keys, survey, wrap_bytes: None })
+        Ok(Self { keys, paths: files.paths, survey, wrap_bytes: None })
     }
 }
 
@@ -107,6 +112,10 @@ impl Source for TraceSource {
 
     fn digest(&self) -> u128 {
         self.survey.digest()
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.paths.clone()
     }
 
     fn trace_info(&self) -> Option<&TraceInfo> {

@@ -9,7 +9,7 @@ use crate::{
     TraceError,
     formats::{Choice, FORMATS, Format, Head, Parser, Recognised, binary::Binary, hadoop},
     input::Input,
-    record::{Feed, Names, Reading, Record},
+    record::{Feed, Malformed, Names, Reading, Record},
     text::{Lines, is_blank, is_comment, quote, with_line},
 };
 
@@ -22,8 +22,7 @@ pub(super) struct TextFeed {
     lines: Lines,
     parser: Box<dyn Parser>,
     reading: Reading,
-    skips_malformed: bool,
-    first_skipped: Option<TraceError>,
+    malformed: Malformed,
     has_ended: bool,
 }
 
@@ -44,14 +43,12 @@ impl TextFeed {
                 .map_err(|(line, cause)| refuse(line, cause))?;
         let Recognised { parser, interface, timing, first_line, warnings } = recognised;
         let reading = Reading { warnings, ..Reading::new(format, interface, timing) };
-        let skips_malformed = files.skips_malformed;
         let mut feed = Self {
             input: input.clone(),
             lines: open()?,
             parser,
             reading,
-            skips_malformed,
-            first_skipped: None,
+            malformed: Malformed::new(files.skips_malformed),
             has_ended: false,
         };
         for title in &head[..first_line] {
@@ -74,22 +71,8 @@ impl TextFeed {
         Ok(())
     }
 
-    #[cold]
     fn malformed(&mut self, cause: String) -> Result<(), TraceError> {
-        if !self.skips_malformed {
-            let way_out =
-                "To leave such lines out, set `skip_malformed = true` in [workload], or give --skip-malformed.";
-            return Err(TraceError::new(&self.input, Some(self.lines.number), format!("{cause}\n{way_out}")));
-        }
-        self.first_skipped.get_or_insert_with(|| {
-            TraceError::new(
-                file_name(&self.input).as_ref().as_ref(),
-                Some(self.lines.number),
-                cause.replace("\n  ", " "),
-            )
-        });
-        self.reading.skipped_lines += 1;
-        Ok(())
+        self.malformed.skip_or_refuse(&self.input, self.lines.number, cause)
     }
 }
 
@@ -136,17 +119,18 @@ impl Feed for TextFeed {
         Ok(!self.has_ended)
     }
 
+    fn stop_spreading(&mut self) -> bool {
+        self.parser.stop_spreading()
+    }
+
     fn reading(&self) -> Reading {
         let mut reading = Reading {
             events: self.parser.events().map(String::from),
             non_io_lines: self.reading.non_io_lines.saturating_sub(self.parser.held_lines()),
             ..self.reading.clone()
         };
-        let skipped = self
-            .first_skipped
-            .as_ref()
-            .map(|first| format!("{} malformed lines were skipped. The first: {first}", reading.skipped_lines));
-        reading.warnings.extend(skipped.into_iter().chain(self.parser.warnings()));
+        self.malformed.report(&mut reading);
+        reading.warnings.extend(self.parser.warnings());
         reading
     }
 }

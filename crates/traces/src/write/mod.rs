@@ -45,11 +45,13 @@ enum Writer {
 pub(crate) struct Target<'a> {
     path: &'a Path,
     is_binary: bool,
+    /// The files that are being read, by their canonical paths.
+    inputs: Vec<PathBuf>,
 }
 
 impl<'a> Target<'a> {
     /// Tries the folder, so that a long read is not lost at its end.
-    pub fn new(path: &'a Path) -> Result<Self, TraceError> {
+    pub fn new(path: &'a Path, inputs: &[PathBuf]) -> Result<Self, TraceError> {
         let is = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
         if !is("csv") && !is("sstrace") {
             return Err(TraceError::new(
@@ -59,10 +61,19 @@ impl<'a> Target<'a> {
             ));
         }
         temporary_beside(path).map_err(|error| TraceError::new(path, None, format!("cannot be written: {error}")))?;
-        Ok(Self { path, is_binary: is("sstrace") })
+        let inputs = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
+        Ok(Self { path, is_binary: is("sstrace"), inputs })
+    }
+
+    fn refuse_input(&self, path: &Path) -> Result<(), TraceError> {
+        if path.canonicalize().is_ok_and(|path| self.inputs.contains(&path)) {
+            return Err(TraceError::new(path, None, "it is being read, and would be lost: write to another".into()));
+        }
+        Ok(())
     }
 
     pub fn write_whole(&self, survey: &Survey) -> Result<Vec<PathBuf>, WriteError> {
+        self.refuse_input(self.path)?;
         self.write(survey, &[(self.path.into(), None)]).map(|()| vec![self.path.into()])
     }
 
@@ -81,6 +92,7 @@ impl<'a> Target<'a> {
             self.path.with_file_name(format!("{stem}-{name}.{extension}"))
         };
         let parts: Vec<_> = survey.used_volumes.iter().map(|&volume| (path_of(volume), Some(volume))).collect();
+        parts.iter().try_for_each(|part| self.refuse_input(&part.0))?;
         parts.chunks(VOLUMES_AT_ONCE).try_for_each(|parts| self.write(survey, parts))?;
         Ok(parts.into_iter().map(|part| part.0).collect())
     }

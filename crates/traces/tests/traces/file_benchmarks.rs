@@ -79,7 +79,7 @@ fn each_of_filebenchs_loops_has_its_personalitys_operations() {
         ("varmail", [1, 1, 2, 3]),
     ];
     for (generator, each_loop) in cases {
-        let requests = measured(json!({ "generator": generator, "files": 2000, "loops": 300 })).0;
+        let requests = measured(json!({ "generator": generator, "files": 500, "loops": 300 })).0;
         assert_eq!(
             [Op::Create, Op::Delete, Op::Fsync, Op::Close].map(|op| count(&requests, op)),
             each_loop.map(|ops| 300 * ops)

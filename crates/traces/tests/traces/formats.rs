@@ -84,6 +84,14 @@ fn objects_get_whole_pages_of_their_own() {
 }
 
 #[test]
+fn whole_seconds_are_spread_after_sorting() {
+    let volume = |volume| format!("1538323199,8,8,0,{volume}\n1538323200,8,8,0,{volume}\n");
+    let replayed = read(&(volume(1) + &volume(2)), json!({"sort": true}));
+    assert_eq!(replayed.rows().iter().map(|row| row.0 / 1_000_000).collect::<Vec<_>>(), [0, 500, 1000, 1500]);
+    assert!(replayed.plan.warnings().iter().any(|warning| warning.contains("spread evenly")));
+}
+
+#[test]
 fn whole_seconds_are_spread() {
     let rows = read(&"1538323199,8,8,0,1\n".repeat(4), json!({})).rows();
     assert_eq!(rows.iter().map(|row| row.0 / 1_000_000).collect::<Vec<_>>(), [0, 250, 500, 750]);
@@ -112,6 +120,11 @@ fn rows_that_fit_two_formats_are_refused_with_both_names() {
     assert_refused(text, json!({}), &["mqsim and disksim", "--format"]);
     let gap_ns = |format| read(text, json!({"format": format})).rows()[1].0;
     assert_eq!((gap_ns("mqsim"), gap_ns("disksim")), (10, 10_000_000));
+}
+
+#[test]
+fn a_row_of_totals_is_not_a_job() {
+    assert_refused("job0\t1\t1\t512\t0\t0\nTotal\t1\t1\t512\t0\t0\n", json!({"format": "swim"}), &["line 2", "totals"]);
 }
 
 #[test]

@@ -230,3 +230,15 @@ fn kv_shares_count_single_requests_and_latest_reads_what_was_just_put() {
     let after_put: Vec<_> = requests.windows(2).filter(|pair| (pair[0].op, pair[1].op) == (Op::Put, Op::Get)).collect();
     assert!(after_put.iter().filter(|pair| pair[0].target == pair[1].target).count() > after_put.len() / 15);
 }
+
+#[test]
+fn a_cut_line_of_a_hadoop_log_is_skipped_when_asked() {
+    let line = "2025-01-31 12:00:00,000 INFO clienttrace: src: /10.0.0.1:1, dest: /10.0.0.2:9866, bytes: 512, \
+                op: HDFS_WRITE, cliID: c, offset: 0, srvID: s, blockid: BP-1:blk_1_1, duration(ns): 1000";
+    let text = format!("{line}\n");
+    let cut = format!("{text}{}\n", &line[..line.find("cliID").unwrap()]);
+    assert_refused(&cut, json!({}), &["skip_malformed"]);
+    let replayed = read(&cut, json!({ "skip_malformed": true }));
+    assert_eq!(replayed.plan.trace_info().unwrap().skipped_lines, 1);
+    assert_eq!(replayed.rows(), read(&text, json!({})).rows());
+}

@@ -97,9 +97,11 @@ fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usiz
         ));
     }
     let (count, mut series) = (lines.len(), lines.into_values().collect::<Vec<_>>());
+    // Nothing lies between two names, so a line joins them only to show which points belong together.
+    let is_joined = count <= MAX_LINES && (is_numeric || others.iter().any(|&axis| Some(axis) != coloured_by));
     for line in &mut series {
         line.points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        line.look = if count > MAX_LINES { Look::Points } else { line.look };
+        line.look = if is_joined { line.look } else { Look::Points };
     }
     series.sort_by_key(|line| line.colour);
     let (all, axis) = (|| series.iter().flat_map(|series| &series.points), &axes[along]);

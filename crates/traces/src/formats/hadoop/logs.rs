@@ -17,6 +17,7 @@ use super::{
 use crate::{
     TraceError,
     input::Input,
+    record::Malformed,
     text::{Lines, is_blank, is_comment, with_line},
 };
 
@@ -42,9 +43,9 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub fn read(paths: &[Input]) -> Result<Self, TraceError> {
+    pub fn read(paths: &[Input], malformed: &mut Malformed) -> Result<Self, TraceError> {
         let mut logs = Self::default();
-        (0..).zip(paths).try_for_each(|(index, path)| logs.read_file(path, index))?;
+        (0..).zip(paths).try_for_each(|(index, path)| logs.read_file(path, index, malformed))?;
         logs.stores.finish();
         let is_whole_second = |time: Time| time.ns().is_multiple_of(Time::from_s(1).ns());
         logs.gaps.has_coarse_times = logs.gaps.has_audit_log
@@ -53,7 +54,7 @@ impl Logs {
         Ok(logs)
     }
 
-    fn read_file(&mut self, path: &Input, index: u32) -> Result<(), TraceError> {
+    fn read_file(&mut self, path: &Input, index: u32, malformed: &mut Malformed) -> Result<(), TraceError> {
         let unreadable = |line, error| TraceError::new(path, line, format!("cannot be read: {error}"));
         let mut lines = Lines::open(path).map_err(|error| unreadable(None, error))?.cutting_long_lines();
         let (mut has_text, mut has_time) = (false, false);
@@ -66,9 +67,12 @@ impl Logs {
             }
             let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
             (has_text, has_time) = (true, has_time || line::time(&text).is_ok());
-            let refuse = |cause: String| TraceError::new(path, Some(number), with_line(&cause, bytes));
-            if let Some(read) = self.read_line(&text).map_err(refuse)? {
-                self.reads.push(read, index)?;
+            match self.read_line(&text) {
+                Ok(read) => read.into_iter().try_for_each(|read| self.reads.push(read, index))?,
+                Err(cause) => {
+                    malformed.skip_or_refuse(path, number, with_line(&cause, bytes))?;
+                    self.non_io_lines -= 1;
+                }
             }
         }
         if has_text && !has_time {
@@ -115,7 +119,8 @@ impl Logs {
 
     fn add_transfer(&mut self, transfer: &Transfer<'_>) -> Result<Option<Read>, String> {
         let &Transfer { end, bytes, generation, .. } = transfer;
-        if std::mem::replace(&mut self.has_durations, transfer.duration.is_some()) && transfer.duration.is_none() {
+        self.has_durations |= transfer.duration.is_some();
+        if self.has_durations && transfer.duration.is_none() {
             return Err("`duration` is missing, though the lines before have it: the line has been cut".into());
         }
         let block = self.blocks.entry(transfer.block).or_default();

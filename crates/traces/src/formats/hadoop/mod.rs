@@ -24,7 +24,7 @@ use stacksim_core::Interface;
 use crate::{
     TraceError,
     input::Input,
-    record::{Feed, Names, Reading, Record},
+    record::{Feed, Malformed, Names, Reading, Record},
     source::Timing,
     text::{Lines, is_comment},
 };
@@ -66,11 +66,12 @@ pub(crate) fn is_log(path: &Input) -> bool {
 }
 
 /// `paths` is not empty.
-pub(crate) fn open(paths: &[Input], names: &mut Names) -> Result<Box<dyn Feed>, TraceError> {
-    let logs = logs::Logs::read(paths)?;
+pub(crate) fn open(paths: &[Input], mut malformed: Malformed, names: &mut Names) -> Result<Box<dyn Feed>, TraceError> {
+    let logs = logs::Logs::read(paths, &mut malformed)?;
     let non_io_lines = logs.non_io_lines;
     let (requests, gaps) = Requests::of(logs, names, &paths[0])?;
-    let reading =
+    let mut reading =
         Reading { warnings: gaps.warnings(), non_io_lines, ..Reading::new(NAME, Interface::File, Timing::Arrivals) };
+    malformed.report(&mut reading);
     Ok(Box::new(Prepared { requests, reading }))
 }

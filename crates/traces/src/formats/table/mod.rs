@@ -190,6 +190,11 @@ impl<T: Table<N>, const N: usize> Parser for TableParser<T, N> {
         self.table.cut_cell().map_or(Ok(()), cut)
     }
 
+    fn stop_spreading(&mut self) -> bool {
+        self.spreader.stop();
+        T::HAS_WHOLE_SECONDS
+    }
+
     fn held_lines(&self) -> u64 {
         self.spreader.held_lines
     }

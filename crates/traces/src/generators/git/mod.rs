@@ -53,6 +53,14 @@ impl Generator for Git {
         require_within("scan_every", self.scan_every, self.pulls.div_ceil(MAX_SCANS).max(1)..=u32::MAX)?;
         require_within("files", self.files, 1..=1_000_000)?;
         require_within("changes", self.changes, 1..=10_000_000 / self.pulls.max(1))?;
+        let usual = Self::default();
+        for (key, is_usual) in [("files", self.files == usual.files), ("changes", self.changes == usual.changes)] {
+            require(
+                is_usual || self.repository.is_none(),
+                key,
+                "is for a made-up history, and not for a `repository`",
+            )?;
+        }
         require(self.skip == 0 || self.repository.is_some(), "skip", "needs a `repository`")
     }
 
