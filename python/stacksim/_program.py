@@ -52,6 +52,8 @@ def call(
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
+            # A terminal's Ctrl-C must not reach it as well as ours: a second one gives up the results.
+            process_group=0 if os.name == "posix" else None,
         )
     except OSError as error:
         raise InputError(f"cannot start {program}: {error}") from None

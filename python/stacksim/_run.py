@@ -32,7 +32,7 @@ class RunResult(Mapping[str, Any]):
         self.warnings = fields["warnings"]
         self.timeline = read_table(folder / "timeline.csv")
         self.instances = read_table(folder / "instances.csv")
-        # A folder that is used again may hold an earlier run's sample.
+        # The folder may hold a file of the user's by that name.
         has_sample = self["scenario.request_samples"] and (folder / "requests.csv").exists()
         self._requests = read_table(folder / "requests.csv") if has_sample else None
 

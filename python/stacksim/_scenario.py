@@ -23,7 +23,7 @@ class Scenario:
     def of(source: PathLike | Mapping[str, Any], settings: Mapping[str, Any] | None) -> "Scenario":
         given = tuple(_setting(key, value) for key, value in (settings or {}).items())
         if isinstance(source, Mapping):
-            return Scenario(None, _toml.document(source).encode(), (_workload_setting(source), *given))
+            return Scenario(None, _toml.document(source).encode(), (_workload_setting(source), *_preset_settings(source), *given))
         return Scenario(Path(source).expanduser().absolute(), None, given)
 
     def portable(self) -> "Scenario":
@@ -62,3 +62,15 @@ def _workload_setting(source: Mapping[str, Any]) -> str:
         # Whole workloads are an axis, which a setting of `workload` would cut down to one value.
         return _setting("sweep.workload", axes["workload"])
     return _setting("workload", source.get("workload", {}))
+
+
+def _preset_settings(source: Mapping[str, Any]) -> Iterator[str]:
+    """Repeats the presets that name files, for the same reason."""
+    layers, axes = (table if isinstance(table := source.get(name), Mapping) else {} for name in ["layers", "sweep"])
+    for name, layer in layers.items():
+        preset, key = layer.get("preset") if isinstance(layer, Mapping) else None, f"layers.{name}.preset"
+        if str(preset).endswith(".toml") and key not in axes:
+            yield _setting(key, preset)
+    for key, values in axes.items():
+        if key.endswith(".preset") and ".toml" in str(values):
+            yield _setting(f"sweep.{key}", values)

@@ -55,3 +55,9 @@ def test_a_clusters_workers_are_stopped(scenario, client, wrap_program, tmp_path
     with interrupted_when(lambda: any(tmp_path.glob("points/*.json")) and pid_file.exists() and pid_file.read_text()):
         stacksim.sweep(scenario, out=tmp_path, client=client, program=program)
     wait_until(lambda: not is_running(int(pid_file.read_text())))
+
+
+def test_a_terminals_ctrl_c_does_not_also_reach_the_program(scenario, wrap_program, tmp_path):
+    program = wrap_program(f"cut -d ' ' -f 5 /proc/$$/stat > '{tmp_path}/group'")
+    stacksim.run(scenario, program=program)
+    assert int((tmp_path / "group").read_text()) != os.getpgrp()

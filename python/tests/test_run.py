@@ -88,3 +88,12 @@ def test_the_program_is_the_argument_then_the_variable_then_the_installed_one(
 def test_dicts_survive_as_toml():
     table = {"a.b": {"": 'q"\\\n\x00\x7fé😀', "empty": {}}, "list": [1, 1e-9, 1e22, True, {"x y": [float("inf")]}]}
     assert tomllib.loads(_toml.document(table)) == table
+
+
+def test_a_dicts_preset_file_is_in_the_working_directory(scenario, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.toml").write_text('model = "ideal"\nsummary = ""\nsource = ""\nestimates = []\nkeys.latency = "7 ms"')
+    scenario["layers"] = {"disk": {"preset": "mine.toml"}}
+    assert stacksim.run(scenario)["workload.latency.all.max_s"] == pytest.approx(0.007)
+    swept = stacksim.sweep({**scenario, "sweep": {"layers.disk.preset": ["mine.toml"]}})
+    assert swept.results["status"].tolist() == ["ok"]
