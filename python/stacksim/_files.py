@@ -8,7 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from ._errors import InputError
 from ._program import PathLike
+
+_KEPT = " The results are kept"
 
 # Before 3.1 pandas gets last digits wrong without this option, and from then on it warns of it.
 _PANDAS_VERSION = tuple(int(part) for part in pd.__version__.split(".")[:2])
@@ -22,7 +25,11 @@ def output_folder(out: PathLike | None) -> Iterator[Path]:
         yield Path(out).expanduser().absolute()
         return
     with TemporaryDirectory(prefix="stacksim-") as folder:
-        yield Path(folder)
+        try:
+            yield Path(folder)
+        except InputError as error:
+            advice = " Give out= to keep the results, so that nothing runs again"
+            raise InputError(str(error).split(_KEPT)[0] + advice if _KEPT in str(error) else str(error)) from None
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -21,9 +21,11 @@ class Scenario:
 
     @staticmethod
     def of(source: PathLike | Mapping[str, Any], settings: Mapping[str, Any] | None) -> "Scenario":
-        given = tuple(_setting(key, value) for key, value in (settings or {}).items())
+        given = tuple(_setting(key, value) for key, value in _by_key(settings or {}))
         if isinstance(source, Mapping):
-            return Scenario(None, _toml.document(source).encode(), (_workload_setting(source), *_preset_settings(source), *given))
+            return Scenario(
+                None, _toml.document(source).encode(), (_workload_setting(source), *_preset_settings(source), *given)
+            )
         return Scenario(Path(source).expanduser().absolute(), None, given)
 
     def portable(self) -> "Scenario":
@@ -49,6 +51,15 @@ class Scenario:
         with suppress(OSError):
             return self.path is not None and self.path.read_bytes() == self.contents
         return False
+
+
+def _by_key(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Takes `layers` apart, since as a whole it would replace every layer's keys."""
+    for key, value in settings.items():
+        if key == "layers" and isinstance(value, Mapping) and all(isinstance(keys, Mapping) for keys in value.values()):
+            yield from ((f"layers.{layer}.{name}", own) for layer, keys in value.items() for name, own in keys.items())
+        else:
+            yield key, value
 
 
 def _setting(key: str, value: object) -> str:

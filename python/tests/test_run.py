@@ -97,3 +97,8 @@ def test_a_dicts_preset_file_is_in_the_working_directory(scenario, tmp_path, mon
     assert stacksim.run(scenario)["workload.latency.all.max_s"] == pytest.approx(0.007)
     swept = stacksim.sweep({**scenario, "sweep": {"layers.disk.preset": ["mine.toml"]}})
     assert swept.results["status"].tolist() == ["ok"]
+
+
+def test_nested_layers_set_only_their_own_keys(scenario):
+    result = stacksim.run(scenario, {"layers": {"disk": {"latency": "3 ms"}}})
+    assert result["workload.latency.all.max_s"] == pytest.approx(0.003)

@@ -39,3 +39,9 @@ def test_a_row_has_every_digit_of_the_same_run(scenario):
     results = stacksim.sweep(scenario, {"sweep.seed": range(5)}).results
     for field in ["workload.latency.all.mean_s", "layers.disk.utilisation"]:
         assert results[field].tolist() == [stacksim.run(scenario, {"seed": seed})[field] for seed in range(5)]
+
+
+def test_without_a_folder_no_results_are_said_to_be_kept(scenario):
+    study = {"repeats": 2, "minimize": "layers.disk.stats.nothing"}
+    with pytest.raises(stacksim.InputError, match="Give out="):
+        stacksim.sweep({**scenario, "study": study})

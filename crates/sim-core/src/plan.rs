@@ -106,7 +106,7 @@ impl<'r> StackPlan<'r> {
                 "No stack uses [layers.{name}], so its keys change nothing. Add `{name}` to `stack`, or remove the table."
             ));
         }
-        plan.warn_of_estimates(tables);
+        plan.warn_of_presets(tables);
         plan.warn_of_missing_prices();
         Ok(plan)
     }
@@ -283,16 +283,23 @@ impl<'r> StackPlan<'r> {
         self.registry.models().filter(|entry| is_wanted(entry)).map(|entry| entry.name).collect::<Vec<_>>().join(" or ")
     }
 
-    fn warn_of_estimates(&mut self, tables: &Keys) {
+    fn warn_of_presets(&mut self, tables: &Keys) {
         for layer in self.layers.iter().filter(|layer| layer.instances > 0) {
             let Some((name, preset)) =
                 layer.common.preset.as_ref().and_then(|name| Some((name, self.registry.preset(name)?)))
             else {
                 continue;
             };
-            self.warnings.extend(
-                tables[&layer.name].as_object().and_then(|table| preset.estimates_warning(name, &layer.name, table)),
-            );
+            let Some(table) = tables[&layer.name].as_object() else { continue };
+            self.warnings.extend(preset.estimates_warning(name, &layer.name, table));
+            let sizes = self.registry.model(layer.model_name).into_iter().flat_map(|entry| entry.scaled_keys).copied();
+            let kept = Vec::from_iter(sizes.filter(|&key| preset.keys.contains_key(key) && !table.contains_key(key)));
+            self.warnings.extend((table.contains_key("capacity") && !kept.is_empty()).then(|| {
+                let (layer, kept) = (&layer.name, kept.join(" and "));
+                format!(
+                    "{layer} keeps the {kept} of the preset's capacity, and not of yours. Set that in [layers.{layer}]."
+                )
+            }));
         }
     }
 

@@ -303,7 +303,7 @@ fn gist(warning: &str) -> String {
     let is_name = |index: usize, word: &str| index == 0 && word.contains(char::is_alphabetic);
     let words =
         warning.split_whitespace().enumerate().skip_while(|&(index, word)| is_figure(word) && !is_name(index, word));
-    words.take_while(|&(index, word)| index == 0 || !is_figure(word)).take(12).map(|entry| entry.1).collect()
+    words.take_while(|&(index, word)| index == 0 || !is_figure(word)).map(|entry| entry.1).collect()
 }
 
 #[cfg(test)]

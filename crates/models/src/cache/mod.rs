@@ -23,7 +23,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Demand, Interface, Share, Time,
-    config::{Built, ConfigError, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require, require_within},
+    config::{
+        Built, ConfigError, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require, require_within, to_keys,
+    },
 };
 
 /// The policies number their entries in 32 bits.
@@ -141,6 +143,14 @@ impl Cache {
     fn pages(&self) -> u64 {
         self.size.0 / self.page.0
     }
+
+    /// A choice that has been made for a flash tier that is not named.
+    fn idle_flash_key(&self) -> Option<String> {
+        let usual = self.side_stacks().is_empty().then(|| to_keys(&Self::default()))?;
+        // A sample scales `flash_region`.
+        let is_choice = |key: &str| key.starts_with("flash_") && key != "flash_region";
+        to_keys(self).into_iter().find(|(key, value)| is_choice(key) && usual[key] != *value).map(|entry| entry.0)
+    }
 }
 
 impl Model for Cache {
@@ -172,7 +182,6 @@ impl Model for Cache {
         require_within("read_ahead", self.read_ahead, Bytes(0)..=Bytes::gib(1))?;
         require(self.dirty_check >= Time::from_ms(1), "dirty_check", "must be at least 1 ms")?;
         if self.flash_write == FlashWrite::Back {
-            require(!self.side_stacks().is_empty(), "flash_write", "needs a `flash`")?;
             let advice = "give the flash a cache of its own, with `size = 0`";
             require(
                 demand.interface == Interface::Block,

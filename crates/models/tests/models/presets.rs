@@ -67,3 +67,12 @@ fn random_requests_run_at_the_stated_rates() {
     });
     assert_all_near(figures, 0.12);
 }
+
+#[test]
+fn keys_that_mislead_or_do_nothing_are_warned_of() {
+    let tables = json!({ "cache": { "flash_admission": "second-miss" }, "drive": { "preset": "samsung-pm9a3", "capacity": "480 GB" } });
+    let outcome = Run::closed(1, tables).of(sequential(Op::Read, 1, MIB, 0));
+    assert!(
+        warns(&outcome, "`flash_admission` of cache changes nothing") && warns(&outcome, "keeps the rated_endurance")
+    );
+}

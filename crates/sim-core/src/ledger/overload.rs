@@ -51,7 +51,8 @@ pub(super) fn lag_warning(layer: &str, facts: &RunFacts<'_>) -> String {
     if facts.pace != Pace::Timed {
         return format!(
             "The paced replay ran {} longer than its schedule, mostly waiting for {layer}. \
-             Latency leaves that delay out; raise `depth` if the application keeps more requests outstanding.",
+             Latency leaves that delay out; raise `depth`, which is 1 unless it is set, if the application \
+             keeps more requests outstanding.",
             facts.max_lag
         );
     }
@@ -64,7 +65,7 @@ pub(super) fn lag_warning(layer: &str, facts: &RunFacts<'_>) -> String {
     });
     format!(
         "{layer} could not keep up: {extent}, and latency includes that backlog. \
-         Use faster hardware, or `replay = \"paced\"` if the application would have waited.{}",
+         Use faster hardware, or if the application would have waited, `replay = \"paced\"` with its `depth`.{}",
         limit.unwrap_or_default()
     )
 }
