@@ -93,9 +93,6 @@ struct Chunk {
     words: [u32; CHUNK_PAGES as usize],
 }
 
-/// The chunks whose buckets lie side by side.
-const NEIGHBOURS: u64 = 64;
-
 /// The chunk that ends every bucket, and never holds a page.
 const END: u32 = 0;
 
@@ -134,17 +131,9 @@ impl Directory {
         (key.object, key.index * CHUNK_PAGES + place as u64)
     }
 
-    /// Neighbouring chunks are used and evicted together, so their buckets are neighbours too.
     #[inline]
     fn bucket(&self, key: ChunkKey) -> usize {
-        let first = mix((key.index / NEIGHBOURS).wrapping_add(key.object.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
-        first.wrapping_add(key.index % NEIGHBOURS) as usize & (self.buckets.len() - 1)
-    }
-
-    /// Reads where a lookup of `key` begins.
-    #[inline]
-    pub(super) fn prefetch_bucket(&self, key: ChunkKey) {
-        black_box(self.buckets[self.bucket(key)]);
+        mix(key.index.wrapping_add(key.object.wrapping_mul(0x9e37_79b9_7f4a_7c15))) as usize & (self.buckets.len() - 1)
     }
 
     /// The pages held in a chunk, if there are any.

@@ -43,11 +43,6 @@ impl Tier {
         self.policy.prefetch(&self.directory.prefetch(pages), &self.directory);
     }
 
-    #[inline]
-    pub fn prefetch_span(&self, span: Span) {
-        self.directory.prefetch_bucket(span.key);
-    }
-
     /// The first run of `span`. Deal with it before asking for the next: making room for it may evict later pages.
     #[inline]
     pub fn first_run(&self, span: Span) -> Run {

@@ -9,8 +9,6 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 /// With those digits, the histogram has two to this power of buckets for each doubling.
 const BUCKET_BITS: u32 = 10;
 const GROUP_BUCKETS: usize = 64;
-/// Counted together, so that the waits for their counters overlap.
-const BATCH_LATENCIES: usize = 32;
 
 /// The bucket of a value, where each doubling has two to the power `bits` of them.
 #[inline(always)]
@@ -25,8 +23,6 @@ fn lowest_in(bucket: usize) -> u64 {
 }
 
 pub(super) struct Distribution {
-    uncounted_ns: [u64; BATCH_LATENCIES],
-    uncounted: usize,
     /// By bucket, what is not in the histogram yet. Short counters stay in the processor's cache.
     recent: Vec<u16>,
     histogram: Histogram<u64>,
@@ -37,28 +33,13 @@ pub(super) struct Distribution {
 impl Default for Distribution {
     fn default() -> Self {
         let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision");
-        Self { uncounted_ns: [0; BATCH_LATENCIES], uncounted: 0, recent: Vec::new(), histogram, sum_ns: 0, max_ns: 0 }
+        Self { recent: Vec::new(), histogram, sum_ns: 0, max_ns: 0 }
     }
 }
 
 impl Distribution {
     #[inline(always)]
     pub fn record(&mut self, latency_ns: u64) {
-        self.uncounted_ns[self.uncounted % BATCH_LATENCIES] = latency_ns;
-        self.uncounted += 1;
-        if self.uncounted == BATCH_LATENCIES {
-            self.count_batch();
-        }
-    }
-
-    #[inline(never)]
-    fn count_batch(&mut self) {
-        self.uncounted = 0;
-        (0..BATCH_LATENCIES).for_each(|index| self.count(self.uncounted_ns[index]));
-    }
-
-    #[inline(always)]
-    fn count(&mut self, latency_ns: u64) {
         let bucket = bucket_of(latency_ns, BUCKET_BITS);
         let count = grow_to(&mut self.recent, bucket);
         *count = count.wrapping_add(1);
@@ -86,10 +67,6 @@ impl Distribution {
             for (bucket, &count) in (first..).zip(group).filter(|(_, count)| **count > 0) {
                 self.keep(bucket, count.into());
             }
-        }
-        for &latency_ns in &other.uncounted_ns[..other.uncounted] {
-            self.keep(bucket_of(latency_ns, BUCKET_BITS), 1);
-            (self.sum_ns, self.max_ns) = (self.sum_ns + u128::from(latency_ns), self.max_ns.max(latency_ns));
         }
         self.sum_ns += other.sum_ns;
         self.max_ns = self.max_ns.max(other.max_ns);
@@ -119,7 +96,7 @@ mod tests {
     #[test]
     fn the_short_counters_lose_nothing_against_the_histogram_alone() {
         let (mut fast, mut plain) = (Distribution::default(), Distribution::default().histogram);
-        for index in 0..200_001 {
+        for index in 0..200_000 {
             let latency_ns = if index % 2 == 0 { 5000 } else { crate::random::mix(index) >> (2 + index % 62) };
             fast.record(latency_ns);
             plain.record(latency_ns).unwrap();

@@ -157,7 +157,6 @@ impl CacheLayer {
             foresight.note_use(ctx, request.target, pages.clone());
         }
         for mut span in Span::cover(request.target, pages) {
-            self.flash.iter().for_each(|flash| flash.tier.prefetch_span(span));
             while span.mask != 0 {
                 let mut run = self.dram.first_run(span);
                 if !run.is_held {
