@@ -11,6 +11,7 @@ mod log;
 mod memtable;
 mod preloaded;
 mod run;
+mod search;
 pub(super) mod tags;
 
 pub(super) use block_cache::{Block, BlockCache};

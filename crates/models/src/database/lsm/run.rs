@@ -5,6 +5,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 use super::{
     Cell, Kind, Preloaded, Totals,
     cells::{Odds, is_sampled},
+    search::count_below,
 };
 
 /// A smaller sample would say nothing about its file, and saves next to nothing.
@@ -82,7 +83,7 @@ impl Run {
         if keys.is_empty() {
             return None;
         }
-        let from = &self.sample[self.sample.partition_point(|cell| cell.key < *keys.start())..];
+        let from = &self.sample[count_below(&self.sample, *keys.start())..];
         let sample = from[..from.partition_point(|cell| cell.key <= *keys.end())].to_vec();
         let part = Totals::sum(&sample);
         let span = |keys: &RangeInclusive<u64>| {
@@ -128,7 +129,7 @@ impl Run {
     }
 
     fn find(&self, key: u64) -> Option<Cell> {
-        let written = self.sample.binary_search_by_key(&key, |cell| cell.key).ok().map(|index| self.sample[index]);
+        let written = self.sample.get(count_below(&self.sample, key)).copied().filter(|cell| cell.key == key);
         written.or_else(|| {
             let rows = self.preloaded.as_ref().filter(|rows| rows.holds(key))?;
             Some(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value })
@@ -136,7 +137,7 @@ impl Run {
     }
 
     fn first_sampled_from(&self, key: u64, halvings: u32) -> Option<u64> {
-        let later = &self.sample[self.sample.partition_point(|cell| cell.key < key)..];
+        let later = &self.sample[count_below(&self.sample, key)..];
         let written = later.iter().map(|cell| cell.key).find(|&key| is_sampled(key, halvings));
         let preloaded =
             self.preloaded.as_ref().and_then(|rows| rows.keys_from(key).find(|&key| is_sampled(key, halvings)));
@@ -148,7 +149,7 @@ impl Run {
         if key <= *self.keys.start() || key > *self.keys.end() {
             return f64::from(key > *self.keys.end());
         }
-        let index = self.sample.partition_point(|cell| cell.key < key);
+        let index = count_below(&self.sample, key);
         let written_share = if self.halvings == 0 {
             index as f64 / self.sample.len().max(1) as f64
         } else {

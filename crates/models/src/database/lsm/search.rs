@@ -1,0 +1,41 @@
+//! Finds a key among sorted cells.
+
+use super::Cell;
+
+/// How many of `cells` come before `key`.
+///
+/// Keys are usually spread evenly, so two guesses land close. That waits for memory far less often than halving does.
+pub(super) fn count_below(cells: &[Cell], key: u64) -> usize {
+    let [first, .., last] = cells else { return cells.partition_point(|cell| cell.key < key) };
+    let cells_per_key = cells.len() as f64 / (last.key - first.key) as f64;
+    let guess_from = |index: usize| {
+        ((index as f64 + (key as f64 - cells[index].key as f64) * cells_per_key) as usize).min(cells.len() - 1)
+    };
+    let guess = guess_from(guess_from(0));
+    let mut reach = 8;
+    loop {
+        let (low, high) = (guess.saturating_sub(reach), cells.len().min(guess + reach));
+        if (low == 0 || cells[low].key < key) && (high == cells.len() || cells[high].key >= key) {
+            return low + cells[low..high].partition_point(|cell| cell.key < key);
+        }
+        reach *= 8;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use stacksim_core::random::mix;
+
+    use super::{super::Kind, *};
+
+    #[test]
+    fn it_agrees_with_halving_on_even_and_on_skewed_keys() {
+        for (count, most_shift) in [(0, 1), (1, 1), (2, 1), (5000, 1), (5000, 64)] {
+            let keys = std::collections::BTreeSet::from_iter((0..count).map(|at| mix(at) >> (at % most_shift)));
+            let cells = Vec::from_iter(keys.iter().map(|&key| Cell { key, bytes: 1, kind: Kind::Value }));
+            for key in keys.iter().flat_map(|&key| [key, key + 1]).chain([0, u64::MAX]) {
+                assert_eq!(count_below(&cells, key), cells.partition_point(|cell| cell.key < key));
+            }
+        }
+    }
+}
