@@ -66,7 +66,7 @@ impl HdfsLayer {
         let (file, chain) = (request.object(), request.chain);
         match request.op {
             Op::Fsync => {
-                for index in self.names.file(ctx, &request).blocks.clone().into_iter().rev() {
+                for (_, index) in self.names.file(ctx, &request).blocks.clone().into_iter().rev() {
                     let block = &mut self.names.blocks[index];
                     if !std::mem::take(&mut block.needs_sync) {
                         break;
@@ -77,7 +77,7 @@ impl HdfsLayer {
                 }
             }
             Op::Close => {
-                if let Some(&last) = self.names.file(ctx, &request).blocks.last() {
+                if let Some(&(_, last)) = self.names.file(ctx, &request).blocks.last() {
                     if self.names.blocks[last].lacks_parity() {
                         let owner = self.client(ctx, id, &request);
                         self.transfers.finish_stripe(ctx, &mut self.names, owner, request, last);

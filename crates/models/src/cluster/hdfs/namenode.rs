@@ -19,10 +19,8 @@ use super::{
 use crate::shared::Barriers;
 
 pub(super) struct File {
-    /// In order of their place in the file. Those of data from before the run are added when they are first used.
-    pub blocks: Vec<usize>,
-    /// Where each of those begins, so that a search need not visit them.
-    starts: Vec<u64>,
+    /// Where each begins, and its index, in order. Those of data from before the run are added when they are first used.
+    pub blocks: Vec<(u64, usize)>,
     pub bytes: u64,
     initial_bytes: u64,
     first_user: u16,
@@ -88,7 +86,6 @@ impl NameNode {
             let bytes = ctx.objects().get(request.object()).and_then(|file| file.initial_bytes).unwrap_or(0);
             File {
                 blocks: Vec::new(),
-                starts: Vec::new(),
                 bytes,
                 initial_bytes: bytes,
                 first_user: request.origin,
@@ -112,9 +109,9 @@ impl NameNode {
             self.file(ctx, request);
             return self.block_for(ctx, request);
         };
-        let place = file.starts.partition_point(|&start| start <= offset);
-        let next_start = file.starts.get(place).copied().unwrap_or(u64::MAX);
-        let before = place.checked_sub(1).map(|place| file.blocks[place]);
+        let place = file.blocks.partition_point(|&(start, _)| start <= offset);
+        let next_start = file.blocks.get(place).map_or(u64::MAX, |&(start, _)| start);
+        let before = place.checked_sub(1).map(|place| file.blocks[place].1);
         let mut free_from = 0;
         if let Some((index, block)) = before.map(|index| (index, &self.blocks[index])) {
             let (end, limit) =
@@ -142,9 +139,7 @@ impl NameNode {
         }
         before.into_iter().for_each(|block| self.seal(ctx, block, request.chain));
         let index = self.add_block(ctx, &object, (start, initial_bytes), &nodes, striping);
-        let file = self.file(ctx, request);
-        file.blocks.insert(place, index);
-        file.starts.insert(place, start);
+        self.file(ctx, request).blocks.insert(place, (start, index));
         if initial_bytes.is_some() {
             return self.block_for(ctx, request);
         }
@@ -275,8 +270,7 @@ impl NameNode {
     pub fn empty_file(&mut self, ctx: &mut Context<'_>, id: ObjectId, chain: Chain) {
         let Some(file) = self.files.get_mut(&id) else { return };
         (file.bytes, file.initial_bytes) = (0, 0);
-        file.starts.clear();
-        for index in std::mem::take(&mut file.blocks) {
+        for (_, index) in std::mem::take(&mut file.blocks) {
             self.blocks[index].is_deleted = true;
             self.tidy(ctx, index, chain);
         }
