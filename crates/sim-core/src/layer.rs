@@ -1,6 +1,9 @@
 //! The behaviour of one layer instance.
 
-use crate::{Arrival, Context, Control, Findings, Request, RequestId, Status, Time};
+use crate::{Context, Control, Findings, Request, RequestId, Status, Time};
+
+/// How long before a request [`Layer::prefetch`] hears of it: enough for several dependent accesses to memory.
+pub const PREFETCH_AHEAD_REQUESTS: usize = 32;
 
 /// A state machine with four inputs. It acts only through the [`Context`] that it is handed.
 pub trait Layer {
@@ -19,9 +22,9 @@ pub trait Layer {
         ctx.complete(id);
     }
 
-    /// Tells the top layer of a block stack which requests come soon, so that it can pull what they will need into
-    /// the processor's caches. It must change nothing.
-    fn prefetch(&self, _upcoming: &[Arrival]) {}
+    /// Tells the top layer of a block stack of a request that comes soon, so that it can pull what that will need into
+    /// the processor's caches. It must change no result.
+    fn prefetch(&mut self, _upcoming: &Request) {}
 
     /// The warm-up is over: zero whatever [`Layer::report`] counts.
     fn begin_measuring(&mut self) {}

@@ -79,7 +79,7 @@ mod workload;
 pub use chain::{Cause, Chain, Chains};
 pub use findings::Findings;
 pub use kernel::{Context, Port, Reply, RequestId};
-pub use layer::{Completion, Layer};
+pub use layer::{Completion, Layer, PREFETCH_AHEAD_REQUESTS};
 pub use objects::{Class, Object, ObjectId, Objects};
 pub use outcome::*;
 pub use plan::StackPlan;

@@ -6,6 +6,21 @@ use crate::{Chains, Interface, Objects, Request, Share, Time};
 pub trait Workload {
     /// The next request, or `None` at the end. An error is a complete sentence about bad input.
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String>;
+
+    /// Adds the next `count` requests to `arrivals`, or as many as are left. A fast source can build them in place.
+    fn add_arrivals(
+        &mut self,
+        objects: &mut Objects,
+        chains: &mut Chains,
+        count: usize,
+        arrivals: &mut Vec<Arrival>,
+    ) -> Result<(), String> {
+        for _ in 0..count {
+            let Some(arrival) = self.next_arrival(objects, chains)? else { break };
+            arrivals.push(arrival);
+        }
+        Ok(())
+    }
 }
 
 /// A request and its timing.

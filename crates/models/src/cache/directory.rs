@@ -1,13 +1,11 @@
 //! Which pages a tier holds. Neighbouring pages share a hash entry, so a long request costs a lookup for each 16.
 
-use std::{hint::black_box, ops::Range};
+use std::ops::Range;
 
+use prefetch_index::prefetch_index;
 use stacksim_core::random::mix;
 
 pub(super) const CHUNK_PAGES: u64 = u16::BITS as u64;
-
-/// How many lookups are prefetched together.
-pub(super) const PREFETCH_PAGES: usize = 32;
 
 /// An aligned group of pages of one file or device.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -127,12 +125,12 @@ impl Directory {
 
     /// A file and a page number, which identify the page even after its eviction.
     pub fn identity(&self, chunk: u32, place: usize) -> (u64, u64) {
-        let key = self.chunks[chunk as usize].key;
+        let key = self.key_of(chunk);
         (key.object, key.index * CHUNK_PAGES + place as u64)
     }
 
     #[inline]
-    fn bucket(&self, key: ChunkKey) -> usize {
+    pub(super) fn bucket(&self, key: ChunkKey) -> usize {
         mix(key.index.wrapping_add(key.object.wrapping_mul(0x9e37_79b9_7f4a_7c15))) as usize & (self.buckets.len() - 1)
     }
 
@@ -150,26 +148,44 @@ impl Directory {
         None
     }
 
-    /// Reads what looking up `pages` of a block device will read, and returns their likely words. Each step is done
-    /// for all pages before the next, and without branches, so that the processor overlaps the waits for memory.
-    pub(super) fn prefetch(&self, pages: &[u64; PREFETCH_PAGES]) -> [u32; PREFETCH_PAGES] {
-        let mut numbers =
-            pages.map(|page| self.buckets[self.bucket(ChunkKey { object: 0, index: page / CHUNK_PAGES })]);
-        for (number, page) in numbers.iter_mut().zip(pages) {
-            let chunk = &self.chunks[*number as usize];
-            *number = std::hint::select_unpredictable(chunk.key.index == page / CHUNK_PAGES, *number, chunk.next);
-        }
-        std::array::from_fn(|index| {
-            let chunk = &self.chunks[numbers[index] as usize];
-            black_box(chunk.held);
-            chunk.words[(pages[index] % CHUNK_PAGES) as usize]
-        })
+    /// As [`Directory::find`], if the key has this chunk.
+    #[inline]
+    pub(super) fn find_at(&self, chunk: u32, key: ChunkKey) -> Option<Pages> {
+        let Chunk { key: found, held, .. } = self.chunks[chunk as usize];
+        (found == key && held != 0).then_some(Pages { chunk, mask: held })
     }
 
-    /// Reads a chunk's entry, which is about to be needed.
+    /// Starts to fetch a key's bucket into the processor's cache, and returns it.
     #[inline]
-    pub fn prefetch_chunk(&self, chunk: u32) {
-        black_box(self.chunks.get(chunk as usize).map(|chunk| chunk.held));
+    pub(super) fn prefetch_bucket(&self, key: ChunkKey) -> usize {
+        prefetch_index(&self.buckets, self.bucket(key));
+        self.bucket(key)
+    }
+
+    /// Starts to fetch a bucket's first chunk, and returns it.
+    #[inline]
+    pub(super) fn prefetch_first(&self, bucket: usize) -> u32 {
+        self.prefetch_chunk(self.buckets[bucket])
+    }
+
+    /// Starts to fetch `chunk` if it has `key`, or else the next of its bucket, and returns that one.
+    #[inline]
+    pub(super) fn prefetch_match(&self, chunk: u32, key: ChunkKey) -> u32 {
+        let Chunk { key: found, next, .. } = self.chunks[chunk as usize];
+        self.prefetch_chunk(std::hint::select_unpredictable(found.index == key.index, chunk, next))
+    }
+
+    #[inline]
+    pub(super) fn prefetch_chunk(&self, chunk: u32) -> u32 {
+        // It lies in up to three lines of the processor's cache.
+        prefetch_index(&self.chunks, chunk as usize);
+        [7, 15].into_iter().for_each(|place| prefetch_index(self.chunks[chunk as usize].words.as_slice(), place));
+        chunk
+    }
+
+    #[inline]
+    pub(super) fn key_of(&self, chunk: u32) -> ChunkKey {
+        self.chunks[chunk as usize].key
     }
 
     /// Adds pages. `chunk` is what [`Directory::find`] gave for their key.
@@ -196,7 +212,7 @@ impl Directory {
 
     #[inline]
     fn link(&mut self, number: u32) {
-        let bucket = self.bucket(self.chunks[number as usize].key);
+        let bucket = self.bucket(self.key_of(number));
         self.chunks[number as usize].next = std::mem::replace(&mut self.buckets[bucket], number);
     }
 
@@ -222,7 +238,7 @@ impl Directory {
     }
 
     pub(super) fn span_of(&self, pages: Pages) -> Span {
-        Span { key: self.chunks[pages.chunk as usize].key, mask: pages.mask }
+        Span { key: self.key_of(pages.chunk), mask: pages.mask }
     }
 
     pub(super) fn chunk_count(&self) -> u64 {

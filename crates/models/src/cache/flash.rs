@@ -9,7 +9,7 @@ use stacksim_core::{
 
 use super::{
     Admission, AdmissionSetup, Cache, FlashHit, FlashLayout, Foresight, MAX_PAGES, Pages, TierSetup,
-    directory::{CHUNK_PAGES, Span},
+    directory::{CHUNK_PAGES, ChunkKey, Span},
     dirty::DirtyPages,
     slots::Slots,
     tier::{Gone, Run, Tier},
@@ -99,6 +99,11 @@ impl Flash {
         }))
     }
 
+    #[inline]
+    pub fn prefetch_chunk(&self, key: ChunkKey) {
+        self.slots.prefetch(self.tier.prefetch_chunk(key));
+    }
+
     /// Whether reading these pages leaves them here.
     pub fn keeps(&self, span: Span) -> bool {
         self.keeps_hits || self.dirty.has_dirty_pages() && self.dirty.clean_part(span) != span
@@ -172,6 +177,11 @@ impl Flash {
                 chunk: self.tier.access(run, &mut self.evicted),
                 mask: if run.is_held { 0 } else { run.span.mask },
             };
+            if !self.evicted.is_empty()
+                && let Some((chunk, _)) = self.tier.prefetch_victims()
+            {
+                self.slots.prefetch(chunk);
+            }
             for index in 0..self.evicted.len() {
                 let (gone, chunk) = self.evicted[index];
                 let never_stored = if chunk == kept.chunk { gone.mask & kept.mask } else { 0 };

@@ -31,6 +31,11 @@ impl Lower {
     }
 
     #[inline]
+    pub fn is_device(&self) -> bool {
+        self.device_bytes.is_some()
+    }
+
+    #[inline]
     pub fn pages_touched(&self, request: &Request) -> Range<u64> {
         self.page.touched(request.offset, request.length)
     }
@@ -59,7 +64,7 @@ impl Lower {
     /// As [`Lower::extend`], for a write that is not kept. Returns whether the cache can hold pages of its target.
     #[inline]
     pub fn extend_unheld(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
-        self.device_bytes.is_some() || {
+        self.is_device() || {
             let file = self.file(ctx, write);
             file.bytes = file.bytes.max(write.end());
             file.may_be_held

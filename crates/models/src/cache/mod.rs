@@ -9,6 +9,7 @@ mod flash;
 mod flash_write_back;
 mod foresight;
 mod layer;
+mod lookahead;
 mod lower;
 mod slots;
 mod streams;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
+
 use super::{Pages, directory::CHUNK_PAGES};
 use crate::shared::push_merged;
 
@@ -38,6 +40,12 @@ impl Slots {
         let count = region_slots * regions;
         let log = Log { region_slots, writers: vec![Vec::new(); regions as usize], head: 0, empty_until: count };
         Self { count, by_chunk: Vec::new(), layout: Layout::Log(log) }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, chunk: u32) {
+        prefetch_index(self.by_chunk.as_flattened(), chunk as usize * CHUNK_PAGES as usize);
+        prefetch_index(self.by_chunk.as_flattened(), (chunk as usize + 1) * CHUNK_PAGES as usize - 1);
     }
 
     /// Adds the slots of held pages to `slots`.

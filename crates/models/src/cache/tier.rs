@@ -4,13 +4,16 @@ use std::ops::Range;
 
 use super::{
     Directory, Eviction, Pages,
-    directory::{CHUNK_PAGES, PREFETCH_PAGES, Span, lowest_run},
+    directory::{CHUNK_PAGES, ChunkKey, Span, lowest_run},
+    lookahead::Lookahead,
 };
 
 pub(super) struct Tier {
     directory: Directory,
     policy: Box<dyn Eviction>,
     victims: Vec<Pages>,
+    /// Only the top layer of a block stack has one.
+    lookahead: Option<Box<Lookahead>>,
     pub held_pages: u64,
     pub capacity_pages: u64,
     pub has_filled: bool,
@@ -33,20 +36,51 @@ impl Tier {
             directory: Directory::default(),
             policy,
             victims: Vec::new(),
+            lookahead: None,
             held_pages: 0,
             capacity_pages,
             has_filled: capacity_pages == 0,
         }
     }
 
-    pub fn prefetch(&self, pages: &[u64; PREFETCH_PAGES]) {
-        self.policy.prefetch(&self.directory.prefetch(pages), &self.directory);
+    #[inline]
+    pub fn look_ahead(&mut self, device_page: u64) {
+        self.lookahead.get_or_insert_with(|| Box::new(Lookahead::new())).add(
+            device_page,
+            &mut self.directory,
+            self.policy.as_ref(),
+        );
+    }
+
+    /// The first step of warming the processor's caches for a lookup.
+    #[inline]
+    pub fn prefetch_bucket(&self, key: ChunkKey) {
+        self.directory.prefetch_bucket(key);
+    }
+
+    /// The second step. Returns the chunk that the key probably has.
+    #[inline]
+    pub fn prefetch_chunk(&self, key: ChunkKey) -> u32 {
+        self.directory.prefetch_first(self.directory.bucket(key))
+    }
+
+    /// Takes each of the next evictions a step further into the processor's caches. Returns a distant victim's chunk,
+    /// and the keys that are due for each step of a lookup.
+    #[inline]
+    pub fn prefetch_victims(&self) -> Option<(u32, [ChunkKey; 2])> {
+        let [_, near, _, middle, _, distant] = self.policy.likely_victims()?;
+        let keys = [middle, near].map(|chunk| self.directory.key_of(chunk));
+        self.directory.prefetch_chunk(distant);
+        self.prefetch_bucket(keys[0]);
+        self.prefetch_chunk(keys[1]);
+        Some((distant, keys))
     }
 
     /// The first run of `span`. Deal with it before asking for the next: making room for it may evict later pages.
     #[inline]
     pub fn first_run(&self, span: Span) -> Run {
-        let found = self.directory.find(span.key);
+        let foreseen = self.lookahead.as_ref().and_then(|ahead| self.directory.find_at(ahead.likely_chunk(), span.key));
+        let found = foreseen.or_else(|| self.directory.find(span.key));
         let held = found.map_or(0, |pages| pages.mask);
         let is_held = held & span.mask & span.mask.wrapping_neg() != 0;
         let mask = lowest_run(span.mask & if is_held { held } else { !held });

@@ -1,6 +1,7 @@
 //! One distribution of latencies.
 
 use hdrhistogram::Histogram;
+use prefetch_index::prefetch_index;
 
 use crate::{Latency, grow_to};
 
@@ -25,6 +26,8 @@ fn lowest_in(bucket: usize) -> u64 {
 pub(super) struct Distribution {
     /// By bucket, what is not in the histogram yet. Short counters stay in the processor's cache.
     recent: Vec<u16>,
+    /// The last latency's bucket, which is counted with the next: its counter has been fetched by then.
+    uncounted: Option<usize>,
     histogram: Histogram<u64>,
     sum_ns: u128,
     max_ns: u64,
@@ -33,7 +36,7 @@ pub(super) struct Distribution {
 impl Default for Distribution {
     fn default() -> Self {
         let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision");
-        Self { recent: Vec::new(), histogram, sum_ns: 0, max_ns: 0 }
+        Self { recent: Vec::new(), uncounted: None, histogram, sum_ns: 0, max_ns: 0 }
     }
 }
 
@@ -41,10 +44,13 @@ impl Distribution {
     #[inline(always)]
     pub fn record(&mut self, latency_ns: u64) {
         let bucket = bucket_of(latency_ns, BUCKET_BITS);
-        let count = grow_to(&mut self.recent, bucket);
-        *count = count.wrapping_add(1);
-        if *count == 0 {
-            self.keep(bucket, 1 << u16::BITS);
+        prefetch_index(&self.recent, bucket);
+        if let Some(bucket) = self.uncounted.replace(bucket) {
+            let count = grow_to(&mut self.recent, bucket);
+            *count = count.wrapping_add(1);
+            if *count == 0 {
+                self.keep(bucket, 1 << u16::BITS);
+            }
         }
         self.sum_ns += u128::from(latency_ns);
         self.max_ns = self.max_ns.max(latency_ns);
@@ -68,6 +74,7 @@ impl Distribution {
                 self.keep(bucket, count.into());
             }
         }
+        other.uncounted.into_iter().for_each(|bucket| self.keep(bucket, 1));
         self.sum_ns += other.sum_ns;
         self.max_ns = self.max_ns.max(other.max_ns);
     }

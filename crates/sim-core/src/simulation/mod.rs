@@ -10,8 +10,8 @@ use build::Instances;
 use source::Source;
 
 use crate::{
-    Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, Pace, Request, Shape,
-    StackPlan, Status, Time, WarmUp, Workload,
+    Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS,
+    Pace, Request, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
     kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
     ledger::{LayerFacts, Ledger, Reporter, RunFacts},
@@ -21,8 +21,7 @@ use crate::{
 /// Progress is reported after this many requests.
 const PROGRESS_EVERY: u64 = 1 << 10;
 
-/// Enough for the memory accesses of [`Layer::prefetch`] to overlap.
-const READ_AHEAD_REQUESTS: usize = 64;
+const READ_BATCH_REQUESTS: usize = 64;
 
 /// A backlog this short is ordinary queueing, however short the device's own queue.
 const MIN_QUEUE_PLACES: u64 = 64;
@@ -242,14 +241,16 @@ impl<'p> Simulation<'p> {
 
     #[inline]
     fn read_next(&mut self, source: &mut Source, workload: &mut dyn Workload) -> Result<(), RunError> {
-        if !source.has_next() {
-            // Reading a file request changes the object table, so that must not run ahead.
-            let count = if self.plan.layers[0].takes == Interface::Block { READ_AHEAD_REQUESTS } else { 1 };
-            let read = || workload.next_arrival(&mut self.engine.objects, &mut self.engine.chains);
-            let upcoming = source.refill(count, read).map_err(RunError::Input)?;
-            if upcoming.len() > 1 {
-                self.layers[self.top() as usize].prefetch(upcoming);
-            }
+        // Reading a file request changes the object table, so that must not run ahead.
+        let takes_blocks = self.plan.layers[0].takes == Interface::Block;
+        let (ahead, batch) = if takes_blocks { (PREFETCH_AHEAD_REQUESTS, READ_BATCH_REQUESTS) } else { (0, 1) };
+        if source.peek(ahead).is_none() {
+            let Engine { objects, chains, .. } = &mut self.engine;
+            workload.add_arrivals(objects, chains, batch, source.unissued()).map_err(RunError::Input)?;
+        }
+        if let Some(upcoming) = source.peek(ahead).filter(|_| takes_blocks) {
+            let top = self.top() as usize;
+            self.layers[top].prefetch(&upcoming.request);
         }
         Ok(())
     }
@@ -293,18 +294,19 @@ impl<'p> Simulation<'p> {
 
     #[inline]
     fn issue(&mut self, source: &mut Source) {
-        let mut arrival = source.take_next();
         let now = self.engine.now;
         if !self.engine.ledger.is_measuring() {
-            if source.is_past_warm_up(&arrival, now) {
+            if source.is_past_warm_up(now) {
                 self.engine.ledger.begin_measuring(now, source.issued > 0);
                 self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
                 source.begin_measuring();
             } else {
-                arrival.request.chain = arrival.request.chain.in_phase(true);
+                let request = &mut source.next_mut().request;
+                request.chain = request.chain.in_phase(true);
             }
         }
         self.engine.ledger.note_issue(now);
+        let arrival = source.take_next();
         let call = source.issue(&arrival, now);
         self.engine.send(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
     }

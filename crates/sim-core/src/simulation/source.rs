@@ -68,21 +68,22 @@ impl Source {
         self.next < self.upcoming.len()
     }
 
-    /// Reads up to `count` more requests, and returns them. None must be left.
+    /// The request that comes this many after the next, if it has been read.
     #[inline]
-    pub fn refill(
-        &mut self,
-        count: usize,
-        mut read: impl FnMut() -> Result<Option<Arrival>, String>,
-    ) -> Result<&[Arrival], String> {
-        self.upcoming.clear();
-        self.next = 0;
-        while self.upcoming.len() < count
-            && let Some(arrival) = read()?
-        {
-            self.upcoming.push(arrival);
-        }
-        Ok(&self.upcoming)
+    pub fn peek(&self, ahead: usize) -> Option<&Arrival> {
+        self.upcoming.get(self.next + ahead)
+    }
+
+    /// The requests that have yet to be issued, to add more to.
+    #[inline]
+    pub fn unissued(&mut self) -> &mut Vec<Arrival> {
+        self.upcoming.drain(..std::mem::take(&mut self.next));
+        &mut self.upcoming
+    }
+
+    #[inline]
+    pub fn next_mut(&mut self) -> &mut Arrival {
+        &mut self.upcoming[self.next]
     }
 
     #[inline]
@@ -112,11 +113,11 @@ impl Source {
         })
     }
 
-    /// Whether `arrival`, issued `now`, is past the warm-up.
-    pub fn is_past_warm_up(&self, arrival: &Arrival, now: Time) -> bool {
+    /// Whether the next request, issued `now`, is past the warm-up.
+    pub fn is_past_warm_up(&self, now: Time) -> bool {
         match (self.warm_up, self.pace) {
             (WarmUp::Requests(count), _) => self.issued >= count,
-            (WarmUp::Until(end), Pace::Timed | Pace::Paced { .. }) => arrival.time >= end,
+            (WarmUp::Until(end), Pace::Timed | Pace::Paced { .. }) => self.upcoming[self.next].time >= end,
             (WarmUp::Until(end), Pace::Think { .. } | Pace::Closed { .. }) => now >= end,
         }
     }

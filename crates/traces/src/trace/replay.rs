@@ -61,14 +61,11 @@ impl<'a> Replay<'a> {
         self.left_in_loop = survey.info.requests;
         self.records = SpoolReader::default();
     }
-}
 
-impl Workload for Replay<'_> {
-    fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
+    /// Builds the next arrival where it will lie: a copy would wait for the narrow stores before it.
+    #[inline(always)]
+    fn read_into(&mut self, arrival: &mut Arrival, objects: &mut Objects, chains: &mut Chains) -> Result<(), String> {
         let survey = self.survey;
-        if self.left == 0 {
-            return Ok(None);
-        }
         if self.left_in_loop == 0 {
             self.rewind();
         }
@@ -82,7 +79,8 @@ impl Workload for Replay<'_> {
             .map_err(|error| format!("the trace's temporary copy cannot be read: {error}"))?;
 
         let Activity { chain, class } = self.activities[record.activity as usize];
-        let mut request = Request::new(record.op, record.offset, record.length, chain);
+        let request = &mut arrival.request;
+        *request = Request::new(record.op, record.offset, record.length, chain);
         (request.flags, request.argument, request.origin) =
             (record.flags, record.argument, survey.nodes[record.client as usize]);
         match (survey.info.interface, &record.paths) {
@@ -93,17 +91,12 @@ impl Workload for Replay<'_> {
                 }
             }
             (Interface::File, Some(paths)) => {
-                self.namespace.resolve(
-                    objects,
-                    &survey.names.volumes.names()[record.volume as usize],
-                    paths,
-                    &mut request,
-                );
+                self.namespace.resolve(objects, &survey.names.volumes.names()[record.volume as usize], paths, request);
                 if let Some(group) = record.key.checked_sub(1) {
                     objects.get_mut(request.object()).into_iter().for_each(|file| file.group = Some(group as u32));
                 }
                 if class == Class::Rewrite {
-                    request = request.with(Flags::REWRITE);
+                    *request = request.with(Flags::REWRITE);
                 }
                 if class != Class::Data && matches!(request.op, Op::Create | Op::Write) {
                     objects.get_mut(request.object()).into_iter().for_each(|file| file.class = class);
@@ -119,11 +112,34 @@ impl Workload for Replay<'_> {
                 }
             }
         }
-        let time = if survey.reading.timing == Timing::Arrivals {
+        arrival.time = if survey.reading.timing == Timing::Arrivals {
             self.loop_start + (record.time - survey.span.0)
         } else {
             record.time
         };
-        Ok(Some(Arrival { request, time }))
+        Ok(())
     }
+}
+
+impl Workload for Replay<'_> {
+    fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
+        let mut arrival = blank_arrival();
+        (self.left > 0).then(|| self.read_into(&mut arrival, objects, chains).map(|()| arrival)).transpose()
+    }
+
+    fn add_arrivals(
+        &mut self,
+        objects: &mut Objects,
+        chains: &mut Chains,
+        count: usize,
+        arrivals: &mut Vec<Arrival>,
+    ) -> Result<(), String> {
+        let first_new = arrivals.len();
+        arrivals.resize(first_new + self.left.min(count as u64) as usize, blank_arrival());
+        arrivals[first_new..].iter_mut().try_for_each(|arrival| self.read_into(arrival, objects, chains))
+    }
+}
+
+fn blank_arrival() -> Arrival {
+    Arrival { request: Request::new(Op::Read, 0, 0, Chain::USER), time: Time::ZERO }
 }

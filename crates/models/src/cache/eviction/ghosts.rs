@@ -1,13 +1,14 @@
 //! Pages that are remembered though they are not held.
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
 use stacksim_core::random::mix;
 
 use super::lists::{List, Nodes};
 
 /// Oldest first. Beyond its limit, the oldest is forgotten.
 pub(in crate::cache) struct Ghosts {
-    by_name: FxHashMap<u64, u32>,
+    /// Only the nodes, which hold the names: that is a quarter of a map's size.
+    by_name: HashTable<u32>,
     nodes: Nodes<u64>,
     list: List,
     limit: u64,
@@ -21,7 +22,7 @@ fn name((object, page): (u64, u64)) -> u64 {
 
 impl Ghosts {
     pub fn new(limit: u64) -> Self {
-        Self { by_name: FxHashMap::default(), nodes: Nodes::default(), list: List::default(), limit }
+        Self { by_name: HashTable::new(), nodes: Nodes::default(), list: List::default(), limit }
     }
 
     pub fn count(&self) -> u64 {
@@ -31,7 +32,8 @@ impl Ghosts {
     /// Adds a page that is not there.
     #[inline]
     pub fn add(&mut self, identity: (u64, u64)) {
-        self.by_name.insert(name(identity), self.nodes.push(&mut self.list, name(identity)));
+        let node = self.nodes.push(&mut self.list, name(identity));
+        self.by_name.insert_unique(mix(name(identity)), node, |&node| mix(self.nodes[node]));
         if self.list.len > self.limit {
             self.forget_oldest();
         }
@@ -40,13 +42,16 @@ impl Ghosts {
     /// Says whether it was there.
     #[inline]
     pub fn take(&mut self, identity: (u64, u64)) -> bool {
-        self.by_name.remove(&name(identity)).map(|node| self.nodes.remove(&mut self.list, node)).is_some()
+        let found = self.by_name.find_entry(mix(name(identity)), |&node| self.nodes[node] == name(identity));
+        found.map(|entry| self.nodes.remove(&mut self.list, entry.remove().0)).is_ok()
     }
 
     #[inline]
     pub fn forget_oldest(&mut self) {
         if self.list.len > 0 {
-            self.by_name.remove(&self.nodes.remove_oldest(&mut self.list));
+            let oldest = self.list.oldest;
+            let name = self.nodes.remove(&mut self.list, oldest);
+            self.by_name.find_entry(mix(name), |&node| node == oldest).expect("every node is listed").remove();
         }
     }
 }

@@ -1,9 +1,8 @@
 //! Doubly linked lists whose nodes share one array.
 
-use std::{
-    hint::black_box,
-    ops::{Index, IndexMut},
-};
+use std::ops::{Index, IndexMut};
+
+use prefetch_index::prefetch_index;
 
 /// The node beyond both ends of every list.
 pub(super) const END: u32 = 0;
@@ -84,8 +83,9 @@ impl<T: Copy + Default> Nodes<T> {
         self.nodes[node as usize].newer
     }
 
-    pub fn prefetch(&self, nodes: &[u32]) {
-        nodes.iter().for_each(|&node| _ = black_box(self.newer(node)));
+    #[inline]
+    pub fn prefetch(&self, node: u32) {
+        prefetch_index(&self.nodes, node as usize);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Least recently used, exact to the page, in a list of runs.
 
-use std::hint::black_box;
-
+use prefetch_index::prefetch_index;
 use stacksim_core::config::{ConfigError, Policy};
 
 use super::{Directory, Eviction, Pages, TierSetup};
@@ -105,15 +104,18 @@ impl Eviction for Lru {
         self.held_pages -= pages.count();
     }
 
-    fn prefetch(&self, words: &[u32], directory: &Directory) {
-        let run = |number: u32| &self.runs[number as usize];
-        // The next victims can only be followed one by one, so that goes on beside the other reads.
-        let mut victim = run(run(ENDS).newer);
-        for words in words.chunks(4) {
-            directory.prefetch_chunk(victim.pages.chunk);
-            victim = run(victim.newer);
-            words.iter().for_each(|&word| _ = black_box(run(word).older));
-        }
-        words.iter().for_each(|&word| _ = black_box(run(run(word).older).newer ^ run(run(word).newer).older));
+    fn prefetch(&self, [later, sooner]: [u32; 2]) {
+        let Run { older, newer, .. } = self.runs[sooner as usize];
+        [later, older, newer].into_iter().for_each(|run| prefetch_index(&self.runs, run as usize));
+    }
+
+    fn likely_victims(&self) -> Option<[u32; 6]> {
+        let mut run = &self.runs[ENDS as usize];
+        let chunks = std::array::from_fn(|_| {
+            run = &self.runs[run.newer as usize];
+            run.pages.chunk
+        });
+        prefetch_index(&self.runs, run.newer as usize);
+        (!chunks.contains(&u32::MAX)).then_some(chunks)
     }
 }

@@ -29,8 +29,14 @@ pub trait Eviction {
     /// Pages leave for another reason than eviction.
     fn remove(&mut self, pages: Pages, directory: &mut Directory);
 
-    /// Reads, only to warm the processor's caches, what using pages with these words will need. A word may be stale.
-    fn prefetch(&self, _words: &[u32], _directory: &Directory) {}
+    /// Only warms the processor's caches, for a page that is about to be used. Its word, which may be stale, comes
+    /// first in one call and second in a later one.
+    fn prefetch(&self, _words: [u32; 2]) {}
+
+    /// Only for warming the processor's caches: the chunks of the pages that are likely to go next, in that order.
+    fn likely_victims(&self) -> Option<[u32; 6]> {
+        None
+    }
 }
 
 impl PolicyFamily for dyn Eviction {

@@ -1,6 +1,9 @@
 //! Lets a policy deal with one page at a time.
 
-use super::{Directory, Eviction, Pages, lists::Nodes};
+use super::{
+    Directory, Eviction, Pages,
+    lists::{END, Nodes},
+};
 
 /// A held page. `queue` and `uses` are the policy's own.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +53,11 @@ pub(super) trait PagePolicy: Sized + 'static {
 
     fn forget(&mut self, nodes: &mut Nodes<Page>, node: u32);
 
+    /// The oldest node of the list that most victims come from, if there is such a list.
+    fn likely_victim(&self) -> u32 {
+        END
+    }
+
     fn boxed(self, capacity_pages: u64) -> Box<dyn Eviction> {
         Box::new(PerPage { policy: self, nodes: Nodes::default(), capacity_pages })
     }
@@ -87,7 +95,18 @@ impl<P: PagePolicy> Eviction for PerPage<P> {
         pages.places().for_each(|place| self.policy.forget(&mut self.nodes, directory.words(pages.chunk)[place]));
     }
 
-    fn prefetch(&self, words: &[u32], _: &Directory) {
-        self.nodes.prefetch(words);
+    fn prefetch(&self, [node, _]: [u32; 2]) {
+        self.nodes.prefetch(node);
+    }
+
+    fn likely_victims(&self) -> Option<[u32; 6]> {
+        let mut node = Some(self.policy.likely_victim()).filter(|&node| node != END)?;
+        let chunks = std::array::from_fn(|_| {
+            let chunk = self.nodes[node].chunk;
+            node = self.nodes.newer(node);
+            chunk
+        });
+        self.nodes.prefetch(node);
+        Some(chunks)
     }
 }

@@ -90,6 +90,10 @@ impl PagePolicy for S3Fifo {
         room.nodes.push(&mut self.lists[queue], page.in_queue(queue))
     }
 
+    fn likely_victim(&self) -> u32 {
+        self.lists[SMALL].oldest
+    }
+
     fn forget(&mut self, nodes: &mut Nodes<Page>, node: u32) {
         nodes.remove(&mut self.lists[usize::from(nodes[node].queue)], node);
     }

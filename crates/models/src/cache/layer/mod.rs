@@ -1,19 +1,19 @@
 //! Looks each request's pages up, and fetches those that it needs.
 
+mod prefetch;
 mod stats;
 
 use std::ops::Range;
 
 use stacksim_core::{
-    Arrival, Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status,
-    Time,
+    Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
     config::{ConfigError, Site},
 };
 use stats::Counts;
 
 use super::{
     Cache, FlashWrite, Foresight, Pages, TierSetup, WritePolicy,
-    directory::{PREFETCH_PAGES, Span},
+    directory::Span,
     fetches::Fetches,
     flash::{FLASH_TAG, Flash},
     flash_write_back::FlashWriteBack,
@@ -104,7 +104,9 @@ impl CacheLayer {
     #[inline]
     fn read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let pages = self.lower.pages_touched(request);
-        self.lower.extend(ctx, request);
+        if !self.lower.is_device() {
+            self.prefetch_while_extending(ctx, request, &pages);
+        }
         let counts = self.access(ctx, id, request, pages.clone(), Use::Read);
         self.count(request, counts);
         self.fetch_missed(ctx, request, self.fill_cause);
@@ -217,6 +219,9 @@ impl CacheLayer {
             return;
         }
         let chunk = self.dram.access(*run, &mut self.evicted);
+        if !self.evicted.is_empty() {
+            self.prefetch_victims();
+        }
         if let Some(write_back) = self.write_back.as_mut().filter(|write_back| write_back.dirty.has_dirty_pages()) {
             for (span, _) in &self.evicted {
                 span.runs().for_each(|pages| write_back.dirty.write_now(span.key.object, pages));
@@ -407,10 +412,8 @@ impl Layer for CacheLayer {
         ctx.complete(id);
     }
 
-    fn prefetch(&self, upcoming: &[Arrival]) {
-        for batch in upcoming.as_chunks::<PREFETCH_PAGES>().0 {
-            self.dram.prefetch(&std::array::from_fn(|index| self.lower.page.index(batch[index].request.offset)));
-        }
+    fn prefetch(&mut self, upcoming: &Request) {
+        self.dram.look_ahead(self.lower.page.index(upcoming.offset));
     }
 
     fn begin_measuring(&mut self) {

@@ -28,6 +28,8 @@ const IDLE_TIMER: u64 = u64::MAX - 1;
 /// The page reads queued for each plane, on average, before further reads wait outside.
 const QUEUED_READS_PER_PLANE: u64 = 64;
 
+const PREFETCHED_PAGES: usize = 16;
+
 /// A request, and the pages of it that have yet to be taken in.
 struct Incoming {
     id: RequestId,
@@ -55,6 +57,7 @@ pub(super) struct Controller {
     from_host: Link,
     received_at: Time,
     done: Vec<(Task, Time)>,
+    upcoming_pages: Vec<u64>,
     settling: Option<RequestId>,
     is_hold_timer_set: bool,
     zones: Option<WritePointers>,
@@ -89,6 +92,7 @@ impl Controller {
             from_host: Link::new(config.bus_rate),
             received_at: Time::ZERO,
             done: Vec::new(),
+            upcoming_pages: Vec::new(),
             settling: None,
             is_hold_timer_set: false,
             zones: config.zone_size.map(|size| WritePointers::new(size, 0, config.max_open_zones)),
@@ -298,6 +302,14 @@ impl Layer for Controller {
         match control {
             Control::DropCaches => ctx.complete(id),
             _ => self.on_request(ctx, id, Request::new(Op::Control(control), 0, 0, Chain::USER)),
+        }
+    }
+
+    fn prefetch(&mut self, upcoming: &Request) {
+        self.upcoming_pages.push(Unit::new(self.page_bytes).index(upcoming.offset));
+        if self.upcoming_pages.len() == PREFETCHED_PAGES {
+            self.dies.ftl.prefetch(&self.upcoming_pages);
+            self.upcoming_pages.clear();
         }
     }
 

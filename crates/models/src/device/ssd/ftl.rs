@@ -47,6 +47,12 @@ impl Ftl {
         })
     }
 
+    /// Reads these pages' entries together, so that their waits for memory overlap.
+    pub fn prefetch(&self, pages: &[u64]) {
+        let pages = pages.iter().filter(|&&page| page < self.geometry.logical_pages);
+        pages.for_each(|&page| _ = std::hint::black_box(self.map.get(page)));
+    }
+
     /// Where a page lies, unless it holds no data.
     #[inline]
     pub fn locate(&self, page: u64) -> Option<Location> {
@@ -78,10 +84,9 @@ impl Ftl {
     #[inline]
     pub fn begin_collection(&mut self, plane: usize) {
         let Some(block) = self.planes[plane].begin_collection() else { return };
-        // The victim's map entries lie all over memory. Read together, their waits overlap.
         let pages =
             (0..self.geometry.pages_per_block as u32).filter_map(|page| self.planes[plane].content(block, page));
-        self.map.prefetch(&pages.map(Content::page).collect::<Vec<_>>());
+        self.prefetch(&pages.map(Content::page).collect::<Vec<_>>());
     }
 
     /// The next valid page of a plane's victim.

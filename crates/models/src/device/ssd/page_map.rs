@@ -38,10 +38,6 @@ impl PageMap {
         }
     }
 
-    pub fn prefetch(&self, pages: &[u64]) {
-        pages.iter().for_each(|&page| _ = std::hint::black_box(self.get(page)));
-    }
-
     #[inline]
     pub fn set(&mut self, page: u64, physical: Option<u64>) {
         let stored = physical.map_or(0, |physical| physical + 1);

@@ -22,6 +22,9 @@ use super::{
 /// no emptier, but for one page of rounding, so they can wait their turn and take no memory.
 const OFFERED_INITIAL_BLOCKS: u32 = 1024;
 
+/// An entry of the table of changed blocks takes about as much memory as this many counts.
+const COUNTS_PER_ENTRY: usize = 16;
+
 /// A logical page and the chain that wrote it, in one word.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Content(u64);
@@ -103,6 +106,9 @@ pub(super) struct Plane {
     layout: Rc<InitialLayout>,
     /// The blocks that differ from the initial layout.
     blocks: FxHashMap<u32, Block>,
+    /// Before the first collection, pages that each initial block has lost, and that `blocks` does not show. It is used
+    /// once it is the smaller of the two.
+    early_losses: Vec<u32>,
     /// Blocks from this one on have never been used.
     first_unused: u32,
     /// By erase count.
@@ -135,6 +141,7 @@ impl Plane {
             index,
             geometry,
             blocks: FxHashMap::default(),
+            early_losses: Vec::new(),
             first_unused: layout.blocks,
             erased: BTreeSet::new(),
             open: vec![None; Stream::FIRST_HOST + geometry.streams as usize],
@@ -226,6 +233,9 @@ impl Plane {
 
     #[cold]
     fn offer_first_candidates(&mut self) {
+        for (number, lost) in (0..).zip(std::mem::take(&mut self.early_losses)).filter(|&(_, lost)| lost > 0) {
+            self.block(number).valid_pages -= lost;
+        }
         // The youngest initial block may be only partly filled, and so be the emptiest.
         if let Some(youngest) = self.layout.blocks.checked_sub(1) {
             self.block(youngest);
@@ -251,6 +261,14 @@ impl Plane {
     #[inline]
     pub fn add_valid_pages(&mut self, number: u32, change: i32) {
         self.valid_pages = self.valid_pages.wrapping_add_signed(change.into());
+        if !self.has_collected
+            && number < self.layout.blocks
+            && self.blocks.len() * COUNTS_PER_ENTRY > self.layout.blocks as usize
+        {
+            self.early_losses.resize(self.layout.blocks as usize, 0);
+            self.early_losses[number as usize] = self.early_losses[number as usize].wrapping_add_signed(-change);
+            return;
+        }
         let block = self.block(number);
         let old = block.candidate(number);
         block.valid_pages = block.valid_pages.wrapping_add_signed(change);
@@ -352,6 +370,11 @@ impl Plane {
 
     /// Each block that the run has changed, with the valid pages that it is counted to have.
     pub fn changed_blocks(&self) -> impl Iterator<Item = (u32, u32)> {
-        self.blocks.iter().map(|(&number, block)| (number, block.valid_pages))
+        let lost = |number: u32| self.early_losses.get(number as usize).copied().unwrap_or(0);
+        let unlisted =
+            (0..self.early_losses.len() as u32).filter(move |at| lost(*at) > 0 && !self.blocks.contains_key(at));
+        let listed = self.blocks.iter().map(|(&number, block)| (number, block.valid_pages));
+        let unlisted = unlisted.map(|number| (number, self.layout.valid_pages(self.index, number)));
+        listed.chain(unlisted).map(move |(number, valid_pages)| (number, valid_pages - lost(number)))
     }
 }

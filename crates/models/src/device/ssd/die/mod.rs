@@ -278,6 +278,9 @@ impl Dies {
             (self.dies[index].tasks, self.dies[index].reads_in_a_row) = (tasks, 0);
             return self.occupy(ctx, index, start + rest, Time::ZERO);
         }
+        if read_end.is_none() && prefers_reads && !self.may_have_writes(index) {
+            return;
+        }
         let end = read_end
             .or_else(|| self.start_erases(index, start))
             .or_else(|| self.start_move_reads(ctx, index, start))
@@ -288,6 +291,19 @@ impl Dies {
             let counted_from = if self.dies[index].suspended.is_some() { start } else { ctx.now() };
             self.occupy(ctx, index, end, end - counted_from);
         }
+    }
+
+    /// Whether a die can have anything to program, move or erase.
+    #[inline]
+    fn may_have_writes(&self, index: usize) -> bool {
+        let is_collecting = |plane: usize| {
+            let blocks = &self.ftl.planes[plane];
+            blocks.has_collected || blocks.needs_collection()
+        };
+        self.has_pages_to_place()
+            || !self.map_programs.is_empty()
+            || self.dies[index].owed_erases > 0
+            || self.planes_of(index).any(is_collecting)
     }
 
     #[inline]
