@@ -63,7 +63,10 @@ fn answers(result: &RunResult) -> Body {
     }
     let [mean, p50, p99, max] = [latency.mean_s, latency.p50_s, latency.p99_s, latency.max_s].map(duration);
     rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
-    rows.push(("Flash lifetime".into(), outcome.flash_lifetime_years.map_or("no flash was written".into(), years)));
+    rows.push((
+        "Flash lifetime".into(),
+        outcome.flash_lifetime_years.map_or("no device that models wear was written".into(), years),
+    ));
     if outcome.cost_usd > 0.0 {
         let dollars = |usd| figure(Unit::Dollars, Some(usd));
         let priced = present(outcome).filter(|(_, layer)| layer.cost_usd > 0.0);
