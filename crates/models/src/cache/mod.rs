@@ -25,7 +25,8 @@ use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Demand, Interface, Share, Time,
     config::{
-        Built, ConfigError, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require, require_within, to_keys,
+        Built, ConfigError, IdleKeys, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require,
+        require_within,
     },
 };
 
@@ -144,14 +145,6 @@ impl Cache {
     fn pages(&self) -> u64 {
         self.size.0 / self.page.0
     }
-
-    /// A choice that has been made for a flash tier that is not named.
-    fn idle_flash_key(&self) -> Option<String> {
-        let usual = self.side_stacks().is_empty().then(|| to_keys(&Self::default()))?;
-        // A sample scales `flash_region`.
-        let is_choice = |key: &str| key.starts_with("flash_") && key != "flash_region";
-        to_keys(self).into_iter().find(|(key, value)| is_choice(key) && usual[key] != *value).map(|entry| entry.0)
-    }
 }
 
 impl Model for Cache {
@@ -213,6 +206,32 @@ impl Model for Cache {
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.size.0)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        let (is_log, memory_is_dirty) = (self.flash_layout == FlashLayout::Log, self.write == WritePolicy::Back);
+        let flash_is_dirty = self.flash_write == FlashWrite::Back && !self.flash.0.is_empty();
+        vec![
+            IdleKeys::when(
+                self.flash.0.is_empty(),
+                "it has no `flash`",
+                &["flash_hit", "flash_policy", "flash_admission", "flash_layout", "flash_region", "flash_write"],
+            ),
+            IdleKeys::when(self.size.0 == 0, "it has no memory to promote to", &["flash_hit"]),
+            IdleKeys::when(is_log, "a log evicts its oldest region", &["flash_policy"]),
+            IdleKeys::when(!is_log, "`flash_layout` is not \"log\"", &["flash_region"]),
+            IdleKeys::when(
+                !flash_is_dirty,
+                "no flash is written back",
+                &["flash_dirty_background", "flash_dirty_limit"],
+            ),
+            IdleKeys::when(!memory_is_dirty, "`write` is not \"back\"", &["dirty_limit", "dirty_background"]),
+            IdleKeys::when(
+                !memory_is_dirty && !flash_is_dirty,
+                "`write` is not \"back\"",
+                &["dirty_expire", "dirty_check", "max_write"],
+            ),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Cause, Completion, Context, Control, Demand, Findings, Interface, Layer, Object, ObjectId, Op, Port, Reply,
     Request, RequestId, Shape, Status, Time,
-    config::{Built, ConfigError, Model, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
     random::mix,
 };
 
@@ -59,6 +59,10 @@ impl Model for Guard {
         require_within("lookup_reads", self.lookup_reads, 0..=100)?;
         require_within("extent", self.extent, Bytes(512)..=Bytes(1 << 60))?;
         require_within("table_size", self.table_size, Bytes(BLOCK_BYTES)..=Bytes::gib(1 << 20))
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(self.lookup_reads == 0, "`lookup_reads` is 0", &["extent", "table_size", "cached_lists"])]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

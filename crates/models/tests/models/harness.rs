@@ -1,9 +1,14 @@
+use std::sync::LazyLock;
+
 use rand::RngExt;
 use serde_json::Value;
 use stacksim_core::{random::stream, *};
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
+
+/// Making it takes longer than most runs.
+static REGISTRY: LazyLock<config::Registry> = LazyLock::new(stacksim_models::registry);
 
 pub fn request(op: Op, offset: u64, length: u64) -> Arrival {
     Arrival { request: Request::new(op, offset, length, Chain::USER), time: Time::ZERO }
@@ -57,14 +62,14 @@ impl Run {
 
     fn rehearsing(&self, copy: Vec<Arrival>, workload: &mut dyn Workload) -> Result<Outcome, String> {
         let go_on = &mut |_| std::ops::ControlFlow::Continue(());
-        let (registry, tables) = (stacksim_models::registry(), self.tables.as_object().unwrap());
+        let tables = self.tables.as_object().unwrap();
         let is_beside = |name: &&String| {
             tables
                 .values()
                 .any(|table| table["flash"] == **name || table["journal"][0] == **name || table["spare"] == **name)
         };
         let stack: Vec<_> = tables.keys().filter(|name| !is_beside(name)).cloned().collect();
-        let plan = StackPlan::new(&registry, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
+        let plan = StackPlan::new(&REGISTRY, &stack, tables, &self.demand).map_err(|error| error.to_string())?;
         let simulation = Simulation::new(&plan, 1).map_err(|error| error.to_string())?.audited();
         simulation
             .rehearsed(|| Box::new(copy.into_iter()), self.pace, go_on)

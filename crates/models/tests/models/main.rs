@@ -13,6 +13,7 @@ mod hbase;
 mod hdd;
 mod hdfs;
 mod ideal;
+mod idle_keys;
 mod integrity;
 mod namespace;
 mod nova;

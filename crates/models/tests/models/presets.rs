@@ -69,10 +69,7 @@ fn random_requests_run_at_the_stated_rates() {
 }
 
 #[test]
-fn keys_that_mislead_or_do_nothing_are_warned_of() {
-    let tables = json!({ "cache": { "flash_admission": "second-miss" }, "drive": { "preset": "samsung-pm9a3", "capacity": "480 GB" } });
-    let outcome = Run::closed(1, tables).of(sequential(Op::Read, 1, MIB, 0));
-    assert!(
-        warns(&outcome, "`flash_admission` of cache changes nothing") && warns(&outcome, "keeps the rated_endurance")
-    );
+fn a_preset_at_another_capacity_is_warned_of() {
+    let tables = json!({ "drive": { "preset": "samsung-pm9a3", "capacity": "480 GB" } });
+    assert!(warns(&Run::closed(1, tables).of(sequential(Op::Read, 1, MIB, 0)), "keeps the rated_endurance"));
 }

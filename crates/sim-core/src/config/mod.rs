@@ -1,10 +1,12 @@
 //! From keys and values to checked models: errors by key, the registry, and policies.
 
+mod idle;
 mod keys;
 mod model;
 mod policy;
 mod registry;
 
+pub use idle::IdleKeys;
 pub use keys::{KeyHelp, describe_keys, nearest_name, parse_keys, unknown_name};
 pub use model::{Built, Model, SideStack, Site};
 pub use policy::{Policy, PolicyChoice, PolicyFamily};

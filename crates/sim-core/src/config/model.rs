@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{ConfigError, Keys, OneOrMany, PolicyChoice, PolicyFamily, policy::Policies, to_keys};
+use super::{ConfigError, IdleKeys, Keys, OneOrMany, PolicyChoice, PolicyFamily, policy::Policies, to_keys};
 use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
@@ -43,6 +43,11 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     /// The size or capacity that `price_per_gb` applies to.
     fn priced_bytes(&self) -> Option<u64> {
         None
+    }
+
+    /// The keys that its other keys leave without effect.
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        Vec::new()
     }
 
     /// Makes one instance. Everything below it exists already.
@@ -148,6 +153,7 @@ pub(crate) trait AnyModel: Send + Sync {
     fn fan_out(&self) -> u32;
     fn side_stacks(&self) -> Vec<SideStack>;
     fn priced_bytes(&self) -> Option<u64>;
+    fn idle_keys(&self) -> Vec<IdleKeys>;
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
     fn keys(&self) -> Keys;
 }
@@ -167,6 +173,10 @@ impl<M: Model> AnyModel for M {
 
     fn priced_bytes(&self) -> Option<u64> {
         Model::priced_bytes(self)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        Model::idle_keys(self)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

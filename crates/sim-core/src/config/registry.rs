@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::{
     AnyModel, ConfigError, KeyHelp, Keys, Model, Policy, PolicyFamily, describe_keys, parse_keys, policy::Policies,
+    to_keys,
 };
 use crate::{Demand, Interface};
 
@@ -23,6 +24,7 @@ pub struct ModelEntry {
     /// Lists its keys.
     pub keys: fn() -> Vec<KeyHelp>,
     pub(crate) scaled_keys: &'static [&'static str],
+    pub(crate) defaults: fn() -> Keys,
     pub(crate) resolve: Resolver,
 }
 
@@ -82,6 +84,7 @@ impl Registry {
             gives: M::gives,
             keys: describe_keys::<M>,
             scaled_keys: M::SCALED_KEYS,
+            defaults: || parse_keys::<M>(&Keys::new(), &[]).map(|model| to_keys(&model)).unwrap_or_default(),
             resolve,
         };
         self.models.insert(name, entry);

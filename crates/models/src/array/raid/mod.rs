@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
-    config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
 /// What is used of a disk that has no limit.
@@ -103,6 +103,22 @@ impl Model for Raid {
 
     fn side_stacks(&self) -> Vec<SideStack> {
         SideStack::if_any("spare", &self.spare)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![
+            IdleKeys::when(self.level == 1, "level 1 does not stripe", &["chunk"]),
+            IdleKeys::when(
+                self.failed_disks.is_empty(),
+                "it has no `failed_disks`",
+                &["fail_at", "rebuild_rate", "rebuild_request", "rebuild_window"],
+            ),
+            IdleKeys::when(
+                self.spare.0.is_empty(),
+                "it has no `spare`",
+                &["rebuild_rate", "rebuild_request", "rebuild_window"],
+            ),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

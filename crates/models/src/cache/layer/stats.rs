@@ -41,9 +41,6 @@ impl CacheLayer {
         self.foresight.iter().for_each(|foresight| foresight.report(findings));
         findings.add("write_stalls", self.write_back.as_ref().map_or(0, |write_back| write_back.stalls));
         findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, Time::s));
-        if let Some(key) = &self.idle_flash_key {
-            findings.warn(format!("`{key}` of {} changes nothing, since it has no `flash`.", findings.layer));
-        }
         let was_full =
             self.filled_at.is_some_and(|filled_at| findings.had_warm_up && filled_at <= findings.measured_from);
         if !was_full && !self.is_absent() {

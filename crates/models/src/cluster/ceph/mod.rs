@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
-    config::{Built, ConfigError, Model, Registry, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Registry, Site, require, require_within},
 };
 
 use crate::shared::{Link, Scripted};
@@ -102,6 +102,10 @@ impl Model for Ceph {
 
     fn fan_out(&self) -> u32 {
         self.nodes * self.osds_per_node
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(self.scrub_at.is_none(), "it has no `scrub_at`", &["scrub_stride", "scrub_sleep"])]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

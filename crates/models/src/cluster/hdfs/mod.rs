@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
-    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
 
 const DEFAULT_REPLICAS: u32 = 3;
@@ -187,6 +187,15 @@ impl Model for Hdfs {
 
     fn fan_out(&self) -> u32 {
         self.node_count().into()
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![
+            IdleKeys::when(self.fail_at.is_none(), "it has no `fail_at`", &["fail_node", "idle_data", "dead_after"]),
+            IdleKeys::when(self.fail_disk.is_some(), "a DataNode reports a failed disk at once", &["dead_after"]),
+            IdleKeys::when(self.ec_data.is_none(), "it has no `ec_data`", &["ec_parity", "ec_cell"]),
+            IdleKeys::when(self.racks == 1, "it has one rack", &["rack_link_rate"]),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

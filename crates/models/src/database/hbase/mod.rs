@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Preload, Shape, Share, Time,
-    config::{Built, ConfigError, Model, PolicyChoice, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
 };
 
 use super::{CompactionChoice, CompactionLimits};
@@ -297,6 +297,22 @@ impl Model for HBase {
         let mut below = demand.clone();
         (below.nodes, below.preload) = (self.servers, None);
         below
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![
+            IdleKeys::when(!self.bloom_filter, "`bloom_filter` is false", &["bloom_error_rate"]),
+            IdleKeys::when(
+                self.major_compaction_period == Time::ZERO,
+                "`major_compaction_period` is 0",
+                &["major_compaction_jitter"],
+            ),
+            IdleKeys::when(
+                self.split_policy == SplitPolicy::Disabled,
+                "`split_policy` is \"disabled\"",
+                &["region_max_size"],
+            ),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

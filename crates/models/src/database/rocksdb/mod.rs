@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Preload, Shape,
-    config::{Built, ConfigError, Model, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
 };
 
 const MAX_SIZE: Bytes = Bytes(1 << 56);
@@ -213,6 +213,33 @@ impl Model for RocksDb {
 
     fn demand_below(&self, _: &Demand) -> Demand {
         Demand::new(Interface::File)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        let style = self.compaction_style;
+        vec![
+            IdleKeys::when(self.disable_wal, "`disable_wal` is true", &["sync"]),
+            IdleKeys::when(
+                style != CompactionStyle::Level,
+                "`compaction_style` is not \"level\"",
+                &[
+                    "compaction_pri",
+                    "max_bytes_for_level_base",
+                    "max_bytes_for_level_multiplier",
+                    "level_compaction_dynamic_level_bytes",
+                ],
+            ),
+            IdleKeys::when(
+                style != CompactionStyle::Universal,
+                "`compaction_style` is not \"universal\"",
+                &["compaction_options_universal"],
+            ),
+            IdleKeys::when(
+                style != CompactionStyle::Fifo,
+                "`compaction_style` is not \"fifo\"",
+                &["compaction_options_fifo"],
+            ),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
-    config::{Built, ConfigError, Model, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
 };
 
 const LINE_BYTES: u64 = 64;
@@ -96,6 +96,10 @@ impl Model for Pmem {
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.capacity.0)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(!self.remote, "`remote` is false", &["remote_latency", "remote_rate"])]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -21,7 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Bytes, Demand, Interface, Shape, Share, Time,
-    config::{Built, ConfigError, Model, PolicyChoice, Registry, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
 pub use victim::{Candidate, VictimChoice};
 
@@ -195,6 +195,18 @@ impl Model for Ssd {
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.capacity.0)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![
+            IdleKeys::when(self.suspend == Suspend::None, "`suspend` is \"none\"", &["suspend_time", "max_suspends"]),
+            IdleKeys::when(self.slc_cache.0 == 0, "it has no `slc_cache`", &["slc_program_time", "slc_idle_delay"]),
+            IdleKeys::when(
+                self.zone_size.is_some(),
+                "the host manages a zoned drive",
+                &["gc", "wear_spread", "precondition", "mapping_cache"],
+            ),
+        ]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -22,7 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Demand, Interface, Share, Time,
-    config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
 use super::space::UNLIMITED_SIZE;
@@ -174,6 +174,10 @@ impl Model for Ext4 {
 
     fn side_stacks(&self) -> Vec<SideStack> {
         SideStack::if_any("journal", &self.journal)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(!self.lazy, "`lazy` is false", &["remount"])]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

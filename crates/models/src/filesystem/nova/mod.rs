@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bandwidth, Demand, Interface, Time,
-    config::{Built, ConfigError, Model, Site, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Site, require_within},
 };
 
 use crate::shared::Scripted;
@@ -57,6 +57,10 @@ impl Model for Nova {
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
         require_within("cpu_time", self.cpu_time, Time::ZERO..=Time::DAY)?;
         require_within("cpus", self.cpus, 1..=4096)
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(self.remount != Remount::Crash, "`remount` is not \"crash\"", &["cpus", "rebuild_rate"])]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

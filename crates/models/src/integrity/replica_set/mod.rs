@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Demand, Interface, Time,
-    config::{Built, ConfigError, Model, Site, require_within},
+    config::{Built, ConfigError, IdleKeys, Model, Site, require_within},
 };
 
 /// Keeps several copies of the rest of the stack, with a chosen reaction to faults. Writes go to all, reads to the
@@ -64,6 +64,14 @@ impl Model for ReplicaSet {
 
     fn fan_out(&self) -> u32 {
         self.replicas
+    }
+
+    fn idle_keys(&self) -> Vec<IdleKeys> {
+        vec![IdleKeys::when(
+            self.on_fault == Reaction::Ignore,
+            "no node crashes when faults are ignored",
+            &["failover"],
+        )]
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -1,5 +1,7 @@
 //! Checks a stack's layers against each other and against the workload.
 
+mod warnings;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,13 +103,7 @@ impl<'r> StackPlan<'r> {
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
         let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), workload: demand.clone() };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
-        for name in tables.keys().filter(|name| plan.layers.iter().all(|layer| layer.name != **name)) {
-            plan.warnings.push(format!(
-                "No stack uses [layers.{name}], so its keys change nothing. Add `{name}` to `stack`, or remove the table."
-            ));
-        }
-        plan.warn_of_presets(tables);
-        plan.warn_of_missing_prices();
+        plan.add_warnings(tables);
         Ok(plan)
     }
 
@@ -281,35 +277,5 @@ impl<'r> StackPlan<'r> {
 
     fn model_names(&self, is_wanted: impl Fn(&ModelEntry) -> bool) -> String {
         self.registry.models().filter(|entry| is_wanted(entry)).map(|entry| entry.name).collect::<Vec<_>>().join(" or ")
-    }
-
-    fn warn_of_presets(&mut self, tables: &Keys) {
-        for layer in self.layers.iter().filter(|layer| layer.instances > 0) {
-            let Some((name, preset)) =
-                layer.common.preset.as_ref().and_then(|name| Some((name, self.registry.preset(name)?)))
-            else {
-                continue;
-            };
-            let Some(table) = tables[&layer.name].as_object() else { continue };
-            self.warnings.extend(preset.estimates_warning(name, &layer.name, table));
-            let sizes = self.registry.model(layer.model_name).into_iter().flat_map(|entry| entry.scaled_keys).copied();
-            let kept = Vec::from_iter(sizes.filter(|&key| preset.keys.contains_key(key) && !table.contains_key(key)));
-            self.warnings.extend((table.contains_key("capacity") && !kept.is_empty()).then(|| {
-                let (layer, kept) = (&layer.name, kept.join(" and "));
-                format!(
-                    "{layer} keeps the {kept} of the preset's capacity, and not of yours. Set that in [layers.{layer}]."
-                )
-            }));
-        }
-    }
-
-    fn warn_of_missing_prices(&mut self) {
-        let present = || self.layers.iter().filter(|layer| layer.instances > 0);
-        let unpriced = present().filter(|layer| layer.below.is_none() && !layer.is_priced());
-        let unpriced = unpriced.map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(" and ");
-        if !unpriced.is_empty() && present().any(LayerPlan::is_priced) {
-            self.warnings
-                .push(format!("The cost leaves out {unpriced}. Give every device a `price` or a `price_per_gb`."));
-        }
     }
 }
