@@ -51,6 +51,18 @@ def test_a_line_may_have_64_kib(capped, tmp_path):
     assert json.loads(capped("trace", "info", "trace.csv", "--json").stdout)["requests"] == 4
 
 
+def test_a_line_of_hadoops_logs_may_have_16_mib(capped, tmp_path):
+    read = (
+        "09/07/24 07:59:11 INFO x: src: /10.0.0.1:50010, dest: /10.0.0.1:36825, bytes: 700, op: HDFS_READ, "
+        "cliID: c, srvID: DS-82-10.0.0.1-50010-12, blockid: blk_-29_7\n"
+    )
+    (tmp_path / "at.log").write_text((read + "x" * (16 << 20) + "\n") * 2)
+    capped("trace", "info", "at.log")
+    (tmp_path / "over.log").write_text(read + "x" * (16 << 20) + "x\n")
+    message = capped("trace", "info", "over.log", status=2).stderr
+    assert "over.log, line 2" in message and "longer than 16777216 bytes" in message
+
+
 def test_a_line_that_is_larger_than_memory_is_refused(capped, tmp_path):
     line = gzip.compress(b"x" * (1 << 20)) * 2048
     (tmp_path / "trace.gz").write_bytes(gzip.compress(one_read().encode()) + line)

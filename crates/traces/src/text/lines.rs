@@ -7,6 +7,8 @@ use crate::input::Input;
 
 const BUFFER_BYTES: usize = 1 << 17;
 const MAX_LINE_BYTES: usize = 1 << 16;
+/// Without a limit, a file that is one endless line would be read whole before it is refused.
+const MAX_CUT_LINE_BYTES: usize = 1 << 24;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) struct Lines {
@@ -18,13 +20,15 @@ pub(crate) struct Lines {
     /// Whether the last line ended in a carriage return, to which a line feed would belong.
     is_after_return: bool,
     cuts_long_lines: bool,
+    /// What has been dropped of the line in hand.
+    cut_bytes: usize,
     /// The number of the last line given, from 1.
     pub number: u64,
 }
 
 #[cold]
-fn too_long() -> io::Error {
-    io::Error::other(format!("the line is longer than {MAX_LINE_BYTES} bytes, so this is no text trace"))
+fn too_long(limit_bytes: usize) -> io::Error {
+    io::Error::other(format!("the line is longer than {limit_bytes} bytes, so this is no text trace"))
 }
 
 impl Lines {
@@ -40,6 +44,7 @@ impl Lines {
             is_at_end: false,
             is_after_return: false,
             cuts_long_lines: false,
+            cut_bytes: 0,
             number: 0,
         })
     }
@@ -70,8 +75,9 @@ impl Lines {
                 return Ok(None);
             }
         };
-        if line.len() > MAX_LINE_BYTES && !self.cuts_long_lines {
-            return Err(too_long());
+        if line.len() >= MAX_LINE_BYTES {
+            self.check_length(line.len())?;
+            self.cut_bytes = 0;
         }
         self.number += 1;
         // Files that have been joined carry a mark at each join.
@@ -103,13 +109,16 @@ impl Lines {
     }
 
     #[cold]
+    fn check_length(&self, kept_bytes: usize) -> io::Result<()> {
+        let limit_bytes = if self.cuts_long_lines { MAX_CUT_LINE_BYTES } else { MAX_LINE_BYTES };
+        if kept_bytes + self.cut_bytes > limit_bytes { Err(too_long(limit_bytes)) } else { Ok(()) }
+    }
+
+    #[cold]
     fn refill(&mut self) -> io::Result<()> {
-        if self.cuts_long_lines {
-            self.end = self.end.min(self.start + MAX_LINE_BYTES);
-        }
-        if self.end - self.start > MAX_LINE_BYTES {
-            return Err(too_long());
-        }
+        self.check_length(self.end - self.start)?;
+        let excess_bytes = (self.end - self.start).saturating_sub(MAX_LINE_BYTES);
+        (self.end, self.cut_bytes) = (self.end - excess_bytes, self.cut_bytes + excess_bytes);
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         let read = self.input.read(&mut self.buffer[self.end..])?;
