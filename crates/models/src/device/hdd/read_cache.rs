@@ -30,6 +30,8 @@ impl ReadAhead {
 pub(super) struct ReadCache {
     /// Least recently used first.
     segments: Vec<Range<u64>>,
+    /// How often a segment has been put last, which a new or changed one always is.
+    uses: u64,
     max_segments: usize,
     segment_bytes: u64,
     capacity_bytes: u64,
@@ -38,17 +40,24 @@ pub(super) struct ReadCache {
 
 impl ReadCache {
     pub fn new(max_segments: usize, segment_bytes: u64, capacity_bytes: u64) -> Self {
-        Self { segments: Vec::new(), max_segments, segment_bytes, capacity_bytes, read_ahead: None }
+        Self { segments: Vec::new(), uses: 0, max_segments, segment_bytes, capacity_bytes, read_ahead: None }
     }
 
-    /// The first byte of `bytes` that must come from the platter.
-    pub fn first_missing(&mut self, bytes: &Range<u64>) -> u64 {
-        let holders = self.segments.iter().enumerate().filter(|(_, segment)| segment.contains(&bytes.start));
+    /// The first byte of `bytes` that must come from the platter. A queued read asks after every job, so its
+    /// `searched_uses`, at first 0, keeps it from searching the segments that have not changed since.
+    pub fn first_missing(&mut self, bytes: &Range<u64>, searched_uses: &mut u64) -> u64 {
+        let unchanged = (self.segments.len() as u64).saturating_sub(self.uses - *searched_uses) as usize;
+        let holders =
+            (unchanged..).zip(&self.segments[unchanged..]).filter(|(_, segment)| segment.contains(&bytes.start));
         let Some((index, end)) = holders.map(|(index, segment)| (index, segment.end)).max_by_key(|holder| holder.1)
         else {
+            *searched_uses = self.uses;
             return bytes.start;
         };
         self.segments[index..].rotate_left(1);
+        self.uses += 1;
+        // Any segment may hold the rest.
+        *searched_uses = 0;
         end.min(bytes.end)
     }
 
@@ -63,6 +72,7 @@ impl ReadCache {
             self.segments.remove(0);
         }
         self.segments.push(kept);
+        self.uses += 1;
     }
 
     pub fn clear(&mut self) {
@@ -118,5 +128,24 @@ impl ReadCache {
     fn limit_after(&self, bytes: &Range<u64>) -> u64 {
         let kept_bytes = length(bytes).min(self.segment_bytes / 2);
         (bytes.end + (self.segment_bytes - kept_bytes)).min(self.capacity_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiting_read_finds_a_new_segment_behind_used_ones_and_its_rest_in_an_old_one() {
+        let (mut cache, mut searched_uses) = (ReadCache::new(8, 1000, 10_000), 0);
+        for bytes in [120..150, 500..600, 700..800] {
+            cache.insert(bytes);
+        }
+        assert_eq!(cache.first_missing(&(100..200), &mut searched_uses), 100);
+        cache.insert(90..120);
+        assert_eq!(cache.first_missing(&(500..550), &mut 0), 550);
+        assert_eq!(cache.first_missing(&(700..750), &mut 0), 750);
+        assert_eq!(cache.first_missing(&(100..200), &mut searched_uses), 120);
+        assert_eq!(cache.first_missing(&(120..200), &mut searched_uses), 150);
     }
 }

@@ -33,6 +33,8 @@ struct Command {
     place: Place,
     route: Route,
     ready: Time,
+    /// See [`ReadCache::first_missing`].
+    searched_uses: u64,
 }
 
 /// A write that waits for room in the buffer, or a flush behind one.
@@ -197,7 +199,7 @@ impl<R: Recording> Drive<R> {
                 let place = self.home(bytes.start);
                 let transfer = self.arm.mechanics.transfer_time(place, self.home(bytes.end));
                 let ready = self.bus.carry(decoded, request.length) - self.overlap(request.length, transfer);
-                self.commands.push(Command { id, request, bytes, place, route, ready });
+                self.commands.push(Command { id, request, bytes, place, route, ready, searched_uses: 0 });
             }
             Op::Write if is_write => self.blocked.push_back(Blocked { id, request, route, decoded }),
             Op::Flush | Op::Control(_) => self.blocked.push_back(Blocked { id, request, route, decoded }),
@@ -210,7 +212,7 @@ impl<R: Recording> Drive<R> {
         let is_idle = self.job.is_none() && self.commands.is_empty();
         self.catch_up_read_ahead(ctx, if is_idle { decoded } else { ctx.now() });
         let (bytes, place) = (request.offset..request.end(), self.whereabouts(request.offset));
-        let mut read = Command { id, request, bytes, place, route: Route::InPlace, ready: decoded };
+        let mut read = Command { id, request, bytes, place, route: Route::InPlace, ready: decoded, searched_uses: 0 };
         if !self.serve_from_buffer(ctx, &mut read) {
             self.commands.push(read);
         }
@@ -228,8 +230,11 @@ impl<R: Recording> Drive<R> {
 
     /// Takes from the front of a read what the buffer holds. If that is all of it, completes it and returns true.
     fn serve_from_buffer(&mut self, ctx: &mut Context<'_>, read: &mut Command) -> bool {
-        let first_missing =
-            if self.buffer.holds(&read.bytes) { read.bytes.end } else { self.cache.first_missing(&read.bytes) };
+        let first_missing = if self.buffer.holds(&read.bytes) {
+            read.bytes.end
+        } else {
+            self.cache.first_missing(&read.bytes, &mut read.searched_uses)
+        };
         if first_missing == read.bytes.end {
             let (request, start) = (read.request, read.ready.max(ctx.now()));
             self.buffer_read_hits += u64::from(ctx.counts(request.chain));
