@@ -209,7 +209,8 @@ impl Model for Cache {
     }
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
-        let (is_log, memory_is_dirty) = (self.flash_layout == FlashLayout::Log, self.write == WritePolicy::Back);
+        let is_log = self.flash_layout == FlashLayout::Log;
+        let memory_is_dirty = self.write == WritePolicy::Back && self.pages() > 0;
         let flash_is_dirty = self.flash_write == FlashWrite::Back && !self.flash.0.is_empty();
         vec![
             IdleKeys::when(
@@ -225,12 +226,12 @@ impl Model for Cache {
                 "no flash is written back",
                 &["flash_dirty_background", "flash_dirty_limit"],
             ),
-            IdleKeys::when(!memory_is_dirty, "`write` is not \"back\"", &["dirty_limit", "dirty_background"]),
             IdleKeys::when(
-                !memory_is_dirty && !flash_is_dirty,
-                "`write` is not \"back\"",
-                &["dirty_expire", "dirty_check", "max_write"],
+                !memory_is_dirty,
+                "it has no memory with `write = \"back\"`",
+                &["dirty_limit", "dirty_background", "dirty_expire", "dirty_check"],
             ),
+            IdleKeys::when(!memory_is_dirty && !flash_is_dirty, "nothing is written back", &["max_write"]),
         ]
     }
 

@@ -59,9 +59,15 @@ fn cases() -> Vec<(&'static str, Value, Value, Value)> {
         ("cache", flash.clone(), json!({ "flash_layout": "log" }), json!({ "flash_region": "64 KiB" })),
         (
             "cache",
+            and(&flash, json!({ "size": 0, "write": "back", "flash_write": "back" })),
+            and(&memory, json!({ "flash_write": "through" })),
+            json!({ "dirty_limit": 0.9, "dirty_expire": "1 ms", "dirty_check": "1 ms" }),
+        ),
+        (
+            "cache",
             flash,
             json!({ "flash_write": "back" }),
-            json!({ "flash_dirty_background": 0.2, "flash_dirty_limit": 0.3, "dirty_expire": "1 ms", "max_write": 4096 }),
+            json!({ "flash_dirty_background": 0.2, "flash_dirty_limit": 0.3, "max_write": 4096 }),
         ),
         (
             "cache",
@@ -101,7 +107,12 @@ fn cases() -> Vec<(&'static str, Value, Value, Value)> {
             json!({ "zone_size": null }),
             json!({ "gc": "fifo", "wear_spread": 1, "precondition": "steady", "mapping_cache": 4096 }),
         ),
-        ("raid", json!({ "level": 1 }), json!({ "level": 5 }), json!({ "chunk": 4096 })),
+        (
+            "raid",
+            json!({ "level": 1, "disk_size": "4 MiB" }),
+            json!({ "level": 5, "disk_size": "8 MiB" }),
+            json!({ "chunk": "8 MiB" }),
+        ),
         ("raid", json!({}), json!({ "failed_disks": [0] }), json!({ "fail_at": "10 ms" })),
         (
             "raid",

@@ -125,7 +125,8 @@ impl Model for Raid {
         let (disk, spare) = (site.children()[0].1, site.side("spare").map(|side| side.1));
         let whole_bytes = disk.capacity_bytes.unwrap_or(UNLIMITED_DISK_BYTES);
         let used = self.disk_size.unwrap_or(Bytes(whole_bytes));
-        require_within("disk_size", used, self.chunk..=Bytes(whole_bytes))?;
+        let least = if self.level == 1 { Bytes(512) } else { self.chunk };
+        require_within("disk_size", used, least..=Bytes(whole_bytes))?;
         require(
             spare.is_none() || used.0 < UNLIMITED_DISK_BYTES,
             "disk_size",
