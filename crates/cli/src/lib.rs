@@ -13,6 +13,7 @@ mod import;
 mod report;
 mod run;
 mod scenario;
+mod service_cost;
 mod sweep;
 mod validation;
 

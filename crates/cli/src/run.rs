@@ -5,12 +5,13 @@ use std::{ops::ControlFlow, path::Path};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use stacksim_core::{
-    Outcome, Simulation, StackPlan, Time,
+    Outcome, RunError, Simulation, StackPlan, Time,
     config::{ConfigError, Registry},
+    long_run::{self, Phase, Terms},
 };
 use stacksim_traces::{TraceCache, TraceInfo, WorkloadError, WorkloadPlan};
 
-use crate::{Error, Scenario, files, scenario::ScenarioKeys};
+use crate::{Error, Scenario, files, scenario::ScenarioKeys, service_cost};
 
 pub(crate) const RESULT_FORMAT: u32 = 1;
 
@@ -26,8 +27,8 @@ pub struct RunResult {
     pub scenario: Value,
     /// What was read, if the workload is a trace.
     pub trace: Option<TraceInfo>,
-    /// The purchase price, and that of the flash that wears out within the service life.
-    pub service_cost_usd: f64,
+    /// The purchase price, and that of the flash that wears out within the service life, if its lifetime is known.
+    pub service_cost_usd: Option<f64>,
     /// The figures.
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -70,6 +71,19 @@ impl From<WorkloadError> for Fault {
         }
     }
 }
+
+/// How far a run has come.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Progress {
+    /// That of a long run.
+    pub phase: Option<Phase>,
+    /// The requests issued so far, and their total if it is known.
+    pub issued: u64,
+    pub total: Option<u64>,
+}
+
+/// Can stop the run.
+pub(crate) type OnProgress<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
 /// A scenario whose keys and trace have been checked.
 pub(crate) struct Plan<'r> {
@@ -118,30 +132,47 @@ impl<'r> Plan<'r> {
         Ok(self.workload)
     }
 
-    /// `on_progress` hears the requests issued so far, and their total if it is known. It can stop the run.
-    pub fn run(mut self, on_progress: &mut dyn FnMut(u64, Option<u64>) -> ControlFlow<()>) -> Result<RunResult, Fault> {
+    pub fn run(mut self, on_progress: OnProgress<'_>) -> Result<RunResult, Fault> {
         let simulation = build(&self.stack, self.keys.seed, &mut self.workload)?;
-        let simulation = simulation.sampling_requests(self.keys.request_samples as usize);
         let workload = &self.workload;
-        let (mut requests, total) = (workload.start(self.keys.seed), workload.requests());
-        let on_progress = &mut |issued| on_progress(issued, total);
-        let outcome = simulation.rehearsed(|| workload.start(self.keys.seed), workload.pace(), on_progress).and_then(
-            |simulation| {
-                let simulation = if self.keeps_partial { simulation.keeping_partial() } else { simulation };
-                simulation.run(requests.as_mut(), workload.pace(), workload.warm_up(self.keys.seed), on_progress)
-            },
-        );
+        // A zone takes its data once. Only the application could say what it resets, and when.
+        let outcome = match workload.ongoing().filter(|_| simulation.shape().zone_bytes.is_none()) {
+            Some(ongoing) => {
+                drop(simulation);
+                let on_progress = &mut |phase, issued| on_progress(Progress { phase: Some(phase), issued, total: None });
+                long_run::run(&self.stack, &ongoing, &self.terms(), on_progress)
+            }
+            None => self.run_once(simulation, on_progress),
+        };
         let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
         outcome.warnings.extend(self.preset_warnings.iter().cloned().chain(workload.warnings()));
         outcome.warnings.extend(unmerged_warning(workload.trace_info(), &outcome));
+        outcome.warnings.extend(short_trace_warning(workload.trace_info(), &outcome));
         Ok(RunResult {
             format: RESULT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             scenario: self.resolved(),
             trace: workload.trace_info().cloned(),
-            service_cost_usd: service_cost_usd(&outcome, self.keys.service_life),
+            service_cost_usd: service_cost::estimate(&mut outcome, self.keys.service_life),
             outcome,
         })
+    }
+
+    fn terms(&self) -> Terms {
+        let mut terms = Terms::new(self.keys.seed, self.keys.service_life);
+        terms.divisor = self.workload.sample().map(|share| share.get().recip());
+        (terms.request_samples, terms.keeps_partial) = (self.keys.request_samples as usize, self.keeps_partial);
+        terms
+    }
+
+    /// From a new stack to the workload's end.
+    fn run_once(&self, simulation: Simulation<'_>, on_progress: OnProgress<'_>) -> Result<Outcome, RunError> {
+        let (workload, seed) = (&self.workload, self.keys.seed);
+        let on_progress = &mut |issued| on_progress(Progress { phase: None, issued, total: workload.requests() });
+        let simulation = simulation.sampling_requests(self.keys.request_samples as usize);
+        let simulation = simulation.rehearsed(|| workload.start(seed), workload.pace(), on_progress)?;
+        let simulation = if self.keeps_partial { simulation.keeping_partial() } else { simulation };
+        simulation.run(workload.start(seed).as_mut(), workload.pace(), workload.warm_up(seed), on_progress)
     }
 }
 
@@ -166,14 +197,14 @@ fn unmerged_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<Stri
     ))
 }
 
-/// A layer that wears out is bought again, whole, each time that its shortest-lived instance does.
-fn service_cost_usd(outcome: &Outcome, service_life: Time) -> f64 {
-    let costs = outcome.layers.values().map(|layer| {
-        let lifetime_years =
-            layer.stats.get("lifetime_years").and_then(|stat| stat.value()).filter(|&years| years > 0.0);
-        layer.cost_usd * lifetime_years.map_or(1.0, |years| (service_life.s() / Time::YEAR.s() / years).ceil().max(1.0))
-    });
-    costs.sum()
+/// A long run takes a trace's rate to be the lasting one. A trace of one day ends with its last request, a little sooner.
+fn short_trace_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<String> {
+    let has_lifetime = outcome.long_run.is_some() && outcome.flash_lifetime_years.is_some();
+    let duration = Time::from_s_f64(trace?.duration_s.filter(|&seconds| has_lifetime && seconds < 0.99 * Time::DAY.s())?);
+    Some(format!(
+        "The flash lifetime takes the load of the trace's {duration} to go on day and night. Record a whole day for \
+         the daily cycle."
+    ))
 }
 
 /// Checks and simulates a scenario. `on_progress` hears the requests issued so far, and their total if it is known.
@@ -182,8 +213,8 @@ pub fn run(
     scenario: &Scenario,
     on_progress: &mut dyn FnMut(u64, Option<u64>),
 ) -> Result<RunResult, Error> {
-    let mut report = |issued, total| {
-        on_progress(issued, total);
+    let mut report = |progress: Progress| {
+        on_progress(progress.issued, progress.total);
         ControlFlow::Continue(())
     };
     let result = Plan::new(registry, scenario, &TraceCache::default()).and_then(|plan| plan.run(&mut report));

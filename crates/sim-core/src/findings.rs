@@ -2,9 +2,48 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::{Stat, Time, Traffic};
+use crate::{Miniature, Stat, Time, Traffic};
+
+/// What turns a miniature's figures into those of the whole system. In any other run, each factor is 1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Scale {
+    /// The reported time for each second that was measured.
+    pub time: f64,
+    /// The machines for each one that was simulated.
+    pub machines: f64,
+}
+
+impl Scale {
+    pub(crate) const ONE: Self = Self { time: 1.0, machines: 1.0 };
+
+    pub(crate) fn counts(&self) -> f64 {
+        self.time * self.machines
+    }
+
+    pub(crate) fn times(count: u64, factor: f64) -> u64 {
+        if factor == 1.0 { count } else { (count as f64 * factor).round() as u64 }
+    }
+}
+
+/// A layer's stats, each count with the factor that takes it to full size.
+#[derive(Default)]
+pub(crate) struct Stats(IndexMap<String, (Stat, f64)>);
+
+impl Stats {
+    pub fn at_full_size(self) -> IndexMap<String, Stat> {
+        let scaled = |(stat, factor)| match stat {
+            Stat::Count(count) => Stat::Count(Scale::times(count, factor)),
+            figure => figure,
+        };
+        self.0.into_iter().map(|(name, entry)| (name, scaled(entry))).collect()
+    }
+}
 
 /// Gathers one layer's `stats` and warnings from each of its instances in turn.
+///
+/// Its times and traffic are those that were simulated. If that was a miniature, it takes counts and lifetimes to full
+/// size by itself.
 #[non_exhaustive]
 pub struct Findings<'a> {
     /// The layer's name.
@@ -19,11 +58,17 @@ pub struct Findings<'a> {
     pub is_closed_loop: bool,
     /// Whether the run had a warm-up.
     pub had_warm_up: bool,
+    /// Whether the program chose the warm-up and the run's length, so that advice on either is needless.
+    pub is_long_run: bool,
+    /// How the layer was made smaller.
+    pub miniature: Miniature,
+    /// How the run's figures are scaled.
+    pub scale: Scale,
     /// What this instance received.
     pub incoming: Traffic,
     /// What this instance sent down, or did to its media.
     pub outgoing: Traffic,
-    pub(crate) stats: &'a mut IndexMap<String, Stat>,
+    pub(crate) stats: &'a mut Stats,
     pub(crate) warnings: &'a mut IndexSet<String>,
     /// By layer and topic, a severity and its sentence.
     pub(crate) worst: &'a mut IndexMap<(String, &'static str), (f64, String)>,
@@ -31,11 +76,39 @@ pub struct Findings<'a> {
 }
 
 impl Findings<'_> {
-    /// A count that adds up over instances.
+    /// A count of what happened while measuring. It adds up over instances.
     pub fn add(&mut self, name: &str, count: u64) {
-        if let Stat::Count(total) = self.stats.entry(name.to_owned()).or_insert(Stat::Count(0)) {
-            *total += count;
-        }
+        self.add_times(name, count, self.scale.counts());
+    }
+
+    /// As [`Findings::add`], for events that a miniature makes `divisor` times smaller and more frequent.
+    pub fn add_shrunk(&mut self, name: &str, count: u64, divisor: f64) {
+        self.add_times(name, count, self.scale.counts() / divisor);
+    }
+
+    /// A count of what the layer holds at the end. It adds up over instances.
+    pub fn add_held(&mut self, name: &str, count: u64) {
+        self.add_held_shrunk(name, count, 1.0);
+    }
+
+    /// As [`Findings::add_held`], for things that a miniature makes `divisor` times smaller in place of fewer.
+    pub fn add_held_shrunk(&mut self, name: &str, count: u64, divisor: f64) {
+        self.add_times(name, count, self.miniature.divisor * self.scale.machines / divisor);
+    }
+
+    /// A count that is the same at any size, such as that of faults. It adds up over instances.
+    pub fn add_unscaled(&mut self, name: &str, count: u64) {
+        self.add_times(name, count, 1.0);
+    }
+
+    /// The seconds, at full size, of time that has added up while measuring.
+    pub fn total_s(&self, time: Time) -> f64 {
+        time.s() * self.scale.time
+    }
+
+    /// What a size of the miniature, or the time taken to go through its data, is at full size.
+    pub fn at_full_size(&self, figure: f64) -> f64 {
+        figure * self.miniature.divisor
     }
 
     /// A figure of which the largest instance's stands. It is null if no instance has one, or it is infinite.
@@ -50,6 +123,7 @@ impl Findings<'_> {
 
     /// A flash device's `lifetime_years`, which also counts towards the run's shortest.
     pub fn flash_lifetime(&mut self, years: Option<f64>) {
+        let years = years.map(|years| self.at_full_size(years));
         self.smallest("lifetime_years", years);
         *self.flash_lifetime_years = self.flash_lifetime_years.iter().copied().chain(years).reduce(f64::min);
     }
@@ -57,6 +131,13 @@ impl Findings<'_> {
     /// A sentence on a figure that may mislead, and what to do. Instances that say the same are heard once.
     pub fn warn(&mut self, sentence: impl Into<String>) {
         self.warnings.insert(sentence.into());
+    }
+
+    /// As [`Findings::warn`], of a run that was too short or started cold. A long run is neither.
+    pub fn warn_of_short_run(&mut self, sentence: impl std::fmt::Display) {
+        if !self.is_long_run {
+            self.warn(format!("{sentence} Leave out `warmup` for the long run."));
+        }
     }
 
     /// As [`Findings::warn`], but on each `topic` only the instance with the greatest `severity` is heard.
@@ -67,8 +148,14 @@ impl Findings<'_> {
         }
     }
 
+    fn add_times(&mut self, name: &str, count: u64, factor: f64) {
+        if let (Stat::Count(total), _) = self.stats.0.entry(name.to_owned()).or_insert((Stat::Count(0), factor)) {
+            *total += count;
+        }
+    }
+
     fn merge(&mut self, name: &str, value: Option<f64>, choose: fn(f64, f64) -> f64) {
-        if let Stat::Figure(figure) = self.stats.entry(name.to_owned()).or_insert(Stat::Figure(None)) {
+        if let (Stat::Figure(figure), _) = self.stats.0.entry(name.to_owned()).or_insert((Stat::Figure(None), 1.0)) {
             *figure = figure.iter().copied().chain(value).reduce(choose);
         }
     }

@@ -35,6 +35,11 @@ pub trait Layer {
     /// Reports levels for the timeline, under the same names each time.
     fn gauges(&self, _record: &mut dyn FnMut(&'static str, f64)) {}
 
+    /// Reports how many times each kind of state that changes slowly has been replaced since the start, under the same
+    /// names each time: a cache's pages, or a drive's spare. The long run begins after two such turnovers, and is
+    /// measured over whole ones. A layer without this is judged by its traffic and its gauges alone.
+    fn turnovers(&self, _now: Time, _record: &mut dyn FnMut(&'static str, f64)) {}
+
     /// Reports figures and warnings at the end of the run.
     fn report(&self, _findings: &mut Findings<'_>) {}
 

@@ -15,6 +15,8 @@ use crate::{Op, Status};
 pub struct Outcome {
     #[serde(default)]
     pub partial: bool,
+    #[serde(default)]
+    pub long_run: Option<LongRun>,
     pub elapsed_s: f64,
     pub settle_s: f64,
     pub workload: WorkloadOutcome,
@@ -35,6 +37,33 @@ pub struct Outcome {
     pub timeline: Timeline,
     #[serde(skip)]
     pub device_requests: Vec<DeviceRequest>,
+}
+
+/// How the figures of a system that has long been in service were reached, and how sure they are.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LongRun {
+    pub reached: bool,
+    pub shortfall: Option<String>,
+    pub method: Method,
+    pub scale: f64,
+    pub machine_share: f64,
+    pub warmup_s: f64,
+    pub measured_s: f64,
+    pub simulated_requests: u64,
+    pub fills: Option<String>,
+    pub fills_after_s: Option<f64>,
+    pub intervals: IndexMap<String, [f64; 2]>,
+}
+
+/// What a long run measured.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// Whole cycles, after the figures had stopped moving.
+    SteadyState,
+    /// A store that only grows, from its start to the end of its service life or of its room.
+    ServiceLife,
 }
 
 /// Reads and writes across one boundary.

@@ -42,6 +42,8 @@ pub enum Op {
     Create,
     /// Makes a file durable.
     Fsync,
+    /// Has caches write a file's dirty data, and promises nothing more, as Linux's `sync_file_range`.
+    WriteBack,
     /// Ends the writing or reading of a file.
     Close,
     /// Removes a file, an empty directory or a key. For a key, `argument` is its length.

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use stacksim_core::{
     Demand, Workload,
     config::{ConfigError, Keys},
+    long_run::Ongoing,
 };
 
-use crate::TraceInfo;
+use crate::{TraceError, TraceInfo};
 
 /// What the `time` of a workload's requests means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -60,6 +61,16 @@ pub(crate) trait Source: Send + Sync {
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_>;
+
+    /// Gets ready to go on for ever, if it can.
+    fn prepare_for_long_run(&mut self) -> Result<(), TraceError> {
+        Ok(())
+    }
+
+    /// How it goes on once it has been prepared. A benchmark has a start and an end of its own.
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        None
+    }
 
     /// Its keys, with every default filled in.
     fn keys(&self) -> Keys;

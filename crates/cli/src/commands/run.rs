@@ -2,10 +2,11 @@
 
 use std::{
     fs::File,
-    io::Read,
+    io::{Read, Write},
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
+    time::Instant,
 };
 
 use stacksim_core::config::Registry;
@@ -15,7 +16,7 @@ use crate::{
     Error, RunResult, Scenario,
     files::{self, to_json},
     report::{self, csv},
-    run::Plan,
+    run::{Plan, Progress},
 };
 
 /// Simulates one scenario. Ctrl-C ends its workload early, and gives the results so far.
@@ -69,15 +70,23 @@ fn remove_old_sample(path: &Path) {
 }
 
 fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {
-    let (bar, mut interrupt) = (spinner("checking the workload"), None);
-    let mut on_progress = |issued, total: Option<u64>| {
+    let (bar, mut interrupt, mut shown_phase) = (spinner("checking the workload"), None, None);
+    let began = Instant::now();
+    let mut on_progress = |Progress { phase, issued, total }| {
         // Until there is something to keep, Ctrl-C ends the program at once.
         let is_interrupted = interrupt.get_or_insert_with(|| {
             let with_total = "{wide_bar} {human_pos} of {human_len} requests, {eta} left";
-            bar.set_style(style(if total.is_some() { with_total } else { "{spinner} {human_pos} requests" }));
+            bar.set_style(style(if total.is_some() { with_total } else { "{spinner} {msg}{human_pos} requests" }));
+            bar.set_message("");
             total.inspect(|&total| bar.set_length(total));
             catch_interrupt()
         });
+        if let Some(phase) = phase.filter(|&phase| shown_phase.replace(phase) != Some(phase)) {
+            bar.set_message(format!("{phase}: "));
+            if bar.is_hidden() {
+                _ = writeln!(std::io::stderr(), "{:6.1} s  {phase}", began.elapsed().as_secs_f64());
+            }
+        }
         bar.set_position(issued);
         if !is_interrupted.load(Ordering::Relaxed) {
             return ControlFlow::Continue(());

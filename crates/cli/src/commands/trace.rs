@@ -185,6 +185,7 @@ impl Trace {
 }
 
 fn generate(registry: &Registry, scenario: &Scenario, out: &Path) -> Result<(String, Vec<String>), Error> {
+    let scenario = &scenario.played_once();
     let keys = scenario.unchecked_keys().map_err(|error| scenario.refuse(&error))?;
     let without_stack = || {
         let mut workload = WorkloadPlan::new(&keys.workload, &|key| scenario.folder_of(&["workload", key]))?;

@@ -73,9 +73,8 @@ fn answers(result: &RunResult) -> Body {
         let parts: Vec<_> = priced.map(|(name, layer)| format!("{name} {}", dollars(layer.cost_usd))).collect();
         rows.push(("Cost".into(), format!("{}: {}", dollars(outcome.cost_usd), parts.join(", "))));
         let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
-        let replaced =
-            format!("{} over {life}, with flash bought again as it wears out", dollars(result.service_cost_usd));
-        rows.extend((result.service_cost_usd > outcome.cost_usd).then(|| ("  in service".into(), replaced)));
+        let replaced = |usd| format!("{} over {life}, with flash bought again as it wears out", dollars(usd));
+        rows.extend(result.service_cost_usd.filter(|&usd| usd > outcome.cost_usd).map(|usd| ("  in service".into(), replaced(usd))));
     }
     for (name, disk) in present(outcome).filter(|(_, layer)| layer.stats.contains_key("first_stall_s")) {
         let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());

@@ -144,6 +144,17 @@ impl Scenario {
         Ok(())
     }
 
+    /// The same scenario with a workload that begins and ends, in place of one that goes on for the long run.
+    pub(crate) fn played_once(&self) -> Self {
+        let mut once = self.clone();
+        if let Some(workload) = once.tables.get_mut("workload").and_then(Value::as_object_mut)
+            && workload.get("warmup").is_none_or(|warmup| warmup.as_str().is_some_and(|text| text.eq_ignore_ascii_case("auto")))
+        {
+            workload.insert("warmup".into(), 0.into());
+        }
+        once
+    }
+
     /// What `--set` has given a key.
     pub(crate) fn set_value(&self, key: &str) -> Option<&Value> {
         self.settings.iter().rfind(|setting| setting.path.join(".") == key).map(|setting| &setting.value)

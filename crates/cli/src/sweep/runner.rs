@@ -80,7 +80,7 @@ impl<'a> Runner<'a> {
     /// Returns nothing if it was stopped.
     fn attempt(&self, index: usize) -> Option<Result<RunResult, String>> {
         let mut is_stopped = false;
-        let mut on_progress = |_, _| {
+        let mut on_progress = |_| {
             is_stopped = self.should_stop.load(Ordering::Relaxed) || self.governor().must_give_way(index);
             if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };

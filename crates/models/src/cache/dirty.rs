@@ -91,6 +91,12 @@ impl<T> DirtyPages<T> {
         objects
     }
 
+    /// Since when a file has been dirty, and its pages from the first dirty one to the last.
+    pub fn age_and_span(&self, object: u64) -> Option<(Time, Range<u64>)> {
+        let file = self.files.get(&object)?;
+        Some((file.age_key?.0, file.extents.first_range_value()?.0.start..file.extents.last_range_value()?.0.end))
+    }
+
     pub fn has_any_of(&self, object: u64, pages: &Range<u64>) -> bool {
         self.files.get(&object).is_some_and(|file| file.extents.overlaps(pages))
     }

@@ -11,6 +11,7 @@ mod foresight;
 mod layer;
 mod lookahead;
 mod lower;
+mod miniature;
 mod slots;
 mod streams;
 mod tier;
@@ -22,7 +23,7 @@ pub use eviction::{Eviction, TierSetup};
 pub use foresight::Foresight;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{CacheSize, Miniature, Shrinking, 
     Bytes, Demand, Interface, Share, Time,
     config::{
         Built, ConfigError, IdleKeys, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require,
@@ -83,6 +84,9 @@ struct Cache {
     dirty_check: Time,
     /// Write-back: the largest write that neighbouring dirty pages are joined into. The default is an estimate.
     max_write: Bytes,
+    /// How many times sooner a miniature deletes its files than `dirty_expire` has been shortened for.
+    #[serde(skip)]
+    file_haste: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -137,6 +141,7 @@ impl Default for Cache {
             dirty_expire: Time::from_s(30),
             dirty_check: Time::from_s(5),
             max_write: Bytes::mib(1),
+            file_haste: 1.0,
         }
     }
 }
@@ -233,6 +238,16 @@ impl Model for Cache {
             ),
             IdleKeys::when(!memory_is_dirty && !flash_is_dirty, "nothing is written back", &["max_write"]),
         ]
+    }
+
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
+        miniature::shrink(self, demand, miniature);
+        Shrinking::Done
+    }
+
+    fn cache_size(&self) -> Option<CacheSize> {
+        let dirty_time = (self.write == WritePolicy::Back && self.pages() > 0).then_some(self.dirty_expire);
+        Some(CacheSize { bytes: self.size.0, entry_bytes: self.page.0, dirty_time })
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -17,6 +17,7 @@ pub(super) struct Tier {
     pub held_pages: u64,
     pub capacity_pages: u64,
     pub has_filled: bool,
+    inserted_pages: u64,
 }
 
 /// Pages that have left a tier, and the number that their chunk had there.
@@ -40,6 +41,7 @@ impl Tier {
             held_pages: 0,
             capacity_pages,
             has_filled: capacity_pages == 0,
+            inserted_pages: 0,
         }
     }
 
@@ -96,6 +98,7 @@ impl Tier {
         }
         let pages = self.directory.add(run.span, run.chunk);
         self.held_pages += pages.count();
+        self.inserted_pages += pages.count();
         self.has_filled |= self.held_pages >= self.capacity_pages;
         self.policy.insert(pages, &mut self.directory, &mut self.victims);
         for victim in self.victims.drain(..) {
@@ -140,6 +143,10 @@ impl Tier {
 
     pub fn fill_share(&self) -> f64 {
         self.held_pages as f64 / self.capacity_pages.max(1) as f64
+    }
+
+    pub fn turnovers(&self) -> f64 {
+        if self.capacity_pages == 0 { 0.0 } else { self.inserted_pages as f64 / self.capacity_pages as f64 }
     }
 
     pub fn spans(&self) -> Vec<Span> {

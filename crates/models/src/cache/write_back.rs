@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Cause, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
+use stacksim_core::{Class, Cause, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
 
 use super::{Cache, dirty::DirtyPages, lower::Lower};
 use crate::shared::length;
@@ -32,6 +32,8 @@ pub(super) struct WriteBack {
     expire: Time,
     check_every: Time,
     is_timer_set: bool,
+    has_been_dirty: bool,
+    file_haste: f64,
     pub stalls: u64,
 }
 
@@ -56,6 +58,8 @@ impl WriteBack {
             expire: config.dirty_expire,
             check_every: config.dirty_check,
             is_timer_set: false,
+            has_been_dirty: false,
+            file_haste: config.file_haste,
             stalls: 0,
         }
     }
@@ -117,7 +121,7 @@ impl WriteBack {
         {
             let due = (oldest + self.expire).max(ctx.now() + Time::from_ns(1));
             ctx.set_timer(self.check_every * due.ns().div_ceil(self.check_every.ns()), 0);
-            self.is_timer_set = true;
+            (self.is_timer_set, self.has_been_dirty) = (true, true);
         }
     }
 
@@ -138,14 +142,15 @@ impl WriteBack {
                 self.dirty.remove(file, 0..u64::MAX);
                 Some(file)
             }
-            Op::Delete | Op::Rename => {
-                request.removed_object().map(u64::from).inspect(|&removed| self.dirty.remove(removed, 0..u64::MAX))
-            }
+            Op::Delete | Op::Rename => request.removed_object().map(u64::from).inspect(|&removed| {
+                let written_pages = self.pages_written_at_full_size(ctx, removed);
+                self.dirty.remove(removed, written_pages..u64::MAX);
+            }),
             Op::Clone => {
                 self.dirty.remove(file, 0..u64::MAX);
                 Some(request.argument)
             }
-            Op::Flush | Op::Fsync => Some(file),
+            Op::Flush | Op::Fsync | Op::WriteBack => Some(file),
             _ => None,
         };
         match written_first {
@@ -155,6 +160,23 @@ impl WriteBack {
             }
             None => ctx.forward(lower.port, id, request),
         }
+    }
+
+    /// A miniature deletes files too soon for them to expire. This is how far one would have been written by now.
+    fn pages_written_at_full_size(&self, ctx: &mut Context<'_>, file: u64) -> u64 {
+        let Some((since, pages)) = self.dirty.age_and_span(file).filter(|_| self.file_haste > 1.0) else { return 0 };
+        let cycles = (ctx.now() - since).s() * self.file_haste / (self.expire.s() + self.check_every.s() / 2.0);
+        let is_log = ctx.objects().get(file.into()).is_some_and(|object| object.class == Class::Log);
+        match cycles < 1.0 {
+            true => 0,
+            false if is_log => pages.start + (length(&pages) as f64 * cycles.floor() / cycles) as u64,
+            false => pages.end,
+        }
+    }
+
+    /// How often dirty data has had time to expire.
+    pub fn turnovers(&self, now: Time) -> f64 {
+        if self.has_been_dirty { now.s() / (self.expire + self.check_every).s() } else { 0.0 }
     }
 
     fn write_everything(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId) {

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Abort, 
     Bandwidth, Bytes, Context, Demand, Interface, Layer, Op, Request, RequestId, Shape, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
@@ -72,7 +72,7 @@ struct IdealDevice {
 impl Layer for IdealDevice {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         if self.space.as_mut().is_some_and(|space| !space.fits(&request)) {
-            return ctx.abort("it is full: the files written exceed its capacity");
+            return ctx.abort(Abort::full("it is full: the files written exceed its capacity"));
         }
         let moved_bytes = if request.op.is_read() || request.op.is_write() { request.length } else { 0 };
         let start = self.servers_free_at.peek().map_or(ctx.now(), |free_at| free_at.0.max(ctx.now()));

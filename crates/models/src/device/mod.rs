@@ -6,7 +6,7 @@ mod pmem;
 mod simple_disk;
 mod smr;
 pub mod ssd;
-mod zones;
+pub(crate) mod zones;
 
 use stacksim_core::{
     Bytes,

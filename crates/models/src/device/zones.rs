@@ -1,7 +1,7 @@
 //! Makes a device zoned: each zone must be written in order, and reset before it is written again.
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{
+use stacksim_core::{Findings, Miniature, 
     Bytes, Context, Op, Request,
     config::{ConfigError, require, require_within},
 };
@@ -20,6 +20,24 @@ pub(super) fn check_keys(
         .map_or(Ok(()), |size| require_within("zone_size", size, Bytes::kib(4)..=capacity))
 }
 
+/// A miniature's zone holds at least this much, and its device at least this many, or cleaning would find better victims.
+const MIN_SHRUNK_ZONE: Bytes = Bytes::kib(256);
+const MIN_SHRUNK_ZONES: u64 = 96;
+
+/// How many times smaller a miniature's zones are. They shrink as its files do, so that each holds as many.
+pub(crate) fn divisor(miniature: &Miniature) -> f64 {
+    if miniature.file_bytes.is_some() { miniature.file_divisor } else { miniature.divisor }
+}
+
+/// Shrinks the zones of a device that has been shrunk to `capacity`. Returns whether enough is left of them.
+pub(super) fn shrink(zone_size: &mut Option<Bytes>, capacity: Bytes, miniature: &Miniature) -> bool {
+    let Some(size) = zone_size.as_mut().filter(|_| miniature.divisor > 1.0) else { return true };
+    let full_zones = (capacity.0 as f64 * miniature.divisor / size.0 as f64) as u64;
+    let least = MIN_SHRUNK_ZONE.min(*size);
+    *size = Bytes(size.divided(divisor(miniature)).0 / 4096 * 4096);
+    *size >= least && capacity.0 / size.0 >= MIN_SHRUNK_ZONES.min(full_zones)
+}
+
 pub(super) struct WritePointers {
     zone: Unit,
     /// The zones before this one may be written anywhere.
@@ -28,7 +46,7 @@ pub(super) struct WritePointers {
     written_bytes: FxHashMap<u64, u64>,
     open_zones: u32,
     max_open_zones: u32,
-    pub resets: u64,
+    resets: u64,
 }
 
 impl WritePointers {
@@ -41,6 +59,10 @@ impl WritePointers {
             max_open_zones: max_open_zones.unwrap_or(u32::MAX),
             resets: 0,
         }
+    }
+
+    pub fn report(&self, findings: &mut Findings<'_>) {
+        findings.add_shrunk("zone_resets", self.resets, divisor(&findings.miniature));
     }
 
     /// Follows a request, or ends the run if it breaks the rules. Returns the bytes that it erases.

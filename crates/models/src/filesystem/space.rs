@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rangemap::RangeSet;
-use stacksim_core::{Bytes, Chain, Findings, Op, Port, Request, config::Site};
+use stacksim_core::{Abort, Bytes, Chain, Findings, Op, Port, Request, config::Site};
 
 use crate::shared::{Step, Unit, length, overlap};
 
@@ -57,7 +57,7 @@ impl Space {
     }
 
     /// All of `wanted`, in one piece if one is near, after what was allocated last.
-    pub fn allocate(&mut self, mut wanted: u64) -> Result<Vec<Range<u64>>, String> {
+    pub fn allocate(&mut self, mut wanted: u64) -> Result<Vec<Range<u64>>, Abort> {
         if wanted > self.free_blocks {
             return Err(self.full());
         }
@@ -74,7 +74,7 @@ impl Space {
         Ok(pieces)
     }
 
-    pub fn allocate_one(&mut self) -> Result<u64, String> {
+    pub fn allocate_one(&mut self) -> Result<u64, Abort> {
         Ok(self.allocate(1)?[0].start)
     }
 
@@ -87,8 +87,8 @@ impl Space {
         Bytes(self.blocks * self.block.bytes())
     }
 
-    pub fn full(&self) -> String {
-        format!("its device of {} is full. Raise the device's `capacity`, or add disks", self.size())
+    pub fn full(&self) -> Abort {
+        Abort::full(format!("its device of {} is full. Raise the device's `capacity`, or add disks", self.size()))
     }
 
     #[inline]
@@ -106,8 +106,9 @@ impl Space {
     }
 
     pub fn report(&self, findings: &mut Findings<'_>) {
-        findings.add("used_bytes", (self.blocks - self.free_blocks) * self.block.bytes());
-        findings.largest("peak_used_bytes", ((self.blocks - self.least_free_blocks) * self.block.bytes()) as f64);
+        findings.add_held("used_bytes", (self.blocks - self.free_blocks) * self.block.bytes());
+        let peak_bytes = (self.blocks - self.least_free_blocks) * self.block.bytes();
+        findings.largest("peak_used_bytes", findings.at_full_size(peak_bytes as f64));
     }
 
     /// Every block is either free or in `used`, once.

@@ -3,7 +3,7 @@
 use rangemap::RangeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bytes, Context, Demand, Findings, Interface, Layer, Op, Port, Reply, Request, RequestId, Status, Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
@@ -19,7 +19,7 @@ pub(super) struct Faults {
     kind: Kind,
     /// The blocks that go wrong on each of those instances.
     count: u64,
-    /// The earliest time for a fault, counted from the first request.
+    /// The earliest time for a fault, counted from the start of the run, or in the long run of measuring.
     at: Time,
     /// The instances of this layer that have faults, counted from 0: the nodes or disks, if it stands below several.
     #[schemars(extend("x-unit" = "list of counts"))]
@@ -54,6 +54,15 @@ impl Model for Faults {
         require_within("block", self.block, Bytes(1)..=Bytes::gib(1))
     }
 
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.at = miniature.period(self.at);
+        Shrinking::Done
+    }
+
+    fn event_time(&self) -> Option<Time> {
+        (self.count > 0).then_some(self.at)
+    }
+
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (port, shape) = site.children()[0];
         let planned = if self.instances.contains(&site.number()) { self.count } else { 0 };
@@ -72,12 +81,12 @@ struct Injector {
 }
 
 impl Injector {
-    fn status_of(&mut self, now: Time, request: &Request) -> Status {
+    fn status_of(&mut self, is_due: bool, request: &Request) -> Status {
         let (kind, bytes) = (self.config.kind, addresses(request.target, request.offset..request.end()));
         let is_hit = request.op == Op::Read && !bytes.is_empty() && self.damaged.overlaps(&bytes);
         let is_exposed = request.op == if kind == Kind::WriteError { Op::Write } else { Op::Read };
         let is_new =
-            is_exposed && !is_hit && !bytes.is_empty() && self.injected < self.planned && now >= self.config.at;
+            is_exposed && !is_hit && !bytes.is_empty() && self.injected < self.planned && is_due;
         if is_new && kind != Kind::WriteError {
             let end = (request.offset + 1).next_multiple_of(self.config.block.0).min(request.end());
             self.damaged.insert(addresses(request.target, request.offset..end));
@@ -95,7 +104,8 @@ impl Injector {
 
 impl Layer for Injector {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        match self.status_of(ctx.now(), &request) {
+        let is_due = ctx.start().is_some_and(|start| ctx.now() >= start + self.config.at);
+        match self.status_of(is_due, &request) {
             Status::Ok => ctx.forward(self.port, id, request),
             status => {
                 if status == Status::Corrupt {
@@ -107,8 +117,8 @@ impl Layer for Injector {
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
-        findings.add("injected_faults", self.injected);
-        findings.add("faulty_requests", self.hits);
+        findings.add_unscaled("injected_faults", self.injected);
+        findings.add_unscaled("faulty_requests", self.hits);
         if let Some(absent) = self.config.instances.iter().find(|&&number| u64::from(number) >= findings.instances) {
             let (layer, count) = (findings.layer, findings.instances);
             findings.warn(format!("{layer} has no instance {absent}, so that got no fault. Its {count} count from 0."));

@@ -1,6 +1,6 @@
 //! A layer whose state changes as soon as a request arrives, and whose I/O then follows a script.
 
-use stacksim_core::{Completion, Context, Control, Findings, Flags, Layer, Request, RequestId, Time};
+use stacksim_core::{Abort, Completion, Context, Control, Findings, Flags, Layer, Request, RequestId, Time};
 
 use super::{
     Link,
@@ -11,10 +11,10 @@ const UPKEEP_TIMER: u64 = 0;
 
 /// An error ends the run, and says why.
 pub(crate) trait Planner {
-    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String>;
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort>;
 
     /// Its script follows all earlier ones.
-    fn control(&mut self, _ctx: &mut Context<'_>, _control: Control, _script: &mut Script) -> Result<(), String> {
+    fn control(&mut self, _ctx: &mut Context<'_>, _control: Control, _script: &mut Script) -> Result<(), Abort> {
         Ok(())
     }
 
@@ -23,7 +23,7 @@ pub(crate) trait Planner {
         None
     }
 
-    fn upkeep(&mut self, _ctx: &mut Context<'_>, _script: &mut Script) -> Result<(), String> {
+    fn upkeep(&mut self, _ctx: &mut Context<'_>, _script: &mut Script) -> Result<(), Abort> {
         Ok(())
     }
 
@@ -58,7 +58,7 @@ impl<P: Planner> Scripted<P> {
         &mut self,
         ctx: &mut Context<'_>,
         owner: Option<RequestId>,
-        plan: impl FnOnce(&mut P, &mut Context<'_>, &mut Script) -> Result<(), String>,
+        plan: impl FnOnce(&mut P, &mut Context<'_>, &mut Script) -> Result<(), Abort>,
     ) -> JobId {
         let mut script = self.scripts.blank();
         let job = script.job;

@@ -7,14 +7,17 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{ConfigError, IdleKeys, Keys, OneOrMany, PolicyChoice, PolicyFamily, policy::Policies, to_keys};
-use crate::{Cause, Chains, Demand, Interface, Layer, Port, Shape, random};
+use crate::{
+    CacheSize, Cause, Chains, Demand, Interface, Layer, Machines, Miniature, Port, Shape, Shrinking, Time, random,
+};
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
 pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// The interfaces that it can serve.
     const TAKES: &'static [Interface];
 
-    /// The sizes and counts that shrink with a sample of the workload's data. Prices and results keep the full ones.
+    /// The sizes and counts that shrink with the workload's data, in a [`Miniature`] or a sample. Prices and results
+    /// keep the full ones.
     const SCALED_KEYS: &'static [&'static str] = &[];
 
     /// What it gives to the layer below when it takes `taken`. A device gives nothing.
@@ -48,6 +51,27 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     /// The keys that its other keys leave without effect.
     fn idle_keys(&self) -> Vec<IdleKeys> {
         Vec::new()
+    }
+
+    /// Becomes a miniature, for a workload that has been shrunk to `demand`. The layers below get `miniature` as this
+    /// leaves it. Most models need only their [`Model::SCALED_KEYS`].
+    fn shrink(&mut self, _demand: &Demand, _miniature: &mut Miniature) -> Shrinking {
+        Shrinking::ByScaledKeys
+    }
+
+    /// Its machines, if a few of them can stand for all. [`Model::shrink`] must then keep only that share.
+    fn machines(&self) -> Option<Machines> {
+        None
+    }
+
+    /// Its smallest cache of the workload's data. A miniature's most popular data must stay small beside that.
+    fn cache_size(&self) -> Option<CacheSize> {
+        None
+    }
+
+    /// When something happens only once, such as a failure, counted from [`Context::start`](crate::Context::start).
+    fn event_time(&self) -> Option<Time> {
+        None
     }
 
     /// Makes one instance. Everything below it exists already.
@@ -94,6 +118,7 @@ pub struct Site<'a> {
     pub(crate) number: u32,
     pub(crate) path: &'a str,
     pub(crate) seed: u64,
+    pub(crate) miniature: Option<Miniature>,
     pub(crate) notes: &'a mut Notes,
 }
 
@@ -109,6 +134,12 @@ impl Site<'_> {
     /// Which of its layer's instances this is, counted from 0 in the order of the branches above.
     pub fn number(&self) -> u32 {
         self.number
+    }
+
+    /// How the layer has been made smaller, in a long run. It should then start as it would be after long use, as far
+    /// as it can work that out.
+    pub fn long_run(&self) -> Option<Miniature> {
+        self.miniature
     }
 
     /// The instances below: [`Model::fan_out`] of them, or none below a device.
@@ -154,6 +185,10 @@ pub(crate) trait AnyModel: Send + Sync {
     fn side_stacks(&self) -> Vec<SideStack>;
     fn priced_bytes(&self) -> Option<u64>;
     fn idle_keys(&self) -> Vec<IdleKeys>;
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking;
+    fn machines(&self) -> Option<Machines>;
+    fn cache_size(&self) -> Option<CacheSize>;
+    fn event_time(&self) -> Option<Time>;
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
     fn keys(&self) -> Keys;
 }
@@ -177,6 +212,22 @@ impl<M: Model> AnyModel for M {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         Model::idle_keys(self)
+    }
+
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
+        Model::shrink(self, demand, miniature)
+    }
+
+    fn machines(&self) -> Option<Machines> {
+        Model::machines(self)
+    }
+
+    fn cache_size(&self) -> Option<CacheSize> {
+        Model::cache_size(self)
+    }
+
+    fn event_time(&self) -> Option<Time> {
+        Model::event_time(self)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -22,6 +22,26 @@ pub enum Reply {
     Ignore,
 }
 
+/// Why a layer cannot go on. Any text converts into one.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Abort {
+    pub(crate) reason: String,
+    pub(crate) is_full: bool,
+}
+
+impl Abort {
+    /// The layer has no room left. For a store that only grows, that is an answer and not an error.
+    pub fn full(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), is_full: true }
+    }
+}
+
+impl<T: Into<String>> From<T> for Abort {
+    fn from(reason: T) -> Self {
+        Self { reason: reason.into(), is_full: false }
+    }
+}
+
 /// A layer instance's handle on the kernel. No call runs another layer: its effects are queued.
 pub struct Context<'a> {
     pub(crate) engine: &'a mut Engine,
@@ -154,10 +174,24 @@ impl Context<'_> {
         self.engine.ledger.count_busy(self.instance, span);
     }
 
+    /// Counts the simulator's own effort where a layer does much without sending anything, in units of about a tenth of
+    /// a microsecond. A long run chooses its scale by it.
+    #[inline]
+    pub fn record_effort(&mut self, units: u64) {
+        self.engine.own_work += units;
+    }
+
     /// Whether the warm-up is over.
     #[inline]
     pub fn is_measuring(&self) -> bool {
         self.engine.ledger.is_measuring()
+    }
+
+    /// The moment that a scenario's times, such as that of a failure, count from. In a long run that is the start of
+    /// measuring, and until then there is none.
+    #[inline]
+    pub fn start(&self) -> Option<Time> {
+        self.engine.ledger.start()
     }
 
     /// Whether the ledger counts work of this chain now. A model's own counts should do the same.
@@ -168,7 +202,7 @@ impl Context<'_> {
 
     /// The chain of work that no request has asked for, and that starts now.
     pub fn own_chain(&self) -> Chain {
-        Chain::USER.in_phase(!self.is_measuring())
+        Chain::USER.in_phase(self.engine.ledger.marks_warm_up())
     }
 
     /// Says that no request from above will take on the `status` of one that this layer `sent`, and that it is not
@@ -208,7 +242,7 @@ impl Context<'_> {
 
     /// Ends the run with an error that names this instance.
     #[cold]
-    pub fn abort(&mut self, reason: impl Into<String>) {
+    pub fn abort(&mut self, reason: impl Into<Abort>) {
         self.engine.abort.get_or_insert((self.instance, reason.into()));
     }
 

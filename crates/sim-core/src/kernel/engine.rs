@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
+    Abort,
     events::Events,
     flights::{Flights, Listener, Stage},
 };
@@ -41,8 +42,10 @@ pub(crate) struct Engine {
     pub objects: Objects,
     /// The request whose finishing is being handled.
     pub finishing: Option<u32>,
+    /// See [`Context::record_effort`](crate::Context::record_effort).
+    pub own_work: u64,
     /// The instance that ended the run, and why.
-    pub abort: Option<(u32, String)>,
+    pub abort: Option<(u32, Abort)>,
 }
 
 impl Engine {
@@ -52,6 +55,7 @@ impl Engine {
         let ticket = self.ledger.count_incoming(instance, layer, &request, &self.chains);
         if self.ledger.request_samples.limit > 0
             && self.wiring[instance as usize].below.is_empty()
+            && self.ledger.is_measuring()
             && self.ledger.counts(request.chain)
         {
             self.ledger.request_samples.offer(self.now, instance, &request);

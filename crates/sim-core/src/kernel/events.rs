@@ -67,6 +67,10 @@ impl Events {
         self.heap.push(Event { time, order: self.inserted, action });
     }
 
+    pub fn inserted(&self) -> u64 {
+        self.inserted
+    }
+
     /// Takes the first event, unless it comes after `limit`.
     #[inline]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {

@@ -144,6 +144,11 @@ impl Flights {
         self.vacant.len() == self.slots.len()
     }
 
+    /// Leaves the requests that are now in flight out of every figure.
+    pub fn disown(&mut self) {
+        self.slots.iter_mut().for_each(|flight| flight.ticket = Ticket::DISOWNED);
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Flight> {
         self.slots.iter().filter(|flight| flight.stage != Stage::Vacant)
     }

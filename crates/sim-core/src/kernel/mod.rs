@@ -5,7 +5,7 @@ mod engine;
 mod events;
 mod flights;
 
-pub use context::{Context, Port, Reply};
+pub use context::{Abort, Context, Port, Reply};
 pub(crate) use engine::{Engine, Message, Wiring};
 pub(crate) use events::{Action, Events};
 pub use flights::RequestId;

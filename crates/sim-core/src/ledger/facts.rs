@@ -1,6 +1,6 @@
 //! What the ledger is told about a run, beyond the requests that it counts.
 
-use crate::{Findings, Pace, Time};
+use crate::{Findings, Miniature, Pace, Scale, Time};
 
 /// What the ledger does not know by itself.
 pub(crate) struct RunFacts<'a> {
@@ -13,6 +13,8 @@ pub(crate) struct RunFacts<'a> {
     pub is_closed_loop: bool,
     /// The limit on outstanding requests, if the replay ran into it.
     pub reached_limit: Option<u64>,
+    pub has_growing_backlog: bool,
+    pub scale: Scale,
     pub end: Time,
 }
 
@@ -24,6 +26,7 @@ pub(crate) struct LayerFacts<'a> {
     pub instances: u64,
     pub cost_usd: f64,
     pub is_device: bool,
+    pub miniature: Miniature,
 }
 
 /// A layer instance, as far as it has figures of its own.

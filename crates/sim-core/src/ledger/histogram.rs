@@ -3,7 +3,7 @@
 use hdrhistogram::Histogram;
 use prefetch_index::prefetch_index;
 
-use crate::{Latency, grow_to};
+use crate::{Latency, Scale, grow_to};
 
 /// Percentiles are within 0.1%. The count, mean and maximum are exact.
 const SIGNIFICANT_DIGITS: u8 = 3;
@@ -79,13 +79,13 @@ impl Distribution {
         self.max_ns = self.max_ns.max(other.max_ns);
     }
 
-    /// Of all that has been [added](Distribution::add).
-    pub fn summary(&self) -> Latency {
+    /// Of all that has been [added](Distribution::add), each of which counts `weight` times.
+    pub fn summary(&self, weight: f64) -> Latency {
         let count = self.histogram.len();
         let seconds = |ns: f64| (count > 0).then_some(ns / 1e9);
         let at = |quantile| seconds(self.histogram.value_at_quantile(quantile).min(self.max_ns) as f64);
         Latency {
-            count,
+            count: Scale::times(count, weight),
             mean_s: seconds(self.sum_ns as f64 / count as f64),
             p50_s: at(0.5),
             p90_s: at(0.9),

@@ -1,6 +1,7 @@
 //! Counts every request at every boundary, so that no model can misreport what it sent.
 
 mod attribution;
+mod backlog;
 mod facts;
 mod histogram;
 mod latency;
@@ -9,12 +10,16 @@ mod request_samples;
 mod summary;
 mod tally;
 mod timeline;
+mod watch;
 
 use std::collections::BTreeMap;
 
 use attribution::Attribution;
 pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
-use latency::{LatencyTable, cell_of};
+pub(crate) use backlog::Troughs;
+pub(crate) use latency::LatencyTable;
+use latency::cell_of;
+pub(crate) use watch::Totals;
 use request_samples::RequestSamples;
 use tally::{Kind, Tally, total};
 use timeline::{Recorder, Sample};
@@ -22,10 +27,14 @@ use timeline::{Recorder, Sample};
 use crate::{Chain, Chains, Control, Op, Request, Status, Time, grow_to};
 
 /// Where a request's latency will be counted, if anywhere.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ticket(u32);
 
-const UNCOUNTED: Ticket = Ticket(u32::MAX);
+impl Ticket {
+    const UNCOUNTED: Self = Self(u32::MAX - 1);
+    /// That of a request that was in flight when a long run's warm-up ended.
+    pub const DISOWNED: Self = Self(u32::MAX);
+}
 
 /// One layer, over all its instances. Traffic is by chain.
 #[derive(Default)]
@@ -78,6 +87,8 @@ pub(crate) struct Ledger {
     workload_end: Time,
     last_issue: Time,
     had_warm_up: bool,
+    is_counting: bool,
+    is_long_run: bool,
 }
 
 impl Ledger {
@@ -97,18 +108,20 @@ impl Ledger {
             workload_end: Time::MAX,
             last_issue: Time::ZERO,
             had_warm_up: false,
+            is_counting: false,
+            is_long_run: false,
         }
     }
 
     pub fn begin_measuring(&mut self, now: Time, had_warm_up: bool) {
-        self.measured_from = now;
+        (self.measured_from, self.is_counting) = (now, true);
         self.had_warm_up = had_warm_up;
         self.timeline.start(now);
     }
 
     pub fn end_workload(&mut self, now: Time) {
         self.workload_end = now;
-        self.timeline.end_workload();
+        if self.is_long_run { self.timeline.stop() } else { self.timeline.end_workload() }
     }
 
     #[inline]
@@ -118,7 +131,18 @@ impl Ledger {
 
     #[inline]
     pub fn counts(&self, chain: Chain) -> bool {
-        self.is_measuring() && !chain.is_warm_up()
+        self.is_counting && !chain.is_warm_up()
+    }
+
+    /// Whether work that starts now belongs to a warm-up, and is to be left out whenever it is done.
+    #[inline]
+    pub fn marks_warm_up(&self) -> bool {
+        !self.is_counting && !self.is_long_run
+    }
+
+    #[inline]
+    pub fn start(&self) -> Option<Time> {
+        if self.is_long_run { self.is_measuring().then_some(self.measured_from) } else { Some(Time::ZERO) }
     }
 
     #[inline]
@@ -129,7 +153,7 @@ impl Ledger {
     #[inline(always)]
     pub fn count_incoming(&mut self, instance: u32, layer: u32, request: &Request, chains: &Chains) -> Ticket {
         if !self.counts(request.chain) || request.op == Op::Control(Control::Settle) {
-            return UNCOUNTED;
+            return Ticket::UNCOUNTED;
         }
         let kind = Kind::of(request.op);
         self.instances[instance as usize].incoming.count(kind, 1, request.length);
@@ -172,7 +196,7 @@ impl Ledger {
 
     #[inline]
     pub fn count_busy(&mut self, instance: u32, span: Time) {
-        if self.is_measuring() {
+        if self.is_counting {
             let book = &mut self.instances[instance as usize];
             let total = if self.workload_end == Time::MAX { &mut book.busy_ns } else { &mut book.settling_busy_ns };
             *total += u128::from(span.ns());
@@ -181,7 +205,7 @@ impl Ledger {
 
     #[inline(always)]
     pub fn count_latency(&mut self, instance: u32, layer: u32, ticket: Ticket, latency: Time) {
-        if ticket.0 == UNCOUNTED.0 {
+        if ticket.0 >= Ticket::UNCOUNTED.0 {
             return;
         }
         self.layers[layer as usize].latency.record(ticket.0, latency);

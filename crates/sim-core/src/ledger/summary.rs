@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{InstanceBook, Ledger, Reporter, RunFacts, Tally, attribution::MeanTimes, overload::lag_warning, total};
+use super::{InstanceBook, Ledger, Reporter, RunFacts, Tally, attribution::MeanTimes, total};
 use crate::{
-    Chain, Chains, Findings, Incoming, InstanceOutcome, LayerOutcome, MediaWrites, Outcome, Outgoing, Pace, Time,
-    TimeByLayer, WorkloadOutcome,
+    Chain, Chains, Findings, Incoming, InstanceOutcome, LayerOutcome, MediaWrites, Outcome, Outgoing, Time,
+    TimeByLayer, WorkloadOutcome, findings::Stats,
 };
 
 impl Ledger {
     pub fn into_outcome(mut self, facts: &RunFacts<'_>, chains: &Chains, instances: &[impl Reporter]) -> Outcome {
         let plans = &facts.layers;
-        let mut layers: IndexMap<_, _> = (0..plans.len())
-            .map(|layer| (plans[layer].name.to_owned(), self.layer_outcome(layer, facts, chains)))
-            .collect();
+        let mut stats = Vec::from_iter(plans.iter().map(|_| Stats::default()));
         let (mut warnings, mut flash_lifetime_years) = (IndexSet::from_iter(facts.plan_warnings.iter().cloned()), None);
         let mut worst = IndexMap::new();
         for (instance, book) in instances.iter().zip(&self.instances) {
@@ -26,9 +24,12 @@ impl Ledger {
                 elapsed: self.elapsed(),
                 is_closed_loop: facts.is_closed_loop,
                 had_warm_up: self.had_warm_up,
+                is_long_run: self.is_long_run,
+                miniature: plans[book.layer].miniature,
+                scale: facts.scale,
                 incoming: book.incoming.traffic(),
                 outgoing: book.outgoing.traffic(),
-                stats: &mut layers[book.layer].stats,
+                stats: &mut stats[book.layer],
                 warnings: &mut warnings,
                 worst: &mut worst,
                 flash_lifetime_years: &mut flash_lifetime_years,
@@ -37,6 +38,14 @@ impl Ledger {
 
         warnings.extend(worst.into_values().map(|(_, sentence)| sentence));
 
+        let last_sample = self.sample(instances);
+        let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name)).collect();
+        let timeline = self.timeline.finish(if self.is_long_run { self.workload_end } else { facts.end }, last_sample, &present);
+
+        self.scale_up(&facts.scale);
+        let layers: IndexMap<_, _> = (stats.into_iter().enumerate())
+            .map(|(layer, stats)| (plans[layer].name.to_owned(), self.layer_outcome(layer, stats, facts, chains)))
+            .collect();
         let bottleneck = self.bottleneck(&layers);
         let by_layer = |mut times: MeanTimes| {
             times.by_layer_s[bottleneck] += times.unissued_s;
@@ -46,10 +55,8 @@ impl Ledger {
             all: by_layer(self.attribution.slowest(1.0)),
             slowest: by_layer(self.attribution.slowest(0.01)),
         };
-        let has_fallen_behind = self.has_fallen_behind(facts);
-        if has_fallen_behind {
-            warnings.shift_insert(0, lag_warning(plans[bottleneck].name, facts));
-        } else if let Some(warning) = self.deferred_work_warning(facts) {
+        let (saturated, load_warning) = self.judge_load(facts, bottleneck);
+        if let Some(warning) = load_warning {
             warnings.shift_insert(0, warning);
         }
         warnings.extend(self.failure_warning());
@@ -63,16 +70,15 @@ impl Ledger {
 
         let media_writes = self.media_writes(facts, chains);
         let media_write_bytes = media_writes.iter().fold(0, |sum, row| row.bytes.saturating_add(sum));
-        let last_sample = self.sample(instances);
-        let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name)).collect();
         Outcome {
             partial: false,
-            elapsed_s: self.elapsed().s(),
-            settle_s: (facts.end - self.workload_end).s(),
+            long_run: None,
+            elapsed_s: self.elapsed().s() * facts.scale.time,
+            settle_s: if self.is_long_run { 0.0 } else { (facts.end - self.workload_end).s() },
             media_write_bytes,
             write_amplification: ratio(media_write_bytes, self.workload.traffic.traffic().write_bytes),
             media_writes,
-            saturated: (has_fallen_behind && facts.pace == Pace::Timed).then(|| plans[bottleneck].name.to_owned()),
+            saturated: saturated.map(|layer| plans[layer].name.to_owned()),
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
             cost_usd: layers.values().map(|layer| layer.cost_usd).sum(),
@@ -81,11 +87,11 @@ impl Ledger {
             layers,
             device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
             instances: self.instance_outcomes(facts),
-            timeline: self.timeline.finish(facts.end, last_sample, &present),
+            timeline,
             workload: WorkloadOutcome {
                 requests: self.workload.requests,
                 traffic: self.workload.traffic.traffic(),
-                latency: self.workload.latency.summary(chains),
+                latency: self.workload.latency.summary(chains, facts.scale.counts()),
                 failed: self.workload.failed,
                 time_by_layer,
             },
@@ -114,7 +120,7 @@ impl Ledger {
         largest(layers.values().map(|layer| layer.utilisation).collect()).unwrap_or(slowest)
     }
 
-    fn layer_outcome(&self, layer: usize, facts: &RunFacts<'_>, chains: &Chains) -> LayerOutcome {
+    fn layer_outcome(&self, layer: usize, stats: Stats, facts: &RunFacts<'_>, chains: &Chains) -> LayerOutcome {
         let (plan, book) = (&facts.layers[layer], &self.layers[layer]);
         let sent = self.outgoing(layer);
         let (incoming, outgoing) = (total(&book.incoming), total(&sent));
@@ -130,8 +136,8 @@ impl Ledger {
             utilisation: instances.filter_map(|instance| self.utilisation(instance)).reduce(f64::max),
             incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },
             outgoing: Outgoing { traffic: outgoing, read_bytes_by_cause, write_bytes_by_cause },
-            latency: book.latency.summary(chains),
-            stats: IndexMap::new(),
+            latency: book.latency.summary(chains, facts.scale.counts()),
+            stats: stats.at_full_size(),
             is_device: plan.is_device,
         }
     }

@@ -1,6 +1,6 @@
 //! Requests and bytes, counted without a branch.
 
-use crate::{Op, Traffic};
+use crate::{Op, Scale, Traffic};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Kind {
@@ -42,6 +42,15 @@ impl Tally {
         let mut sum = Self::default();
         all.iter().for_each(|tally| sum.add(tally));
         sum
+    }
+
+    pub fn multiply(&mut self, factor: f64) {
+        self.0 = self.0.map(|(requests, bytes)| (Scale::times(requests, factor), Scale::times(bytes, factor)));
+    }
+
+    /// Of every kind.
+    pub fn requests(&self) -> u64 {
+        self.0.iter().map(|sums| sums.0).sum()
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -60,6 +60,10 @@ impl Recorder {
         self.workload_samples = Some(self.samples.len() + 1);
     }
 
+    pub fn stop(&mut self) {
+        self.next_sample = Time::MAX;
+    }
+
     pub fn record_until(&mut self, time: Time, mut sample: Sample) {
         let (kept, limit) =
             self.workload_samples.map_or((0, MAX_SAMPLES), |count| (count, count + MAX_SETTLING_SAMPLES));
@@ -117,5 +121,20 @@ impl Recorder {
             row
         });
         Timeline { columns, rows: rows.collect() }
+    }
+}
+
+impl Timeline {
+    /// Stretches the times and counts of a miniature with `divisor` times less data on one in `machines` of the machines.
+    pub(crate) fn scale_up(&mut self, divisor: f64, machines: f64) {
+        let factor = |column: &String| match column.as_str() {
+            "time_s" | "interval_s" => divisor,
+            _ if column == "workload.requests" || column.ends_with("_bytes") => divisor * machines,
+            _ => 1.0,
+        };
+        let factors: Vec<_> = self.columns.iter().map(factor).collect();
+        for (cell, factor) in self.rows.iter_mut().flat_map(|row| row.iter_mut().zip(&factors)) {
+            *cell = cell.map(|value| value * factor);
+        }
     }
 }

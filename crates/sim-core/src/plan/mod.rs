@@ -1,13 +1,16 @@
 //! Checks a stack's layers against each other and against the workload.
 
+mod miniature;
 mod warnings;
+
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Demand, Interface,
+    Demand, Interface, Miniature,
     config::{
         AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
         to_keys, unknown_name,
@@ -18,7 +21,7 @@ const MAX_LAYERS: usize = 32;
 const MAX_INSTANCES: u64 = 1_000_000;
 
 /// The keys that every layer takes.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct CommonKeys {
     /// The layer's model. Left out, it is the preset's model, or else the layer's name.
@@ -34,12 +37,15 @@ struct CommonKeys {
 const COMMON_KEYS: [&str; 4] = ["model", "preset", "price", "price_per_gb"];
 
 /// One checked layer.
+#[derive(Clone)]
 pub(crate) struct LayerPlan {
     pub name: String,
     pub model_name: &'static str,
-    pub model: Box<dyn AnyModel>,
-    /// What is built in its place, for a sample of the workload.
-    pub scaled: Option<Box<dyn AnyModel>>,
+    pub model: Arc<dyn AnyModel>,
+    /// What is built in its place, for a sample of the workload or a miniature.
+    scaled: Option<Arc<dyn AnyModel>>,
+    /// How it has been shrunk, in a long run.
+    pub miniature: Option<Miniature>,
     pub takes: Interface,
     /// The layer below; a device has none.
     pub below: Option<usize>,
@@ -48,9 +54,17 @@ pub(crate) struct LayerPlan {
     /// 0 for the layers of an absent side stack.
     pub instances: u64,
     common: CommonKeys,
+    /// What its model was made from.
+    keys: Keys,
+    demand: Demand,
 }
 
 impl LayerPlan {
+    /// The model that is simulated.
+    pub fn built(&self) -> &dyn AnyModel {
+        self.scaled.as_ref().unwrap_or(&self.model).as_ref()
+    }
+
     /// Of all its instances.
     pub fn cost_usd(&self) -> f64 {
         let price_usd =
@@ -91,6 +105,7 @@ fn scaled_model(
 }
 
 /// A stack whose layers fit together. The first layer is the top.
+#[derive(Clone)]
 pub struct StackPlan<'r> {
     pub(crate) registry: &'r Registry,
     pub(crate) layers: Vec<LayerPlan>,
@@ -155,6 +170,7 @@ impl<'r> StackPlan<'r> {
                 (takes, self.workload.sample, self.workload.footprint_bytes);
             let model = (entry.resolve)(&keys, &COMMON_KEYS, &demand).map_err(in_table)?;
             let scaled = scaled_model(entry, model.as_ref(), &keys, &demand).map_err(in_table)?;
+            let own_demand = demand.clone();
             demand = model.demand_below(&demand);
             let message = format!("{name} has no size or capacity to price: give it one, or use `price`");
             require(common.price_per_gb == 0.0 || model.priced_bytes().is_some(), "price_per_gb", message)
@@ -164,13 +180,16 @@ impl<'r> StackPlan<'r> {
             self.layers.push(LayerPlan {
                 name: name.clone(),
                 model_name: entry.name,
-                model,
-                scaled,
+                model: model.into(),
+                scaled: scaled.map(Arc::from),
+                miniature: None,
                 takes,
                 below: given.map(|_| self.layers.len() + 1),
                 sides: Vec::new(),
                 instances,
                 common: CommonKeys { model: Some(entry.name.to_owned()), ..common },
+                keys,
+                demand: own_demand,
             });
             instances *= fan_out;
             if instances > MAX_INSTANCES {

@@ -36,7 +36,7 @@ impl Instances {
         let layer = &plan.layers[index];
         let mut children = Vec::new();
         if let Some(below) = layer.below {
-            let fan_out = layer.model.fan_out();
+            let fan_out = layer.built().fan_out();
             for branch in 0..fan_out {
                 let place = if fan_out > 1 { format!("{place}{}[{branch}]/", layer.name) } else { place.to_owned() };
                 children.push(self.add(plan, seed, below, &place)?);
@@ -59,13 +59,10 @@ impl Instances {
             number: self.counts[index],
             path: &path,
             seed,
+            miniature: layer.miniature,
             notes: &mut self.notes,
         };
-        let built = layer
-            .scaled
-            .as_ref()
-            .unwrap_or(&layer.model)
-            .build(&mut site)
+        let built = layer.built().build(&mut site)
             .map_err(|error| error.within(&["layers", &layer.name]))?;
         let below = children.iter().map(|child| child.0.0).chain(sides.iter().map(|side| side.1.0)).collect();
         self.wiring.push(Wiring {

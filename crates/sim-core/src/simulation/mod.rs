@@ -3,18 +3,20 @@
 mod backlog;
 mod build;
 mod source;
+mod steps;
 
 use std::ops::ControlFlow;
 
 use build::Instances;
 use source::Source;
+pub(crate) use steps::{Levels, Steps};
 
 use crate::{
-    Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS,
-    Pace, Request, Shape, StackPlan, Status, Time, WarmUp, Workload,
+    Abort, Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS,
+    Pace, Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
     kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
-    ledger::{LayerFacts, Ledger, Reporter, RunFacts},
+    ledger::{LayerFacts, Ledger, Reporter, RunFacts, Ticket},
     plan::LayerPlan,
 };
 
@@ -53,6 +55,8 @@ pub enum RunError {
         time: Time,
         /// What went wrong.
         reason: String,
+        /// Whether that was a lack of room.
+        is_full: bool,
     },
 }
 
@@ -84,7 +88,7 @@ impl<'p> Simulation<'p> {
         Self::with_notes(plan, seed, Notes::default())
     }
 
-    fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
+    pub(crate) fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
         let is_rehearsed = !notes.is_empty();
         let Instances { layers, wiring, paths, chains, notes, .. } = Instances::build(plan, seed, notes)?;
         let engine = Engine {
@@ -100,6 +104,7 @@ impl<'p> Simulation<'p> {
             chains,
             objects: Objects::default(),
             finishing: None,
+            own_work: 0,
             abort: None,
         };
         Ok(Self {
@@ -172,58 +177,34 @@ impl<'p> Simulation<'p> {
         on_progress: &mut dyn FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Outcome, RunError> {
         if !self.blank_notes.is_empty() {
-            return Err(self.failure(self.top(), "a layer needs a rehearsal, and none was run".into()));
+            return Err(self.failure(self.top(), "a layer needs a rehearsal, and none was run"));
         }
-        let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
-        let queue_places =
-            devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
-        let mut source = Source::new(pace, warm_up, queue_places);
+        let mut source = self.source(pace, warm_up);
         let (mut is_stopping, mut partial) = (false, false);
         self.read_next(&mut source, workload)?;
-        while source.has_next() || source.outstanding > 0 {
-            let due = source.due(self.engine.now);
-            if self.handle_event_until(due.unwrap_or(Time::MAX), &mut source) {
-                self.drain(&mut source)?;
-            } else {
-                let Some(due) = due else { return Err(self.stuck()) };
-                self.advance(due);
-                self.issue(&mut source);
-                self.drain(&mut source)?;
-                is_stopping |= source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break();
-                if is_stopping && !(self.keeps_partial && self.engine.ledger.is_measuring()) {
-                    return Err(RunError::Stopped);
-                }
-                partial = is_stopping && source.cut_short();
-                if !partial {
-                    self.read_next(&mut source, workload)?;
-                }
-                if self.should_audit && source.issued.is_power_of_two() {
-                    self.audit()?;
-                }
+        while source.has_next() {
+            self.await_next(&mut source)?;
+            self.issue(&mut source)?;
+            is_stopping |= source.issued.is_multiple_of(PROGRESS_EVERY) && on_progress(source.issued).is_break();
+            if is_stopping && !(self.keeps_partial && self.engine.ledger.is_measuring()) {
+                return Err(RunError::Stopped);
+            }
+            partial = is_stopping && source.cut_short();
+            if !partial {
+                self.read_next(&mut source, workload)?;
+            }
+            if self.should_audit && source.issued.is_power_of_two() {
+                self.audit()?;
             }
         }
+        self.await_completions(&mut source)?;
         if !self.engine.ledger.is_measuring() {
             return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
         }
         self.engine.ledger.end_workload(self.engine.now);
-        self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
         self.settle(&mut source)?;
-        for (parent, wiring) in self.engine.wiring.iter().enumerate() {
-            for &child in wiring.below.iter().filter(|&&below| !self.engine.wiring[below as usize].is_side_stack) {
-                self.engine.ledger.count_as_sent(parent, child as usize);
-            }
-        }
-        let facts = RunFacts {
-            layers: self.plan.layers.iter().map(layer_facts).collect(),
-            plan_warnings: &self.plan.warnings,
-            paths: &self.paths,
-            pace,
-            max_lag: source.max_lag(),
-            is_closed_loop: source.is_closed_loop(),
-            reached_limit: source.reached_limit(),
-            end: self.engine.now,
-        };
-        let mut outcome = self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers);
+        let has_growing_backlog = source.troughs.keeps_growing() || source.troughs.has_begun_to_grow();
+        let mut outcome = self.into_outcome(&source, has_growing_backlog, Scale::ONE);
         if partial {
             let requests = outcome.workload.requests;
             outcome.partial = true;
@@ -233,6 +214,59 @@ impl<'p> Simulation<'p> {
             );
         }
         Ok(outcome)
+    }
+
+    fn source(&self, pace: Pace, warm_up: WarmUp) -> Source {
+        let devices = self.engine.wiring.iter().filter(|wiring| wiring.below.is_empty());
+        let queue_places =
+            devices.fold(0, |sum, device| device.shape.queue_depth.max(MIN_QUEUE_PLACES).saturating_add(sum));
+        Source::new(pace, warm_up, queue_places)
+    }
+
+    /// Handles events until the next request is due.
+    #[inline(always)]
+    fn await_next(&mut self, source: &mut Source) -> Result<(), RunError> {
+        while source.has_next() {
+            let due = source.due(self.engine.now);
+            if !self.handle_event_until(due.unwrap_or(Time::MAX), source) {
+                self.advance(due.ok_or_else(|| self.stuck())?);
+                break;
+            }
+            self.drain(source)?;
+        }
+        Ok(())
+    }
+
+    fn await_completions(&mut self, source: &mut Source) -> Result<(), RunError> {
+        while source.outstanding > 0 {
+            self.handle_next_event(source)?;
+        }
+        Ok(())
+    }
+
+    fn handle_next_event(&mut self, source: &mut Source) -> Result<(), RunError> {
+        if self.handle_event_until(Time::MAX, source) { self.drain(source) } else { Err(self.stuck()) }
+    }
+
+    fn into_outcome(mut self, source: &Source, has_growing_backlog: bool, scale: Scale) -> Outcome {
+        for (parent, wiring) in self.engine.wiring.iter().enumerate() {
+            for &child in wiring.below.iter().filter(|&&below| !self.engine.wiring[below as usize].is_side_stack) {
+                self.engine.ledger.count_as_sent(parent, child as usize);
+            }
+        }
+        let facts = RunFacts {
+            layers: self.plan.layers.iter().map(layer_facts).collect(),
+            plan_warnings: &self.plan.warnings,
+            paths: &self.paths,
+            pace: source.pace,
+            max_lag: source.max_lag(),
+            is_closed_loop: source.is_closed_loop(),
+            reached_limit: source.reached_limit(),
+            has_growing_backlog,
+            scale,
+            end: self.engine.now,
+        };
+        self.engine.ledger.into_outcome(&facts, &self.engine.chains, &self.layers)
     }
 
     fn top(&self) -> u32 {
@@ -256,14 +290,12 @@ impl<'p> Simulation<'p> {
     }
 
     fn settle(&mut self, source: &mut Source) -> Result<(), RunError> {
+        self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
         let settle = Request::new(Op::Control(Control::Settle), 0, 0, Chain::USER);
         self.engine.send(self.top(), settle, Listener::Nobody);
         self.drain(source)?;
         while !self.engine.flights.is_empty() {
-            if !self.handle_event_until(Time::MAX, source) {
-                return Err(self.stuck());
-            }
-            self.drain(source)?;
+            self.handle_next_event(source)?;
         }
         if self.should_audit { self.audit() } else { Ok(()) }
     }
@@ -292,14 +324,19 @@ impl<'p> Simulation<'p> {
         true
     }
 
-    #[inline]
-    fn issue(&mut self, source: &mut Source) {
+    #[cold]
+    fn begin_measuring(&mut self, source: &mut Source) {
+        self.engine.ledger.begin_measuring(self.engine.now, source.issued > 0);
+        self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
+        source.begin_measuring();
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, source: &mut Source) -> Result<(), RunError> {
         let now = self.engine.now;
-        if !self.engine.ledger.is_measuring() {
+        if self.engine.ledger.marks_warm_up() {
             if source.is_past_warm_up(now) {
-                self.engine.ledger.begin_measuring(now, source.issued > 0);
-                self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
-                source.begin_measuring();
+                self.begin_measuring(source);
             } else {
                 let request = &mut source.next_mut().request;
                 request.chain = request.chain.in_phase(true);
@@ -309,6 +346,7 @@ impl<'p> Simulation<'p> {
         let arrival = source.take_next();
         let call = source.issue(&arrival, now);
         self.engine.send(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
+        self.drain(source)
     }
 
     /// Does everything that the present instant holds.
@@ -385,7 +423,9 @@ impl<'p> Simulation<'p> {
                 let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
                 let unissued = flight.issued - source.latency_start(kept, flight.issued);
                 let inherited = engine.flights.inherited_ns(slot);
-                engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
+                if flight.ticket != Ticket::DISOWNED {
+                    engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
+                }
                 if let Some(time) = source.finish(call, kept, now) {
                     engine.events.push(time, Action::ClientReady);
                 }
@@ -420,8 +460,9 @@ impl<'p> Simulation<'p> {
             .try_for_each(|(instance, layer)| layer.audit().map_err(|reason| self.failure(instance, reason)))
     }
 
-    fn failure(&self, instance: u32, reason: String) -> RunError {
-        RunError::Failed { path: self.paths[instance as usize].clone(), time: self.engine.now, reason }
+    fn failure(&self, instance: u32, abort: impl Into<Abort>) -> RunError {
+        let Abort { reason, is_full } = abort.into();
+        RunError::Failed { path: self.paths[instance as usize].clone(), time: self.engine.now, reason, is_full }
     }
 }
 
@@ -432,6 +473,7 @@ fn layer_facts(plan: &LayerPlan) -> LayerFacts<'_> {
         instances: plan.instances,
         cost_usd: plan.cost_usd(),
         is_device: plan.below.is_none(),
+        miniature: plan.miniature.unwrap_or_default(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use slab::Slab;
 
 use super::backlog::Backlog;
-use crate::{Arrival, Flags, Pace, Time, WarmUp};
+use crate::{Arrival, Flags, Pace, Time, WarmUp, ledger::Troughs};
 
 /// With this many requests outstanding the source stops reading, so an overloaded run has bounded memory.
 const MAX_OUTSTANDING: u64 = 1 << 16;
@@ -19,7 +19,7 @@ struct Call {
 }
 
 pub(super) struct Source {
-    pace: Pace,
+    pub pace: Pace,
     warm_up: WarmUp,
     /// Read from the workload. Those before `next` have been issued.
     upcoming: Vec<Arrival>,
@@ -35,6 +35,7 @@ pub(super) struct Source {
     slide: Time,
     warm_up_slide: Time,
     backlog: Backlog,
+    pub troughs: Troughs,
     has_paused: bool,
     most_outstanding: u64,
 }
@@ -58,6 +59,7 @@ impl Source {
             slide: Time::ZERO,
             warm_up_slide: Time::ZERO,
             backlog: Backlog::new(device_queue_places),
+            troughs: Troughs::default(),
             has_paused: false,
             most_outstanding: 0,
         }
@@ -124,7 +126,7 @@ impl Source {
 
     pub fn begin_measuring(&mut self) {
         self.backlog.max_lag = Time::ZERO;
-        self.warm_up_slide = self.slide;
+        (self.warm_up_slide, self.troughs) = (self.slide, Troughs::default());
     }
 
     /// Counts `arrival` as issued. Returns its call, to hand back to [`Source::finish`] with its time.
@@ -137,7 +139,12 @@ impl Source {
         let continues = arrival.request.flags.contains(Flags::BATCH_CONTINUES);
         let call = (continues || self.open_call.is_some()).then(|| self.join_call(arrival.time, continues));
         match self.pace {
-            Pace::Timed if !continues => self.backlog.issue(arrival.time, now),
+            Pace::Timed => {
+                self.troughs.note_issue(arrival.time, now, self.outstanding - 1);
+                if !continues {
+                    self.backlog.issue(arrival.time, now);
+                }
+            }
             Pace::Paced { .. } => self.slide = now - arrival.time,
             _ => {}
         }

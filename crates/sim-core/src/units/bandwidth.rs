@@ -22,6 +22,11 @@ impl Bandwidth {
         self.0
     }
 
+    /// A `share` of it, which must be above zero.
+    pub fn times(self, share: f64) -> Self {
+        Self(self.0 * share)
+    }
+
     /// How long `bytes` take to move.
     pub fn time_for(self, bytes: u64) -> Time {
         Time::from_s_f64(bytes as f64 / self.0)

@@ -33,6 +33,11 @@ impl Bytes {
         Self(count * 1_000_000_000)
     }
 
+    /// One part in `divisor` of it, rounded up.
+    pub fn divided(self, divisor: f64) -> Self {
+        if divisor == 1.0 { self } else { Self((self.0 as f64 / divisor).ceil() as u64) }
+    }
+
     /// In powers of 1000 whatever the value, so that a column of figures can be compared.
     pub fn in_decimal_units(self) -> String {
         in_largest_unit(self.0 as f64, &DECIMAL_UNITS)

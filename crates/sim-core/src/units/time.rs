@@ -69,6 +69,11 @@ impl Time {
     pub fn s(self) -> f64 {
         self.0 as f64 / 1e9
     }
+
+    /// One part in `divisor` of it, rounded up.
+    pub fn divided(self, divisor: f64) -> Self {
+        if divisor == 1.0 { self } else { Self((self.0 as f64 / divisor).ceil() as u64) }
+    }
 }
 
 impl Add for Time {

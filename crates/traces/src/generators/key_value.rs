@@ -4,7 +4,7 @@ use rand::{Rng, RngExt};
 use rand_distr::Zipf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
     Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Preload, Request, Share, Time, Workload,
     config::{ConfigError, Keys, require, require_within, to_keys},
     random::{self, Permutation, Stream},
@@ -14,19 +14,22 @@ use stacksim_core::{
 use super::{
     Generator,
     arrivals::{self, Arrivals, Clock},
-    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent, idle_exponent_warning},
+    pattern::{DEFAULT_ZIPF_EXPONENT, MIN_SHRUNK_ITEMS, Picker, Shrunk, check_zipf_exponent, idle_exponent_warning},
+    popularity::merged_gap,
 };
-use crate::source::{Source, Timing};
+use crate::{TraceError, source::{Source, Timing}};
 
 /// Leaves room between neighbouring keys for those that `latest` inserts.
 const MAX_KEYS: u64 = 1 << 44;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+const MIN_GROWING_KEYS: u64 = 16;
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct KeyValue {
     /// A YCSB workload file to take these keys from. Keys given beside it override it.
     ycsb: Option<String>,
-    /// How many single requests there are, warm-up included.
+    /// The fewest single requests that a long run measures. With a `warmup` of your own it is all of them, that included.
     requests: u64,
     /// How many distinct keys there are. Left out it is `requests`.
     keys: Option<u64>,
@@ -55,7 +58,7 @@ pub(super) struct KeyValue {
     zipf_exponent: f64,
     /// The puts in one client call.
     batch: u32,
-    /// Whether the store holds every key before the run.
+    /// Whether the store holds every key before the run. In the long run it does, unless `pattern` is `unique`.
     preload: bool,
     /// Single requests a second. Left out, the loop is closed at `depth` calls.
     rate: Option<f64>,
@@ -158,28 +161,16 @@ impl Source for KeyValue {
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        let (count, mut keys) = (self.key_count(), random::stream(seed, "workload/keys"));
-        let chooser = match self.pattern {
-            Pattern::Uniform => Chooser::Any(Picker::Uniform { count }),
-            Pattern::Sequential => Chooser::Any(Picker::Sequential { count, next: 0 }),
-            Pattern::Zipf => Chooser::Any(Picker::zipf(count, self.zipf_exponent, &mut keys)),
-            Pattern::Unique | Pattern::Latest => Chooser::Inserting {
-                order: Permutation::new(count, keys.next_u64()),
-                inserted: if self.preload && self.pattern == Pattern::Latest { count } else { 0 },
-            },
-        };
-        let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));
-        Box::new(Requests {
-            config: self,
-            left: self.requests,
-            clock,
-            chooser,
-            keys,
-            ops,
-            call: (Op::Put, Time::ZERO),
-            left_in_call: 0,
-            new_keys: 0,
-        })
+        Box::new(Requests::new(self.clone(), None, seed))
+    }
+
+    fn prepare_for_long_run(&mut self) -> Result<(), TraceError> {
+        self.preload |= self.pattern != Pattern::Unique;
+        Ok(())
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        Some(self)
     }
 
     fn keys(&self) -> Keys {
@@ -198,13 +189,48 @@ impl Source for KeyValue {
     }
 }
 
+impl KeyValue {
+    /// Whether some puts are of keys that are always new.
+    fn inserts(&self) -> bool {
+        let by_pattern = matches!(self.pattern, Pattern::Unique | Pattern::Latest) && self.put_share() > 1e-9;
+        self.insert_share.map_or(by_pattern, |share| share.get() > 0.0)
+    }
+
+    fn shrunk(&self, miniature: &Miniature) -> Self {
+        let keys = (self.key_count() as f64 * miniature.machine_share / miniature.divisor).ceil() as u64;
+        let rate = self.rate.map(|rate| rate * miniature.machine_share);
+        Self { keys: Some(keys), rate, requests: u64::MAX, ..self.clone() }
+    }
+}
+
+impl Ongoing for KeyValue {
+    fn nature(&self, _: &Sizes, _: Time) -> Nature {
+        Nature { grows: self.inserts(), is_divisible: true, ..Nature::steady(Pace::Timed, self.requests) }
+    }
+
+    fn shrink(&self, miniature: &mut Miniature, _: &Sizes) -> Option<Demand> {
+        let shrunk = self.shrunk(miniature);
+        // A store that grows soon has keys enough, but new ones go beside the first, which must lie all over the range.
+        let least_keys = if self.inserts() { MIN_GROWING_KEYS } else { MIN_SHRUNK_ITEMS };
+        (shrunk.key_count() >= least_keys.min(self.key_count())).then(|| shrunk.demand())
+    }
+
+    fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
+        let config = self.shrunk(&setting.miniature);
+        let merged_gap = merged_gap(&setting.stack, 1.0, config.key_count(), self.key_size.0 + self.value_size.0);
+        Box::new(Requests::new(config, Some(Shrunk { full_count: self.key_count(), merged_gap }), seed))
+    }
+}
+
 enum Chooser {
     Any(Picker),
     Inserting { order: Permutation, inserted: u64 },
 }
 
-struct Requests<'a> {
-    config: &'a KeyValue,
+struct Requests {
+    config: KeyValue,
+    /// The real keys that each stands for.
+    merged_keys: f64,
     left: u64,
     clock: Clock,
     chooser: Chooser,
@@ -215,10 +241,35 @@ struct Requests<'a> {
     new_keys: u64,
 }
 
-impl Requests<'_> {
+impl Requests {
+    fn new(config: KeyValue, shrunk: Option<Shrunk>, seed: u64) -> Self {
+        let (count, mut keys) = (config.key_count(), random::stream(seed, "workload/keys"));
+        let chooser = match config.pattern {
+            Pattern::Uniform => Chooser::Any(Picker::Uniform { count }),
+            Pattern::Sequential => Chooser::Any(Picker::Sequential { count, next: 0 }),
+            Pattern::Zipf => Chooser::Any(Picker::zipf(count, config.zipf_exponent, shrunk, &mut keys)),
+            Pattern::Unique | Pattern::Latest => Chooser::Inserting {
+                order: Permutation::new(count, keys.next_u64()),
+                inserted: if config.preload && config.pattern == Pattern::Latest { count } else { 0 },
+            },
+        };
+        Self {
+            merged_keys: shrunk.map_or(1.0, |shrunk| shrunk.full_count as f64 / count as f64),
+            left: config.requests,
+            clock: Clock::new(config.arrivals, config.rate, seed),
+            config,
+            chooser,
+            keys,
+            ops: random::stream(seed, "workload/ops"),
+            call: (Op::Put, Time::ZERO),
+            left_in_call: 0,
+            new_keys: 0,
+        }
+    }
+
     /// The shares count single requests, so a call of puts is drawn `batch` times less often.
     fn begin_call(&mut self) {
-        let config = self.config;
+        let config = &self.config;
         let singles = [(Op::Get, config.read_share), (Op::Scan, config.scan_share), (Op::Delete, config.delete_share)];
         let put_weight = config.put_share().max(0.0) / f64::from(config.batch);
         let mut draw = self.ops.random::<f64>() * (1.0 - config.put_share() + put_weight);
@@ -238,7 +289,7 @@ impl Requests<'_> {
     }
 
     fn key(&mut self, is_insert: bool) -> u64 {
-        let (config, count) = (self.config, self.config.key_count());
+        let (config, count) = (&self.config, self.config.key_count());
         let (order, inserted) = match &mut self.chooser {
             Chooser::Any(_) if is_insert => {
                 self.new_keys += 1;
@@ -253,8 +304,8 @@ impl Requests<'_> {
         let turn = match (is_insert, config.pattern) {
             (true, _) => std::mem::replace(inserted, *inserted + 1),
             (_, Pattern::Latest) => {
-                let ranks = Zipf::new(held as f64, config.zipf_exponent).expect("the exponent has been checked");
-                held.saturating_sub(self.keys.sample(ranks) as u64)
+                let ranks = Zipf::new(held as f64 * self.merged_keys, config.zipf_exponent).expect("the exponent has been checked");
+                held.saturating_sub((self.keys.sample(ranks) / self.merged_keys).ceil() as u64)
             }
             _ => self.keys.random_range(0..held),
         };
@@ -263,7 +314,7 @@ impl Requests<'_> {
     }
 }
 
-impl Workload for Requests<'_> {
+impl Workload for Requests {
     fn next_arrival(&mut self, _: &mut Objects, _: &mut Chains) -> Result<Option<Arrival>, String> {
         if self.left == 0 {
             return Ok(None);

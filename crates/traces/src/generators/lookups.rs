@@ -3,7 +3,7 @@
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
     Arrival, Chain, Chains, Control, Demand, Interface, Object, ObjectId, Objects, Op, Request, Time, Workload,
     config::{ConfigError, Keys, require_within, to_keys},
     random::{self, Stream},
@@ -15,10 +15,13 @@ use super::{
 };
 use crate::source::{Source, Timing};
 
+/// No file system keeps more than this for an empty file.
+const MOST_METADATA_BYTES: u64 = 4096;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Lookups {
-    /// How many lookups there are, each of a random file.
+    /// How many lookups there are, each of a random file. A long run measures at least this many.
     requests: u64,
     /// The files, which exist before the run. The default is the Giraffa article's.
     files: u32,
@@ -42,6 +45,18 @@ impl Default for Lookups {
 }
 
 impl Lookups {
+    fn client(&self, lookups: u64, seed: u64) -> Client<'_> {
+        Client {
+            keys: self,
+            files: Vec::new(),
+            left: lookups,
+            ops: Vec::new().into_iter(),
+            current: (ObjectId::ROOT, Time::ZERO),
+            clock: Clock::new(self.arrivals, self.rate, seed),
+            random: random::stream(seed, "workload/lookups"),
+        }
+    }
+
     fn ops(&self) -> Vec<Op> {
         let drop = self.cold.then_some(Op::Control(Control::DropCaches));
         drop.into_iter().chain([Op::Stat]).chain(self.open.then_some(Op::Close)).collect()
@@ -69,19 +84,31 @@ impl Source for Lookups {
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        Box::new(Client {
-            keys: self,
-            files: Vec::new(),
-            left: self.requests,
-            ops: Vec::new().into_iter(),
-            current: (ObjectId::ROOT, Time::ZERO),
-            clock: Clock::new(self.arrivals, self.rate, seed),
-            random: random::stream(seed, "workload/lookups"),
-        })
+        Box::new(self.client(self.requests, seed))
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        Some(self)
     }
 
     fn keys(&self) -> Keys {
         to_keys(self)
+    }
+}
+
+/// The files hold no data, so they stay as they are in a miniature, and caches keep room for their names.
+impl Ongoing for Lookups {
+    fn nature(&self, _: &Sizes, _: Time) -> Nature {
+        Nature::steady(Pace::Timed, Source::requests(self).unwrap_or(u64::MAX))
+    }
+
+    fn shrink(&self, miniature: &mut Miniature, _: &Sizes) -> Option<Demand> {
+        (miniature.kept_bytes, miniature.life_divisor) = (u64::from(self.files) * MOST_METADATA_BYTES, 1.0);
+        Some(self.demand())
+    }
+
+    fn start(&self, seed: u64, _: &Setting) -> Box<dyn Workload + '_> {
+        Box::new(self.client(u64::MAX, seed))
     }
 }
 

@@ -9,6 +9,7 @@ mod key_value;
 mod lookups;
 mod messages;
 mod pattern;
+mod popularity;
 mod postmark;
 mod synthetic;
 mod tree;

@@ -7,6 +7,20 @@ use stacksim_core::{
     random::{Permutation, Stream},
 };
 
+use super::popularity::Merging;
+
+/// A miniature has at least this many addresses or keys.
+pub(super) const MIN_SHRUNK_ITEMS: u64 = 1024;
+
+/// What a miniature's addresses or keys stand for.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Shrunk {
+    /// How many there are at full size.
+    pub full_count: u64,
+    /// See [`Merging::new`].
+    pub merged_gap: f64,
+}
+
 /// YCSB's constant.
 pub(super) const DEFAULT_ZIPF_EXPONENT: f64 = 0.99;
 
@@ -40,14 +54,18 @@ pub(super) enum Picker {
     Zipf {
         ranks: Zipf<f64>,
         count: u64,
+        merging: Option<Merging>,
         scatter: Permutation,
     },
 }
 
 impl Picker {
-    pub fn zipf(count: u64, exponent: f64, random: &mut Stream) -> Self {
-        let ranks = Zipf::new(count as f64, exponent).expect("the count and the exponent have been checked");
-        Self::Zipf { ranks, count, scatter: Permutation::new(count, random.next_u64()) }
+    pub fn zipf(count: u64, exponent: f64, shrunk: Option<Shrunk>, random: &mut Stream) -> Self {
+        let shrunk = shrunk.filter(|shrunk| shrunk.full_count > count);
+        let full_count = shrunk.map_or(count, |shrunk| shrunk.full_count);
+        let ranks = Zipf::new(full_count as f64, exponent).expect("the count and the exponent have been checked");
+        let merging = shrunk.map(|shrunk| Merging::new(full_count, count, exponent, shrunk.merged_gap));
+        Self::Zipf { ranks, count, merging, scatter: Permutation::new(count, random.next_u64()) }
     }
 
     #[inline]
@@ -60,8 +78,9 @@ impl Picker {
                 *picked += 1;
                 (stream * *steps + turn % *steps) * *stride + turn / *steps % *stride
             }
-            Self::Zipf { ranks, count, scatter } => {
-                scatter.forward((random.sample(*ranks) as u64).clamp(1, *count) - 1)
+            Self::Zipf { ranks, count, merging, scatter } => {
+                let rank = (random.sample(*ranks) as u64).saturating_sub(1);
+                scatter.forward(merging.as_ref().map_or(rank, |merging| merging.item_of(rank)).min(*count - 1))
             }
         }
     }

@@ -3,7 +3,7 @@
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Pace, Time, long_run::{Nature, Ongoing, Setting, Sizes}, 
     Arrival, Bytes, Chain, Chains, Demand, Interface, Objects, Op, Request, Share, Workload,
     config::{ConfigError, Keys, require, require_within, to_keys},
     random::{self, Stream},
@@ -12,17 +12,24 @@ use stacksim_core::{
 use super::{
     Generator,
     arrivals::{self, Arrivals, Clock},
-    pattern::{DEFAULT_ZIPF_EXPONENT, Picker, check_zipf_exponent, idle_exponent_warning},
+    pattern::{DEFAULT_ZIPF_EXPONENT, MIN_SHRUNK_ITEMS, Picker, Shrunk, check_zipf_exponent, idle_exponent_warning},
+    popularity::merged_gap,
 };
 use crate::{
     record::{MAX_ADDRESS, MAX_BLOCK_REQUEST},
     source::{Capacity, Source, Timing},
 };
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+/// A miniature keeps the real periods of write-back if its data is written again no sooner than after this many.
+const PERIODS_BETWEEN_OVERWRITES: f64 = 30.0;
+
+/// A miniature's capacity may have been rounded by this share.
+const CAPACITY_ROUNDING: f64 = 0.05;
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Synthetic {
-    /// How many requests there are, warm-up included.
+    /// The fewest requests that a long run measures. With a `warmup` of your own it is all of them, that included.
     requests: u64,
     /// The size of each, to which its address is aligned.
     size: Bytes,
@@ -43,6 +50,9 @@ pub(super) struct Synthetic {
     rate: Option<f64>,
     /// The gaps between arrivals at a `rate`.
     arrivals: Arrivals,
+    /// The share of the stack's capacity that the span is, if that has a limit.
+    #[serde(skip)]
+    spanned_share: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +76,7 @@ impl Default for Synthetic {
             zipf_exponent: DEFAULT_ZIPF_EXPONENT,
             rate: None,
             arrivals: Arrivals::default(),
+            spanned_share: None,
         }
     }
 }
@@ -106,6 +117,7 @@ impl Source for Synthetic {
             Bytes(self.stride.unwrap_or(self.size).0 * u64::from(self.streams))..=MAX_ADDRESS,
         )?;
         let Some(Capacity { bytes, layer }) = capacity else { return Ok(()) };
+        self.spanned_share = Some(span.0 as f64 / bytes as f64);
         require(
             span.0 <= bytes,
             "span",
@@ -122,19 +134,11 @@ impl Source for Synthetic {
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        let count = (self.span.unwrap_or(self.size).0 / self.size.0).max(1);
-        let mut addresses = random::stream(seed, "workload/addresses");
-        let picker = match self.pattern {
-            Pattern::Uniform => Picker::Uniform { count },
-            Pattern::Sequential if self.streams == 1 && self.stride.is_none() => Picker::Sequential { count, next: 0 },
-            Pattern::Sequential => {
-                let (streams, stride) = (self.streams.into(), self.stride.map_or(1, |stride| stride.0 / self.size.0));
-                Picker::Streams { streams, stride, steps: (count / streams / stride).max(1), picked: 0 }
-            }
-            Pattern::Zipf => Picker::zipf(count, self.zipf_exponent, &mut addresses),
-        };
-        let (clock, ops) = (Clock::new(self.arrivals, self.rate, seed), random::stream(seed, "workload/ops"));
-        Box::new(Requests { config: self, left: self.requests, clock, picker, addresses, ops })
+        Box::new(Requests::new(self.clone(), None, seed))
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        Some(self)
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -147,8 +151,52 @@ impl Source for Synthetic {
     }
 }
 
-struct Requests<'a> {
-    config: &'a Synthetic,
+impl Synthetic {
+    fn places(&self) -> u64 {
+        (self.span.unwrap_or(self.size).0 / self.size.0).max(1)
+    }
+}
+
+impl Ongoing for Synthetic {
+    fn nature(&self, _: &Sizes, _: Time) -> Nature {
+        Nature::steady(Pace::Timed, self.requests)
+    }
+
+    fn shrink(&self, miniature: &mut Miniature, stack: &Sizes) -> Option<Demand> {
+        let span = miniature.size(self.span?);
+        (miniature.data_bytes, miniature.stays_in_place) = (Some(span.0), true);
+        let places = span.0 / self.size.0;
+        let gap = match self.pattern {
+            Pattern::Zipf => merged_gap(stack, miniature.divisor, places, self.size.0),
+            _ => places as f64,
+        };
+        let overwritten_after_s = self.rate.map_or(0.0, |rate| gap / rate / (1.0 - self.read_share.get()));
+        let mut dirty_times = stack.caches.iter().filter_map(|cache| cache.dirty_time);
+        if dirty_times.all(|time| overwritten_after_s >= PERIODS_BETWEEN_OVERWRITES * time.s()) {
+            miniature.life_divisor = 1.0;
+        }
+        let turn_bytes = self.stride.unwrap_or(self.size).0 * u64::from(self.streams);
+        (miniature.divisor == 1.0 || span.0 / turn_bytes >= MIN_SHRUNK_ITEMS).then(|| self.demand())
+    }
+
+    fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
+        let (miniature, capacity_bytes) = (setting.miniature, setting.capacity_bytes.unwrap_or(u64::MAX));
+        let shrunk_bytes = miniature.size(self.span.unwrap_or(self.size)).0;
+        // Amplification is sensitive to the share of a drive that is written, so that follows its rounding.
+        let spanned_bytes = self.spanned_share.map(|share| share * capacity_bytes as f64).filter(|bytes| {
+            miniature.divisor > 1.0 && (bytes / shrunk_bytes as f64 - 1.0).abs() < CAPACITY_ROUNDING
+        });
+        let span = Bytes(spanned_bytes.map_or(shrunk_bytes, |bytes| bytes as u64).min(capacity_bytes));
+        let config = Self { span: Some(span), requests: u64::MAX, ..self.clone() };
+        // Where write-back has been hurried, every popular page must be too.
+        let is_hurried = miniature.life_divisor > 1.0 && setting.stack.caches.iter().any(|cache| cache.dirty_time.is_some());
+        let merged_gap = if is_hurried { 0.0 } else { merged_gap(&setting.stack, 1.0, config.places(), self.size.0) };
+        Box::new(Requests::new(config, Some(Shrunk { full_count: self.places(), merged_gap }), seed))
+    }
+}
+
+struct Requests {
+    config: Synthetic,
     left: u64,
     clock: Clock,
     picker: Picker,
@@ -156,7 +204,24 @@ struct Requests<'a> {
     ops: Stream,
 }
 
-impl Workload for Requests<'_> {
+impl Requests {
+    fn new(config: Synthetic, shrunk: Option<Shrunk>, seed: u64) -> Self {
+        let (count, mut addresses) = (config.places(), random::stream(seed, "workload/addresses"));
+        let picker = match config.pattern {
+            Pattern::Uniform => Picker::Uniform { count },
+            Pattern::Sequential if config.streams == 1 && config.stride.is_none() => Picker::Sequential { count, next: 0 },
+            Pattern::Sequential => {
+                let (streams, stride) = (config.streams.into(), config.stride.map_or(1, |stride| stride.0 / config.size.0));
+                Picker::Streams { streams, stride, steps: (count / streams / stride).max(1), picked: 0 }
+            }
+            Pattern::Zipf => Picker::zipf(count, config.zipf_exponent, shrunk, &mut addresses),
+        };
+        let (clock, ops) = (Clock::new(config.arrivals, config.rate, seed), random::stream(seed, "workload/ops"));
+        Self { left: config.requests, config, clock, picker, addresses, ops }
+    }
+}
+
+impl Workload for Requests {
     fn next_arrival(&mut self, _: &mut Objects, _: &mut Chains) -> Result<Option<Arrival>, String> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;

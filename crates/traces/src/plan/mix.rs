@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use stacksim_core::{
+use stacksim_core::{Miniature, Time, long_run::{Nature, Ongoing, Setting, Sizes}, 
     Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Pace, Workload,
     config::{ConfigError, Keys, require},
 };
 
-use super::WorkloadPlan;
+use super::{WorkloadPlan, long_run::Endless};
 use crate::{
     TraceCache, WorkloadError,
     record::MAX_ADDRESS,
@@ -19,6 +19,7 @@ use crate::{
 const WHOLE_KEYS: [&str; 5] = ["replay", "depth", "warmup", "sample", "mix"];
 /// Each part's addresses begin at a multiple of this.
 const ALIGNMENT_BYTES: u64 = 1 << 20;
+const SHRUNK_ALIGNMENT_BYTES: u64 = 64 << 10;
 
 struct Part {
     name: String,
@@ -29,12 +30,13 @@ struct Part {
 pub(super) struct Mix {
     parts: Vec<Part>,
     reach_bytes: u64,
+    is_long_run: bool,
 }
 
 impl Mix {
-    pub fn new(tables: &[Keys], folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
+    pub fn new(tables: &[Keys], is_long_run: bool, folder: &Path, traces: &TraceCache) -> Result<Self, WorkloadError> {
         require((1..=256).contains(&tables.len()), "mix", "must have from 1 to 256 workloads")?;
-        let mut mix = Self { parts: Vec::new(), reach_bytes: 0 };
+        let mut mix = Self { parts: Vec::new(), reach_bytes: 0, is_long_run };
         for (index, table) in tables.iter().enumerate() {
             mix.add(table.clone(), folder, traces).map_err(|error| match error {
                 WorkloadError::Config(error) => error.within(&["mix", &index.to_string()]).into(),
@@ -53,6 +55,7 @@ impl Mix {
         let name = table.shift_remove("name").map_or(format!("part-{}", self.parts.len() + 1), |name| {
             name.as_str().map_or(name.to_string(), String::from)
         });
+        table.extend((!self.is_long_run).then(|| ("warmup".to_owned(), 0.into())));
         let mut plan = WorkloadPlan::sharing(&table, &|_| folder.into(), traces)?;
         plan.fit(None, "")?;
         let (key, own) = (if table.contains_key("trace") { "trace" } else { "generator" }, plan.demand());
@@ -63,7 +66,7 @@ impl Mix {
                 key,
                 format!("gives {}, but the mix's first part gives {}", own.interface, earlier.interface),
             )?;
-            let agree = earlier.preload.zip(own.preload).is_none_or(|(a, b)| a == b);
+            let agree = self.is_long_run || earlier.preload.zip(own.preload).is_none_or(|(a, b)| a == b);
             require(agree, "preload", "the parts share one store, so those that preload it must have the same rows")?;
         }
         let start_bytes =
@@ -77,11 +80,7 @@ impl Mix {
 
 impl Source for Mix {
     fn demand(&self) -> Demand {
-        let mut demand = self.parts[0].plan.demand();
-        for own in self.parts.iter().map(|part| part.plan.demand()) {
-            (demand.nodes, demand.preload) = (demand.nodes.max(own.nodes), demand.preload.or(own.preload));
-        }
-        demand
+        self.parts.iter().map(|part| part.plan.demand()).fold(self.parts[0].plan.demand(), joined)
     }
 
     fn timing(&self) -> Timing {
@@ -106,12 +105,17 @@ impl Source for Mix {
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
         let streams = self.parts.iter().enumerate().map(|(index, part)| Stream {
-            part,
-            requests: part.plan.start(seed.wrapping_add((index as u64) << 32)),
+            name: &part.name,
+            start_bytes: part.start_bytes,
+            requests: part.plan.start(seed_of_part(seed, index)),
             next: None,
             chain: None,
         });
         Box::new(Merged { streams: streams.collect(), inside_call: None })
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        self.parts.iter().all(|part| part.plan.endless().is_some()).then_some(self)
     }
 
     fn keys(&self) -> Keys {
@@ -142,8 +146,72 @@ impl Source for Mix {
     }
 }
 
+/// The store holds the rows of the part that has the most.
+fn joined(mut all: Demand, own: Demand) -> Demand {
+    all.nodes = all.nodes.max(own.nodes);
+    all.preload = own.preload.into_iter().chain(all.preload).max_by_key(|preload| preload.rows);
+    all
+}
+
+fn seed_of_part(seed: u64, index: usize) -> u64 {
+    seed.wrapping_add((index as u64) << 32)
+}
+
+impl Part {
+    fn start_bytes_in(&self, miniature: &Miniature) -> u64 {
+        (self.start_bytes as f64 / miniature.divisor) as u64 / SHRUNK_ALIGNMENT_BYTES * SHRUNK_ALIGNMENT_BYTES
+    }
+}
+
+impl Mix {
+    fn endless_parts(&self) -> impl Iterator<Item = (&Part, Endless<'_>)> {
+        self.parts.iter().filter_map(|part| Some((part, part.plan.endless()?)))
+    }
+}
+
+/// Every part goes on at its own rate, whichever would have ended first.
+impl Ongoing for Mix {
+    fn nature(&self, stack: &Sizes, service_life: Time) -> Nature {
+        let none = Nature { is_divisible: true, ..Nature::steady(Pace::Timed, 0) };
+        self.endless_parts().map(|(_, part)| part.nature(stack, service_life)).fold(none, |all, own| Nature {
+            least_requests: all.least_requests.saturating_add(own.least_requests),
+            least_time: all.least_time.max(own.least_time),
+            grows: all.grows || own.grows,
+            is_guessed: all.is_guessed || own.is_guessed,
+            is_divisible: all.is_divisible && own.is_divisible,
+            ..all
+        })
+    }
+
+    fn shrink(&self, miniature: &mut Miniature, stack: &Sizes) -> Option<Demand> {
+        let (blank, mut demands) = (*miniature, Vec::new());
+        miniature.life_divisor = 1.0;
+        for (part, endless) in self.endless_parts() {
+            let mut own = blank;
+            demands.push(endless.shrink(&mut own, stack)?);
+            miniature.life_divisor = miniature.life_divisor.max(own.life_divisor);
+            miniature.kept_bytes = miniature.kept_bytes.saturating_add(own.kept_bytes);
+            miniature.file_bytes = miniature.file_bytes.max(own.file_bytes);
+            miniature.data_bytes = own.data_bytes.map(|bytes| part.start_bytes_in(&blank) + bytes);
+            miniature.stays_in_place = own.stays_in_place;
+        }
+        demands.into_iter().reduce(joined)
+    }
+
+    fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
+        let streams = self.endless_parts().enumerate().map(|(index, (part, endless))| {
+            let (mut own, start_bytes) = (setting.clone(), part.start_bytes_in(&setting.miniature));
+            own.capacity_bytes = setting.capacity_bytes.map(|bytes| bytes.saturating_sub(start_bytes));
+            let requests = endless.requests(seed_of_part(seed, index), &own);
+            Stream { name: &part.name, start_bytes, requests, next: None, chain: None }
+        });
+        Box::new(Merged { streams: streams.collect(), inside_call: None })
+    }
+}
+
 struct Stream<'a> {
-    part: &'a Part,
+    name: &'a str,
+    start_bytes: u64,
     requests: Box<dyn Workload + 'a>,
     /// `Some(None)` once it has ended.
     next: Option<Option<Arrival>>,
@@ -171,10 +239,10 @@ impl Workload for Merged<'_> {
         stream.next = None;
         self.inside_call = request.flags.contains(Flags::BATCH_CONTINUES).then_some(index);
         if !matches!(request.op, Op::Flush | Op::Control(_)) {
-            request.offset += stream.part.start_bytes;
+            request.offset += stream.start_bytes;
         }
         if request.chain == Chain::USER {
-            request.chain = *stream.chain.get_or_insert_with(|| chains.activity(&stream.part.name));
+            request.chain = *stream.chain.get_or_insert_with(|| chains.activity(stream.name));
         }
         Ok(Some(arrival))
     }

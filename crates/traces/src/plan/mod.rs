@@ -1,9 +1,11 @@
 //! Checks a scenario's `[workload]` table.
 
+mod long_run;
 mod mix;
 
 use std::path::{Path, PathBuf};
 
+use long_run::Endless;
 use mix::Mix;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,7 @@ use serde_json::Value;
 use stacksim_core::{
     Chains, Demand, Interface, Objects, Pace, Share, Time, WarmUp, Workload,
     config::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, require, require_within, to_keys, unknown_name},
+    long_run::Ongoing,
 };
 
 use crate::{
@@ -40,11 +43,13 @@ struct CommonKeys {
     replay: Option<Replay>,
     /// The requests outstanding, in any replay but a timed one. Left out it is 1, or a generator's threads or streams.
     depth: Option<u32>,
-    /// A number of requests, or a duration, that is simulated but left out of every figure.
+    /// `auto` gives the figures of a system that has long been running this workload. A number of requests or a
+    /// duration starts it new, and leaves that much out of every figure.
     warmup: WarmUpKey,
     /// Divides the gaps between requests. Left out it is 1.
     speed: Option<f64>,
-    /// Keeps this share of the addresses or files, and scales caches and devices to match. Left out it is 1.
+    /// Keeps this share of the data, and scales caches and devices to match. Left out, a long run chooses it, and
+    /// otherwise it is 1.
     sample: Option<Share>,
 }
 
@@ -59,22 +64,22 @@ enum Replay {
     Closed,
 }
 
-#[derive(Clone, Copy, JsonSchema)]
-#[schemars(with = "Value", extend("x-unit" = "count or duration"))]
-struct WarmUpKey(WarmUp);
+/// Nothing for `auto`.
+#[derive(Clone, Copy, Default, JsonSchema)]
+#[schemars(with = "Value", extend("x-unit" = "auto, count or duration"))]
+struct WarmUpKey(Option<WarmUp>);
 
-impl Default for WarmUpKey {
-    fn default() -> Self {
-        Self(WarmUp::Requests(0))
-    }
-}
+const AUTO: &str = "auto";
 
 impl<'de> Deserialize<'de> for WarmUpKey {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(deserializer)?;
         match value.as_f64().filter(|count| *count >= 0.0 && count.fract() == 0.0) {
-            Some(count) => Ok(Self(WarmUp::Requests(count as u64))),
-            None => Time::deserialize(value).map(|end| Self(WarmUp::Until(end))).map_err(serde::de::Error::custom),
+            Some(count) => Ok(Self(Some(WarmUp::Requests(count as u64)))),
+            None if value.as_str().is_some_and(|text| text.eq_ignore_ascii_case(AUTO)) => Ok(Self(None)),
+            None => Time::deserialize(value).map(|end| Self(Some(WarmUp::Until(end)))).map_err(|error| {
+                serde::de::Error::custom(format!("{error}. It can also be \"{AUTO}\", or a number of requests"))
+            }),
         }
     }
 }
@@ -83,8 +88,9 @@ impl Serialize for WarmUpKey {
     /// A duration keeps its unit, or it could not be told from a count.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            WarmUp::Requests(count) => serializer.serialize_u64(count),
-            WarmUp::Until(end) => serializer.collect_str(&format_args!("{} s", end.s())),
+            None => serializer.serialize_str(AUTO),
+            Some(WarmUp::Requests(count)) => serializer.serialize_u64(count),
+            Some(WarmUp::Until(end)) => serializer.collect_str(&format_args!("{} s", end.s())),
         }
     }
 }
@@ -148,7 +154,7 @@ impl WorkloadPlan {
                     .map(String::as_str)
                     .or(generator.as_ref().map(|_| "generator"));
                 require(stray.is_none(), stray.unwrap_or_default(), "belongs in one part of the `mix`")?;
-                Box::new(Mix::new(parts, &folder_of("mix"), traces)?)
+                Box::new(Mix::new(parts, common.warmup.0.is_none(), &folder_of("mix"), traces)?)
             }
             (None, Some(name)) => {
                 require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
@@ -160,12 +166,15 @@ impl WorkloadPlan {
             (None, None) => Box::new(TraceSource::new(parse_keys(table, &COMMON_KEYS)?, &folder_of("trace"), traces)?),
         };
         let pace = common.resolve_pace(source.as_ref(), &mut warnings)?;
-        let is_counted = matches!(common.warmup.0, WarmUp::Requests(_)) || source.preparing_requests() == 0;
+        let is_counted = !matches!(common.warmup.0, Some(WarmUp::Until(_))) || source.preparing_requests() == 0;
         require(is_counted, "warmup", "must be a number of requests, since this workload builds its tree first")?;
         let own_requests = source.requests().map(|requests| requests - source.preparing_requests());
-        if let (WarmUp::Requests(warm_up), Some(requests)) = (common.warmup.0, own_requests) {
+        if let (Some(WarmUp::Requests(warm_up)), Some(requests)) = (common.warmup.0, own_requests) {
             let message = format!("{warm_up} requests leave none of the workload's {requests} to measure");
             require(warm_up < requests, "warmup", message)?;
+        }
+        if common.warmup.0.is_none() {
+            source.prepare_for_long_run()?;
         }
         let share = common.resolve_shaping(source.as_ref(), &mut warnings)?;
         let is_filtered = share < 1.0 && !source.take_sample(share);
@@ -175,8 +184,22 @@ impl WorkloadPlan {
     /// What the workload asks of a stack.
     pub fn demand(&self) -> Demand {
         let mut demand = self.source.demand();
-        demand.sample = self.common.sample.unwrap_or(demand.sample);
+        demand.sample = self.common.sample.filter(|_| self.endless().is_none()).unwrap_or(demand.sample);
         demand
+    }
+
+    /// The workload without end, if it is to be measured in the long run.
+    pub fn ongoing(&self) -> Option<impl Ongoing + '_> {
+        self.endless()
+    }
+
+    fn endless(&self) -> Option<Endless<'_>> {
+        self.source.ongoing().filter(|_| self.common.warmup.0.is_none()).map(|source| Endless { plan: self, source })
+    }
+
+    /// The share of the data that the scenario wants simulated, if it says.
+    pub fn sample(&self) -> Option<Share> {
+        self.common.sample
     }
 
     /// Adapts the workload to a stack that can address `capacity_bytes`, a limit set by `layer`, or refuses that stack.
@@ -190,7 +213,10 @@ impl WorkloadPlan {
 
     /// The requests, from the first.
     pub fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        let inner = if self.is_filtered { Box::new(self.sampled(seed)) } else { self.source.start(seed) };
+        self.sped_up(if self.is_filtered { Box::new(self.sampled(seed)) } else { self.source.start(seed) })
+    }
+
+    fn sped_up<'a>(&self, inner: Box<dyn Workload + 'a>) -> Box<dyn Workload + 'a> {
         match self.common.speed.filter(|&speed| speed != 1.0) {
             Some(speed) => Box::new(SpedUp { inner, speed }),
             None => inner,
@@ -255,7 +281,7 @@ impl WorkloadPlan {
         keys.extend((depth > 1).then(|| format!("`depth = {depth}`")));
         keys.extend(match self.warm_up(seed) {
             WarmUp::Requests(0) => None,
-            warm_up => Some(format!("`warmup = {}`", serde_json::json!(WarmUpKey(warm_up)))),
+            warm_up => Some(format!("`warmup = {}`", serde_json::json!(WarmUpKey(Some(warm_up))))),
         });
         let advice = format!("A trace holds only requests. Replay this one with {}.", keys.join(" and "));
         let preload =
@@ -270,7 +296,8 @@ impl WorkloadPlan {
 
     /// Which to leave out of the figures.
     pub fn warm_up(&self, seed: u64) -> WarmUp {
-        let WarmUp::Requests(count) = self.common.warmup.0 else { return self.common.warmup.0 };
+        let warm_up = self.common.warmup.0.unwrap_or(WarmUp::Requests(0));
+        let WarmUp::Requests(count) = warm_up else { return warm_up };
         let count = count.saturating_add(self.source.preparing_requests());
         if !self.is_filtered {
             return WarmUp::Requests(count);
@@ -310,17 +337,21 @@ impl WorkloadPlan {
 }
 
 impl CommonKeys {
-    /// Returns the share that is sampled.
+    /// Returns the share of the requests that is kept. A long run keeps them all, on a miniature of that share.
     fn resolve_shaping(&mut self, source: &dyn Source, warnings: &mut Vec<String>) -> Result<f64, ConfigError> {
-        let (speed, share) = (*self.speed.get_or_insert(1.0), self.sample.get_or_insert(Share::new(1.0)).get());
+        let (speed, share) = (*self.speed.get_or_insert(1.0), self.sample.map_or(1.0, Share::get));
         require_within("speed", speed, 1e-6..=1e9)?;
         require(source.timing() != Timing::None || speed == 1.0, "speed", "needs a workload with times")?;
         require_within("sample", share, 1e-6..=1.0)?;
+        if self.warmup.0.is_none() && source.ongoing().is_some() {
+            return Ok(1.0);
+        }
+        self.sample = Some(Share::new(share));
         let takes_keys = source.demand().interface == Interface::KeyValue;
         require(
             share == 1.0 || !takes_keys,
             "sample",
-            "applies to blocks and files. A database samples its keys by itself",
+            "applies to keys and values only in the long run: leave out `warmup`",
         )?;
         warnings.extend((share < 1.0).then(|| {
             format!(

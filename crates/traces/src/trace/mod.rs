@@ -1,12 +1,14 @@
 //! From trace files to requests: each file is read, the files are merged, and a part is chosen and replayed.
 
 mod cache;
+mod continuation;
 mod file;
 mod file_set;
 mod keys;
 mod merge;
 mod namespace;
 mod open;
+mod recurrence;
 mod replay;
 mod selection;
 mod source;

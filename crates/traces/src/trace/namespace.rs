@@ -12,6 +12,12 @@ pub(super) struct PriorFiles {
     bytes: Vec<u64>,
 }
 
+impl PriorFiles {
+    pub fn sizes(&self) -> &[u64] {
+        &self.bytes
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Entry {
     id: ObjectId,
@@ -28,13 +34,21 @@ pub(super) struct Namespace {
     /// The name of each directory, so that its count of children can be found.
     directories: FxHashMap<ObjectId, Name>,
     pub prior: PriorFiles,
-    prior_seen: usize,
+    /// The objects of those that have been used so far.
+    pub prior_ids: Vec<ObjectId>,
+    /// The objects that an earlier pass over the trace has made of them.
+    pub inherited: Vec<Option<ObjectId>>,
 }
 
 impl Namespace {
     /// `prior` is empty in the survey, and what the survey found in a replay.
     pub fn new(prior: PriorFiles) -> Self {
-        Self { entries: FxHashMap::default(), directories: FxHashMap::default(), prior, prior_seen: 0 }
+        Self { entries: FxHashMap::default(), directories: FxHashMap::default(), prior, prior_ids: Vec::new(), inherited: Vec::new() }
+    }
+
+    /// Each object that still has a name, and how far the trace has written it without emptying it.
+    pub fn survivors(&self) -> FxHashMap<ObjectId, u64> {
+        self.entries.values().map(|entry| (entry.id, entry.prior.map_or(0, |_| entry.written_bytes))).collect()
     }
 
     /// Points `request` at the object that `paths` name, and changes the namespace as its op says.
@@ -100,11 +114,12 @@ impl Namespace {
     /// A file that `request` uses. One not seen yet existed before the trace.
     fn file(&mut self, objects: &mut Objects, name: Name, request: &Request) -> ObjectId {
         if !self.entries.contains_key(&name) {
-            let prior = self.prior_seen;
-            self.prior_seen += 1;
+            let prior = self.prior_ids.len();
             self.prior.bytes.resize(self.prior.bytes.len().max(prior + 1), 0);
-            let id = objects
-                .add(Object::file(name.0, String::from_utf8_lossy(&name.1)).pre_existing(self.prior.bytes[prior]));
+            let id = self.inherited.get(prior).copied().flatten().unwrap_or_else(|| {
+                objects.add(Object::file(name.0, String::from_utf8_lossy(&name.1)).pre_existing(self.prior.bytes[prior]))
+            });
+            self.prior_ids.push(id);
             self.add(name.clone(), id, Some(prior));
         }
         let Some(entry) = self.entries.get_mut(&name) else { return ObjectId::MISSING };

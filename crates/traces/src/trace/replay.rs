@@ -30,7 +30,7 @@ pub(super) struct Replay<'a> {
     /// The size that addresses wrap at, if any.
     wrap_bytes: Option<u64>,
     records: SpoolReader,
-    namespace: Namespace,
+    pub namespace: Namespace,
     /// By activity.
     activities: Vec<Activity>,
     left: u64,
@@ -52,12 +52,11 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Starts the trace again, a mean gap after its end.
+    /// Starts the trace again.
     #[cold]
     fn rewind(&mut self) {
         let survey = self.survey;
-        let span = survey.span.1 - survey.span.0;
-        self.loop_start += span + Time::from_ns(span.ns() / (survey.info.requests - 1).max(1));
+        self.loop_start += survey.period().unwrap_or_default();
         self.left_in_loop = survey.info.requests;
         self.records = SpoolReader::default();
     }

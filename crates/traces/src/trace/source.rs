@@ -5,19 +5,20 @@ use std::{
     sync::Arc,
 };
 
-use stacksim_core::{
+use stacksim_core::{Time, long_run::Ongoing, 
     Bytes, Demand, Interface, Workload,
     config::{ConfigError, Keys, require, to_keys},
 };
 
 use super::{
     TraceCache,
+    continuation::Continuation,
     keys::{Fit, TraceKeys},
     replay::Replay,
     survey::Survey,
 };
 use crate::{
-    TraceInfo, WorkloadError,
+    TraceError, TraceInfo, WorkloadError,
     record::MAX_ADDRESS,
     source::{Capacity, Source, Timing},
 };
@@ -31,6 +32,7 @@ pub(crate) struct TraceSource {
     survey: Arc<Survey>,
     /// The size that addresses wrap at, if any reaches beyond it.
     wrap_bytes: Option<u64>,
+    continuation: Option<Continuation>,
 }
 
 impl TraceSource {
@@ -39,7 +41,7 @@ impl TraceSource {
         let survey = traces.survey(&files, &keys)?;
         keys.check_against(&survey)?;
         require(survey.reach.bytes <= MAX_ADDRESS.0, "trace", format!("its volumes together exceed {MAX_ADDRESS}"))?;
-        Ok(Self { keys, paths: files.paths, survey, wrap_bytes: None })
+        Ok(Self { keys, paths: files.paths, survey, wrap_bytes: None, continuation: None })
     }
 }
 
@@ -82,6 +84,7 @@ impl Source for TraceSource {
             format!("a request of {largest} exceeds the whole capacity of {layer}"),
         )?;
         self.wrap_bytes = Some(wrap_bytes);
+        self.continuation.iter_mut().for_each(|continuation| continuation.wrap_bytes = Some(wrap_bytes));
         Ok(())
     }
 
@@ -91,6 +94,24 @@ impl Source for TraceSource {
 
     fn start(&self, _: u64) -> Box<dyn Workload + '_> {
         Box::new(Replay::new(&self.survey, self.requests().unwrap_or(0), self.wrap_bytes))
+    }
+
+    /// Requests that all arrive at once have no rate at which to go on.
+    fn prepare_for_long_run(&mut self) -> Result<(), TraceError> {
+        if self.survey.period() != Some(Time::ZERO) {
+            self.continuation = Some(Continuation {
+                survey: self.survey.clone(),
+                recurrence: self.survey.recurrence()?,
+                demand: self.demand(),
+                least_requests: self.requests().unwrap_or(0),
+                wrap_bytes: None,
+            });
+        }
+        Ok(())
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        self.continuation.as_ref().map(|continuation| continuation as _)
     }
 
     fn keys(&self) -> Keys {

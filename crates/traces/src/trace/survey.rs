@@ -1,11 +1,12 @@
 //! Decodes a trace before the run, to refuse bad lines early and to learn what a replay cannot know as it goes.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use stacksim_core::{Chain, Interface, Objects, Op, Request, Time};
 
 use super::{
     namespace::{Namespace, PriorFiles},
+    recurrence::Recurrence,
     selection::{Records, Selection},
 };
 use crate::{
@@ -46,6 +47,7 @@ pub(crate) struct Survey {
     pub nodes: Vec<u16>,
     pub(super) prior_files: PriorFiles,
     digest: OnceLock<u128>,
+    recurrence: OnceLock<Result<Arc<Recurrence>, String>>,
 }
 
 impl Survey {
@@ -110,7 +112,18 @@ impl Survey {
             nodes: number_nodes(names.clients.names()),
             prior_files: namespace.prior,
             digest: OnceLock::new(),
+            recurrence: OnceLock::new(),
         })
+    }
+
+    /// From its start to that of a repeat, which comes a mean gap after its end, if it has arrival times.
+    pub fn period(&self) -> Option<Time> {
+        let span = self.span.1 - self.span.0;
+        (self.reading.timing == Timing::Arrivals).then(|| span + Time::from_ns(span.ns() / self.info.requests.saturating_sub(1).max(1)))
+    }
+
+    pub(super) fn recurrence(&self) -> Result<Arc<Recurrence>, TraceError> {
+        self.recurrence.get_or_init(|| Recurrence::of(self).map(Arc::new)).clone().map_err(TraceError)
     }
 
     pub fn records(&self) -> Decoded<'_> {

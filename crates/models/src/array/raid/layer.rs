@@ -92,9 +92,8 @@ impl Array {
     }
 
     fn begin(&mut self, ctx: &mut Context<'_>) {
-        if std::mem::replace(&mut self.has_begun, true) {
-            return;
-        }
+        let Some(start) = ctx.start().filter(|_| !self.has_begun) else { return };
+        (self.has_begun, self.config.fail_at) = (true, start + self.config.fail_at);
         if self.config.fail_at > ctx.now() {
             ctx.set_timer(self.config.fail_at, FAILURE_TIMER);
         } else {
@@ -365,8 +364,8 @@ impl Layer for Array {
             findings.add(name, self.updates_by_method[method as usize]);
         }
         findings.add("degraded_reads", self.degraded_reads);
-        findings
-            .largest("rebuild_s", self.rebuild.as_ref().and_then(|rebuild| Some((rebuild.ended? - rebuild.began).s())));
+        let rebuild_time = self.rebuild.as_ref().and_then(|rebuild| Some(rebuild.ended? - rebuild.began));
+        findings.largest("rebuild_s", rebuild_time.map(|time| findings.at_full_size(time.s())));
         let (layer, workload_end) = (findings.layer, findings.measured_from + findings.elapsed);
         if !self.config.failed_disks.is_empty() && self.config.fail_at > workload_end {
             findings.warn(format!("The workload ended before {layer}'s `fail_at`, so no request met a failed disk."));

@@ -7,13 +7,15 @@ mod rebuild;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
     config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
 /// What is used of a disk that has no limit.
 const UNLIMITED_DISK_BYTES: u64 = 1 << 54;
+/// With fewer stripes, a miniature's writes would wait for each other's too often.
+const MIN_SHRUNK_STRIPES: u64 = 256;
 
 /// One block device made of several, by striping, mirroring or parity.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +121,20 @@ impl Model for Raid {
                 &["rebuild_rate", "rebuild_request", "rebuild_window"],
             ),
         ]
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.disk_size = self.disk_size.map(|size| miniature.size(size));
+        self.fail_at = miniature.period(self.fail_at);
+        // Smaller files must fill as many stripes.
+        self.chunk = Bytes(self.chunk.divided(miniature.file_divisor).0.next_multiple_of(4096)).min(self.chunk);
+        let stripe_bytes = self.chunk.0 * u64::from(self.fan_out());
+        let used_bytes = miniature.data_bytes.filter(|_| miniature.stays_in_place && self.level != 1);
+        Shrinking::done_if(used_bytes.is_none_or(|bytes| bytes >= MIN_SHRUNK_STRIPES * stripe_bytes), miniature)
+    }
+
+    fn event_time(&self) -> Option<Time> {
+        (!self.failed_disks.is_empty()).then_some(self.fail_at)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use slab::Slab;
-use stacksim_core::{
+use stacksim_core::{Time, 
     Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Port, Reply, Request, RequestId,
     config::Site,
 };
@@ -12,7 +12,7 @@ use super::{
     ZoneLog,
     map::{Extent, Writer, ZoneMap},
 };
-use crate::shared::length;
+use crate::{device::zones, shared::length};
 
 /// Valid data on its way out of the victim.
 struct Move {
@@ -35,12 +35,17 @@ pub(super) struct Translator {
     /// Cleaning belongs to the phase of the writes that force it.
     is_warm_up: bool,
     cleaned_zones: u64,
+    /// The bytes that the host has written, and those that were free at the start.
+    host_bytes: u64,
+    spare_bytes: u64,
 }
 
 impl Translator {
     pub fn new(config: &ZoneLog, map: ZoneMap, site: &mut Site<'_>) -> Self {
         Self {
             port: site.children()[0].0,
+            host_bytes: 0,
+            spare_bytes: map.empty_zones.len() as u64 * map.zone_bytes,
             map,
             waiting: VecDeque::new(),
             victim: None,
@@ -75,6 +80,7 @@ impl Translator {
             Op::Write => {
                 self.is_warm_up = request.chain.is_warm_up();
                 while let Some(extent) = self.map.append(Writer::Host, &mut offsets, request.chain) {
+                    self.host_bytes += length(&extent.offsets);
                     ctx.send(self.port, at(Op::Write, &extent).with(request.flags), Reply::PartOf(id));
                 }
                 (request.offset, request.length) = (offsets.start, length(&offsets));
@@ -202,12 +208,15 @@ impl Layer for Translator {
         record("empty_zones", self.map.empty_zones.len() as f64);
     }
 
+    fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        record("spare", self.host_bytes as f64 / self.spare_bytes as f64);
+    }
+
     fn report(&self, findings: &mut Findings<'_>) {
-        findings.add("cleaned_zones", self.cleaned_zones);
+        findings.add_shrunk("cleaned_zones", self.cleaned_zones, zones::divisor(&findings.miniature));
         if self.cleaned_zones == 0 && findings.incoming.writes > 0 {
-            findings.warn(format!(
-                "{} has not begun cleaning, so it writes less and answers sooner than it will once its spare is used up. \
-                 Run for longer, or use a smaller device.",
+            findings.warn_of_short_run(format!(
+                "{} has not begun cleaning, so it writes less and answers sooner than it will once its spare is used up.",
                 findings.layer
             ));
         }

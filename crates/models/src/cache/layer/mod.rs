@@ -428,6 +428,12 @@ impl Layer for CacheLayer {
         self.record_gauges(record);
     }
 
+    fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        record("memory", self.dram.turnovers());
+        self.flash.iter().for_each(|flash| record("flash", flash.tier.turnovers()));
+        self.write_back.iter().for_each(|write_back| record("dirty data", write_back.turnovers(now)));
+    }
+
     fn report(&self, findings: &mut Findings<'_>) {
         self.report_stats(findings);
     }

@@ -1,6 +1,6 @@
 //! What a cache reports.
 
-use stacksim_core::{Findings, Time};
+use stacksim_core::Findings;
 
 use super::CacheLayer;
 
@@ -40,27 +40,25 @@ impl CacheLayer {
             .for_each(|write_back| findings.add("flash_bypassed_writes", write_back.bypassed_writes));
         self.foresight.iter().for_each(|foresight| foresight.report(findings));
         findings.add("write_stalls", self.write_back.as_ref().map_or(0, |write_back| write_back.stalls));
-        findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, Time::s));
+        findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, |time| findings.at_full_size(time.s())));
         let was_full =
             self.filled_at.is_some_and(|filled_at| findings.had_warm_up && filled_at <= findings.measured_from);
         if !was_full && !self.is_absent() {
             let consequence = match (self.filled_at, findings.had_warm_up) {
-                (Some(_), _) => {
-                    "so its hit rate includes a cold start. Set `workload.warmup` to more than its `filled_at_s`."
-                }
+                (Some(_), _) => "so its hit rate includes a cold start.",
                 (None, true) => {
                     "and it never did. Either the workload's data fits in it, or the run is too short to tell."
                 }
                 // What is admitted can depend on the tier's size.
                 (None, false) if self.flash.as_ref().is_some_and(|flash| flash.rejected_bytes > 0) => {
-                    "so its hit rate includes a cold start. Its flash admitted too little to fill: run for longer."
+                    "so its hit rate includes a cold start. Its flash admitted too little to fill."
                 }
                 (None, false) => {
                     "so its hit rate includes a cold start. It never filled, so a larger one would do no better; a \
                      longer workload may change that."
                 }
             };
-            findings.warn(format!("{} had not filled when measuring began, {consequence}", findings.layer));
+            findings.warn_of_short_run(format!("{} had not filled when measuring began, {consequence}", findings.layer));
         }
     }
 }

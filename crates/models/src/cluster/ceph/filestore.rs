@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bytes, Cause, Chain, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Object, ObjectId, Op,
     Port, Reply, Request, RequestId, Status, Time,
     config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
@@ -34,6 +34,9 @@ pub(super) struct FileStore {
     queue_size: u32,
 }
 
+/// A smaller journal would force syncs that the real one does not.
+const MIN_SHRUNK_JOURNAL: Bytes = Bytes::mib(256);
+
 impl Default for FileStore {
     fn default() -> Self {
         Self {
@@ -60,6 +63,11 @@ impl Model for FileStore {
 
     fn side_stacks(&self) -> Vec<SideStack> {
         SideStack::if_any("journal", &self.journal)
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.journal_size = miniature.size(self.journal_size).max(self.journal_size.min(MIN_SHRUNK_JOURNAL));
+        Shrinking::Done
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

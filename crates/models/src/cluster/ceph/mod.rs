@@ -6,7 +6,7 @@ mod volume;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
     config::{Built, ConfigError, IdleKeys, Model, Registry, Site, require, require_within},
 };
@@ -15,6 +15,8 @@ use crate::shared::{Link, Scripted};
 
 /// Ceph warns of an OSD that is fuller than this (mon_osd_nearfull_ratio).
 const USABLE_SHARE: f64 = 0.85;
+/// With fewer objects, a miniature would load its OSDs unevenly.
+const MIN_SHRUNK_OBJECTS_PER_OSD: u64 = 16;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add_model::<Ceph>("ceph");
@@ -46,7 +48,7 @@ struct Ceph {
     link_rate: Bandwidth,
     /// The time for a message from one machine to another. The default is an estimate.
     link_latency: Time,
-    /// When a deep scrub of the whole volume begins, counted from the first request. Left out, none does.
+    /// When a deep scrub of the whole volume begins, counted from the start of the run, or in the long run of measuring. Left out, none does.
     scrub_at: Option<Time>,
     /// The size of a scrub's reads (osd_deep_scrub_stride).
     scrub_stride: Bytes,
@@ -106,6 +108,18 @@ impl Model for Ceph {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![IdleKeys::when(self.scrub_at.is_none(), "it has no `scrub_at`", &["scrub_stride", "scrub_sleep"])]
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        let whole_objects = |size| Bytes(miniature.size(size).0.next_multiple_of(self.object_size.0));
+        (self.size, self.image_size) = (self.size.map(|size| miniature.size(size)), self.image_size.map(whole_objects));
+        self.scrub_at = self.scrub_at.map(|time| miniature.period(time));
+        let least_bytes = MIN_SHRUNK_OBJECTS_PER_OSD * self.object_size.0 * u64::from(self.fan_out());
+        Shrinking::done_if(miniature.data_bytes.is_none_or(|bytes| bytes >= least_bytes), miniature)
+    }
+
+    fn event_time(&self) -> Option<Time> {
+        self.scrub_at
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -2,7 +2,7 @@
 
 use rand::Rng;
 use rustc_hash::FxHashMap;
-use stacksim_core::{
+use stacksim_core::{Abort, 
     Bytes, Cause, Chain, Context, Findings, Flags, Object, ObjectId, Op, Port, Request, Time, config::Site,
 };
 
@@ -37,6 +37,7 @@ pub(super) struct Volume {
     usable: Option<Bytes>,
     /// The next object to scrub, counting the image's first.
     next_to_scrub: u64,
+    scrub_begins: Option<Time>,
     replica_cause: Cause,
     copy_cause: Cause,
     scrub_cause: Cause,
@@ -54,6 +55,7 @@ impl Volume {
             object_count: size.0.div_ceil(config.object_size.0),
             usable,
             next_to_scrub: 0,
+ scrub_begins: None,
             replica_cause: site.cause("replica"),
             copy_cause: site.cause("copy-up"),
             scrub_cause: site.cause("scrub"),
@@ -149,7 +151,8 @@ impl Volume {
 }
 
 impl Planner for Volume {
-    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String> {
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
+        self.scrub_begins = ctx.start().zip(self.config.scrub_at).map(|(start, at)| start + at);
         let size = Unit::new(self.config.object_size.0);
         let objects = match request.op {
             Op::Read | Op::Write => size.touched(request.offset, request.length),
@@ -157,7 +160,7 @@ impl Planner for Volume {
             _ => 0..0,
         };
         if length(&objects) > MAX_OBJECTS_PER_REQUEST {
-            return Err(format!("a request covers more than {MAX_OBJECTS_PER_REQUEST} objects. Raise `object_size`"));
+            return Err(format!("a request covers more than {MAX_OBJECTS_PER_REQUEST} objects. Raise `object_size`").into());
         }
         let mut branches = Vec::from_iter(objects.clone().take(CONCURRENT_OBJECTS).map(|_| Vec::new()));
         for object in objects.clone() {
@@ -178,11 +181,11 @@ impl Planner for Volume {
     }
 
     fn upkeep_due(&self) -> Option<Time> {
-        self.config.scrub_at.filter(|_| self.next_to_scrub < self.image_objects() + self.object_count)
+        self.scrub_begins.filter(|_| self.next_to_scrub < self.image_objects() + self.object_count)
     }
 
     /// Reads every copy of the next objects: as many as make one copy for each OSD.
-    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
+    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), Abort> {
         let (chain, mut branches) = (ctx.because(ctx.own_chain(), self.scrub_cause), Vec::new());
         while branches.len() < self.ports.len() && self.upkeep_due().is_some() {
             let object = self.next_to_scrub.checked_sub(self.image_objects()).unwrap_or(IMAGE | self.next_to_scrub);
@@ -206,7 +209,7 @@ impl Planner for Volume {
     fn report(&self, findings: &mut Findings<'_>) {
         findings.add("network_bytes", self.network_bytes);
         findings.add("copied_objects", self.copied_objects);
-        findings.largest("usable_bytes", self.usable.map(|usable| usable.0 as f64));
+        findings.largest("usable_bytes", self.usable.map(|usable| findings.at_full_size(usable.0 as f64)));
         let scrubbed_share = self.next_to_scrub as f64 / (self.image_objects() + self.object_count) as f64;
         findings.smallest("scrubbed_share", self.config.scrub_at.map(|_| scrubbed_share));
     }

@@ -65,14 +65,14 @@ impl HdfsLayer {
     fn serve_in_turn(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         let (file, chain) = (request.object(), request.chain);
         match request.op {
-            Op::Fsync => {
+            Op::Fsync | Op::WriteBack => {
                 for (_, index) in self.names.file(ctx, &request).blocks.clone().into_iter().rev() {
                     let block = &mut self.names.blocks[index];
                     if !std::mem::take(&mut block.needs_sync) {
                         break;
                     }
                     block.live_nodes().for_each(|node| {
-                        self.names.datanodes.tell(ctx, node, block, Op::Fsync, chain, Reply::PartOf(id))
+                        self.names.datanodes.tell(ctx, node, block, request.op, chain, Reply::PartOf(id))
                     });
                 }
             }
@@ -186,7 +186,7 @@ impl Layer for HdfsLayer {
         request.origin %= self.names.is_alive.len() as u16;
         match request.op {
             Op::Read | Op::Write => self.transfer(ctx, id, request),
-            Op::Create | Op::Fsync | Op::Close | Op::Delete => self.wait_for_writes(ctx, id, request),
+            Op::Create | Op::Fsync | Op::WriteBack | Op::Close | Op::Delete => self.wait_for_writes(ctx, id, request),
             Op::Clone => self.copy(ctx, id, request),
             _ => match request.removed_object() {
                 Some(replaced) => {

@@ -12,12 +12,13 @@ mod transfers;
 pub use placement::{Placement, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Machines, Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
 
 const DEFAULT_REPLICAS: u32 = 3;
+const MIN_BLOCK: Bytes = Bytes::kib(4);
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add_model::<Hdfs>("hdfs");
@@ -54,7 +55,7 @@ struct Hdfs {
     ec_parity: u32,
     /// The size of a cell. The default is that of HDFS's built-in policies.
     ec_cell: Bytes,
-    /// When a node or one of its disks fails, counted from the first request. Left out, nothing fails.
+    /// When a node or one of its disks fails, counted from the start of the run, or in the long run of measuring. Left out, nothing fails.
     fail_at: Option<Time>,
     /// The node that fails, or whose disk does, counted from 0.
     fail_node: u32,
@@ -167,7 +168,7 @@ impl Model for Hdfs {
             format!("{replicas} replicas do not fit on {nodes} nodes: raise `nodes` or lower `replicas`"),
         )?;
         require_within("racks", self.racks, 1..=nodes)?;
-        require_within("block_size", self.block_size, Bytes::kib(4)..=Bytes::gib(1024))?;
+        require_within("block_size", self.block_size, MIN_BLOCK..=Bytes::gib(1024))?;
         require_within("fail_node", self.fail_node, 0..=nodes - 1)?;
         require(
             self.fail_at.is_some() || self.fail_disk.is_none(),
@@ -196,6 +197,30 @@ impl Model for Hdfs {
             IdleKeys::when(self.ec_data.is_none(), "it has no `ec_data`", &["ec_parity", "ec_cell"]),
             IdleKeys::when(self.racks == 1, "it has one rack", &["rack_link_rate"]),
         ]
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.nodes = self.nodes.map(|nodes| miniature.machines(nodes));
+        self.rack_link_rate = self.rack_link_rate.map(|rate| rate.times(miniature.machine_share));
+        self.ec_cell = Bytes(self.ec_cell.divided(miniature.file_divisor).0.next_multiple_of(4096)).min(self.ec_cell);
+        let cell_bytes = if self.ec_data.is_some() { self.ec_cell.0 } else { 1 };
+        self.block_size = Bytes(self.block_size.divided(miniature.file_divisor).0.next_multiple_of(cell_bytes));
+        self.recovery_interval = self.recovery_interval.divided(miniature.file_divisor);
+        self.idle_data = miniature.size(self.idle_data);
+        self.fail_at = self.fail_at.map(|time| miniature.period(time));
+        self.dead_after = miniature.period(self.dead_after);
+        Shrinking::done_if(self.block_size >= MIN_BLOCK, miniature)
+    }
+
+    /// One more than a block needs leaves placement a choice. A failure is not alike on all.
+    fn machines(&self) -> Option<Machines> {
+        let width = self.ec_data.map_or(0, |data| data + self.ec_parity).max(self.replicas?);
+        let fewest = (width + 1).next_multiple_of(self.racks).max(2 * self.racks);
+        self.fail_at.is_none().then_some(Machines { count: self.nodes?, fewest })
+    }
+
+    fn event_time(&self) -> Option<Time> {
+        self.fail_at.map(|time| time + if self.fail_disk.is_some() { Time::ZERO } else { self.dead_after })
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

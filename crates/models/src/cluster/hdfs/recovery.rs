@@ -79,8 +79,9 @@ impl Recovery {
     /// Sets the timers that are called for.
     #[inline]
     pub fn arm(&mut self, ctx: &mut Context<'_>, names: &NameNode) {
-        if let (Some(time), false) = (self.fail_at, std::mem::replace(&mut self.is_failure_set, true)) {
-            ctx.set_timer(time, FAILS);
+        if let Some((time, start)) = self.fail_at.filter(|_| !self.is_failure_set).zip(ctx.start()) {
+            self.is_failure_set = true;
+            ctx.set_timer(start + time, FAILS);
         }
         if !names.damaged.is_empty() && !std::mem::replace(&mut self.is_round_set, true) {
             ctx.set_timer((ctx.now() + self.interval).max(self.noticed_at), NEXT_ROUND);
@@ -190,9 +191,9 @@ impl Recovery {
     pub fn report(&self, findings: &mut Findings<'_>, names: &NameNode) {
         let layer = findings.layer;
         if self.fail_at.is_some() || self.recovered_bytes + names.lost_blocks + self.stranded_blocks > 0 {
-            findings.add("recovered_bytes", self.recovered_bytes);
-            findings.add("lost_blocks", names.lost_blocks);
-            findings.add("unrecovered_blocks", self.stranded_blocks);
+            findings.add_held("recovered_bytes", self.recovered_bytes);
+            findings.add_held_shrunk("lost_blocks", names.lost_blocks, findings.miniature.file_divisor);
+            findings.add_held_shrunk("unrecovered_blocks", self.stranded_blocks, findings.miniature.file_divisor);
         }
         if self.fail_at.is_none() {
             return;
@@ -202,7 +203,7 @@ impl Recovery {
                 "The workload ended before `fail_at` of {layer}, so nothing failed. Set an earlier time."
             ));
         };
-        findings.largest("recovery_s", (self.stranded_blocks == 0).then(|| (self.last_recovered_at - failed_at).s()));
+        findings.largest("recovery_s", (self.stranded_blocks == 0).then(|| findings.at_full_size((self.last_recovered_at - failed_at).s())));
         if names.lost_blocks > 0 {
             findings.warn(format!(
                 "The failure in {layer} destroyed {} blocks for good. Keep more replicas.",

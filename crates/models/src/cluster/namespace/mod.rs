@@ -91,7 +91,7 @@ impl Servers {
             Op::Write => self.config.write_time * begun_blocks,
             Op::Stat | Op::List => self.config.read_time,
             Op::Close if !self.partition.is_written(request.object()) => Time::ZERO,
-            Op::Fsync => Time::ZERO,
+            Op::Fsync | Op::WriteBack => Time::ZERO,
             _ => self.config.write_time,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{f64::consts::LN_2, ops::Range};
 
-use stacksim_core::{ObjectId, Preload};
+use stacksim_core::{Bytes, ObjectId, Preload};
 
 use super::HBase;
 use crate::database::lsm::{Block, Totals};
@@ -18,7 +18,7 @@ const CHECKSUM_BYTES: u64 = 4;
 const CHECKSUMMED_BYTES: u64 = 16 << 10;
 const INDEX_ENTRY_BYTES: u64 = 29;
 /// The trailer, file information and empty indexes.
-const FILE_OVERHEAD_BYTES: u64 = 5000;
+const FILE_OVERHEAD: Bytes = Bytes(5000);
 /// The size of a block of a Bloom filter, and of an index.
 const CHUNK_BYTES: u64 = 128 << 10;
 /// How often the last block of a filter may be halved.
@@ -91,6 +91,7 @@ pub(super) struct Layout {
     bloom: Section,
     bloom_hashes: f64,
     compression_ratio: f64,
+    overhead_bytes: u64,
 }
 
 impl Layout {
@@ -111,7 +112,8 @@ impl Layout {
             framed_bytes(CHUNK_BYTES >> (keys_per_chunk / keys).ilog2().min(MAX_BLOOM_FOLDS))
         });
         let bloom_hashes = (bits_per_key * LN_2).ceil();
-        Self { data, index, bloom, bloom_hashes, compression_ratio: config.compression_ratio }
+        let overhead_bytes = FILE_OVERHEAD.divided(config.file_divisor).0;
+        Self { data, index, bloom, bloom_hashes, compression_ratio: config.compression_ratio, overhead_bytes }
     }
 
     pub fn preloaded(config: &HBase, preload: &Preload, rows: u64) -> Self {
@@ -119,7 +121,7 @@ impl Layout {
     }
 
     pub fn file_bytes(&self) -> u64 {
-        self.bloom.end() + FILE_OVERHEAD_BYTES
+        self.bloom.end() + self.overhead_bytes
     }
 
     /// The part of the filter that covers a place, and how often it lets an absent key through.

@@ -2,11 +2,12 @@
 
 mod format;
 mod layer;
+mod miniature;
 mod region;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{CacheSize, Machines, Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Preload, Shape, Share, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
 };
@@ -116,6 +117,15 @@ pub(super) struct HBase {
     tracked_keys: u64,
     #[serde(skip)]
     preload: Option<Preload>,
+    /// hbase.server.thread.wakefrequency
+    #[serde(skip)]
+    wake_period: Time,
+    /// That times hbase.server.compactchecker.interval.multiplier.
+    #[serde(skip)]
+    compaction_check_period: Time,
+    /// How many times smaller a miniature's files are.
+    #[serde(skip)]
+    file_divisor: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -194,6 +204,9 @@ impl Default for HBase {
             stream_window: 4,
             tracked_keys: 8_000_000,
             preload: None,
+            wake_period: Time::from_s(10),
+            compaction_check_period: Time::from_s(10_000),
+            file_divisor: 1.0,
         }
     }
 }
@@ -313,6 +326,19 @@ impl Model for HBase {
                 &["region_max_size"],
             ),
         ]
+    }
+
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
+        miniature::shrink(self, demand, miniature)
+    }
+
+    fn machines(&self) -> Option<Machines> {
+        (self.initial_regions() >= self.servers.into()).then_some(Machines { count: self.servers, fewest: 1 })
+    }
+
+    fn cache_size(&self) -> Option<CacheSize> {
+        let bytes = self.block_cache_share.of(self.heap_size.0) * u64::from(self.servers);
+        Some(CacheSize { bytes, entry_bytes: self.block_size.0, dirty_time: None })
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use stacksim_core::{Class, Context, Object, ObjectId, Time};
 
 use super::format::Layout;
-use crate::database::lsm::{Memtable, Run};
+use crate::database::lsm::{Memtable, Rewrites, Run};
 
 pub(super) struct Region {
     /// Its files' placement group. No other region ever has it.
@@ -24,6 +24,9 @@ pub(super) struct Region {
     pub flush_deadline: Option<Time>,
     pub is_compaction_queued: bool,
     pub split: Split,
+    /// The share of the way to its first flush that it has gone at the start, so that not all regions flush together.
+    pub head_start: f64,
+    pub rewrites: Rewrites,
     files_made: u64,
 }
 
@@ -94,6 +97,8 @@ impl Region {
             flush_deadline: None,
             is_compaction_queued: false,
             split: Split::NotDue,
+            head_start: 0.0,
+            rewrites: Rewrites::default(),
             files_made: 0,
         }
     }

@@ -33,6 +33,7 @@ pub(crate) struct BlockCache {
     /// What each list keeps when the other needs room.
     reserved_bytes: [u64; 2],
     held_bytes: [u64; 2],
+    inserted_bytes: u64,
     entries: Slab<Entry>,
     by_key: FxHashMap<(ObjectId, u64), usize>,
 }
@@ -45,6 +46,7 @@ impl BlockCache {
             capacity_bytes,
             reserved_bytes: reserved_shares.map(|share| (capacity_bytes as f64 * share) as u64),
             held_bytes: [0; 2],
+            inserted_bytes: 0,
             entries: [USED_ONCE, USED_AGAIN].map(ends).into_iter().collect(),
             by_key: FxHashMap::default(),
         }
@@ -52,6 +54,10 @@ impl BlockCache {
 
     pub fn held_bytes(&self) -> u64 {
         self.held_bytes.iter().sum()
+    }
+
+    pub fn turnovers(&self) -> f64 {
+        if self.capacity_bytes == 0 { 0.0 } else { self.inserted_bytes as f64 / self.capacity_bytes as f64 }
     }
 
     /// Uses the block, and says whether it was there.
@@ -67,6 +73,7 @@ impl BlockCache {
         let key = (block.file, block.offset);
         let index = self.entries.insert(Entry { key, bytes: block.cached_bytes, list: USED_ONCE, older: 0, newer: 0 });
         self.by_key.insert(key, index);
+        self.inserted_bytes += block.cached_bytes;
         self.link(index, USED_ONCE);
         while self.held_bytes() > self.capacity_bytes {
             let excess = |list: usize| self.held_bytes[list].saturating_sub(self.reserved_bytes[list]);

@@ -39,6 +39,10 @@ impl BlockReads {
         (self.hits, self.misses) = (0, 0);
     }
 
+    pub fn turnovers(&self) -> f64 {
+        self.caches.iter().map(BlockCache::turnovers).sum::<f64>() / self.caches.len().max(1) as f64
+    }
+
     pub fn drop_caches(&mut self) {
         self.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
     }

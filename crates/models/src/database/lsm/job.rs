@@ -12,8 +12,8 @@ pub(crate) struct Streaming {
     pub piece_bytes: u64,
     /// The most reads in flight, and the most writes.
     pub window: u32,
-    /// Whether the output is synced before it is closed.
-    pub is_durable: bool,
+    /// What is done to the output once it is written: a close, or an op that comes before that.
+    pub ending: Op,
 }
 
 pub(crate) struct Job {
@@ -73,7 +73,7 @@ impl Job {
                 self.writes.end_piece(request.length, status);
                 self.writes_in_flight -= 1;
             }
-            Op::Fsync => self.channel.command(ctx, Op::Close, self.output),
+            Op::Fsync | Op::WriteBack => self.channel.command(ctx, Op::Close, self.output),
             _ => return Some(self.status),
         }
         self.advance(ctx);
@@ -100,7 +100,7 @@ impl Job {
         let is_over = self.status != Status::Ok || self.writes.outcome().is_some();
         if is_over && self.reads_in_flight + self.writes_in_flight == 0 {
             self.is_open = false;
-            self.channel.command(ctx, if self.streaming.is_durable { Op::Fsync } else { Op::Close }, self.output);
+            self.channel.command(ctx, self.streaming.ending, self.output);
         }
     }
 

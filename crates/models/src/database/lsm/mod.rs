@@ -10,6 +10,7 @@ mod job;
 mod log;
 mod memtable;
 mod preloaded;
+mod rewrites;
 mod run;
 mod search;
 pub(super) mod tags;
@@ -25,4 +26,9 @@ pub(super) use job::{Job, Streaming};
 pub(super) use log::{LogSettings, WriteAheadLog};
 pub(super) use memtable::Memtable;
 pub(super) use preloaded::Preloaded;
+pub(super) use rewrites::Rewrites;
 pub(super) use run::{MIN_SAMPLE_KEYS, Run, end_of_scan};
+
+/// The simulator's effort to put a cell into a memtable and to sort it later, and the cells that it merges for one unit.
+pub(super) const EFFORT_PER_CELL: u64 = 2;
+pub(super) const MERGED_CELLS_PER_EFFORT: u64 = 3;

@@ -2,7 +2,7 @@
 
 use std::{f64::consts::LN_2, ops::Range};
 
-use stacksim_core::ObjectId;
+use stacksim_core::{Bytes, ObjectId};
 
 use super::RocksDb;
 use crate::database::lsm::{Block, Totals};
@@ -19,7 +19,7 @@ const RESTART_BYTES: u64 = 4;
 /// A shortened key, a block's place and a restart point.
 const INDEX_ENTRY_BYTES: u64 = 20;
 /// The properties and the footer.
-const FILE_OVERHEAD_BYTES: u64 = 950;
+const FILE_OVERHEAD: Bytes = Bytes(950);
 
 fn varint_bytes(value: u64) -> u64 {
     u64::from(value.max(1).ilog2() / 7 + 1)
@@ -47,7 +47,7 @@ pub(super) fn memtable_entry_bytes(key_bytes: u64, value_bytes: u64) -> f64 {
 pub(super) fn memtable_limit_bytes(config: &RocksDb) -> f64 {
     let block_bytes = (config.write_buffer_size.0 / 8).min(1 << 20).next_multiple_of(4096) as f64;
     let blocks = (config.write_buffer_size.0 as f64 / block_bytes + 0.6).floor();
-    (blocks - 0.25) * block_bytes
+    (blocks - 0.25) * block_bytes / config.divisor
 }
 
 pub(super) fn cell_bytes(config: &RocksDb, key_bytes: u64, value_bytes: u64) -> u64 {
@@ -83,7 +83,7 @@ impl Layout {
         let data_bytes = (plain_bytes as f64 / config.compression_ratio) as u64;
         let filter_bytes = (totals.cells as f64 * config.bloom_bits / 8.0) as u64;
         Self {
-            file_bytes: data_bytes + filter_bytes + blocks * INDEX_ENTRY_BYTES + FILE_OVERHEAD_BYTES,
+            file_bytes: data_bytes + filter_bytes + blocks * INDEX_ENTRY_BYTES + FILE_OVERHEAD.divided(config.divisor).0,
             data_bytes,
             blocks,
             block_bytes: plain_bytes / blocks,

@@ -3,12 +3,13 @@
 mod cutting;
 mod format;
 mod layer;
+mod miniature;
 mod style;
 mod tree;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{CacheSize, Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Preload, Shape,
     config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
 };
@@ -88,6 +89,9 @@ pub(super) struct RocksDb {
     tracked_keys: u64,
     #[serde(skip)]
     preload: Option<Preload>,
+    /// How many times smaller a miniature's memtables and files are.
+    #[serde(skip)]
+    divisor: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -143,6 +147,7 @@ impl Default for RocksDb {
             merge_rate: Bandwidth::mb_per_s(300),
             tracked_keys: 8_000_000,
             preload: None,
+            divisor: 1.0,
         }
     }
 }
@@ -240,6 +245,14 @@ impl Model for RocksDb {
                 &["compaction_options_fifo"],
             ),
         ]
+    }
+
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
+        miniature::shrink(self, demand, miniature)
+    }
+
+    fn cache_size(&self) -> Option<CacheSize> {
+        Some(CacheSize { bytes: self.block_cache.0, entry_bytes: self.block_size.0, dirty_time: None })
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

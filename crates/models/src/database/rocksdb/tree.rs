@@ -46,11 +46,20 @@ pub(super) fn keys_of<'a>(tables: impl IntoIterator<Item = &'a Table>) -> RangeI
 pub(super) struct Tree {
     /// Level 0 is in order of age, oldest first, and the others in order of key.
     pub levels: Vec<Vec<Table>>,
+    pub level_bytes: Vec<u64>,
     /// The level and keys of what each running compaction writes.
     pub claims: Vec<(usize, RangeInclusive<u64>)>,
 }
 
 impl Tree {
+    pub fn new(levels: usize) -> Self {
+        Self { levels: (0..levels).map(|_| Vec::new()).collect(), level_bytes: vec![0; levels], claims: Vec::new() }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.level_bytes.iter().sum()
+    }
+
     /// The tables that reach into `keys`, of a level other than 0.
     pub fn overlapping(&self, level: usize, keys: &RangeInclusive<u64>) -> Range<usize> {
         let tables = &self.levels[level];
@@ -73,7 +82,13 @@ impl Tree {
     pub fn insert(&mut self, level: usize, table: Table) {
         let rank = |table: &Table| if level == 0 { table.flushes.1 } else { *table.run.keys().start() };
         let place = self.levels[level].partition_point(|other| rank(other) <= rank(&table));
+        self.level_bytes[level] += table.bytes();
         self.levels[level].insert(place, table);
+    }
+
+    pub fn remove(&mut self, level: usize, index: usize) -> Table {
+        self.level_bytes[level] -= self.levels[level][index].bytes();
+        self.levels[level].remove(index)
     }
 
     /// Oldest data first.
@@ -85,6 +100,9 @@ impl Tree {
         if !self.levels[1..].iter().all(|tables| tables.is_sorted_by(|a, b| a.run.keys().end() < b.run.keys().start()))
         {
             return Err("two files of a level overlap".into());
+        }
+        if !self.levels.iter().map(bytes_of).eq(self.level_bytes.iter().copied()) {
+            return Err("a level's bytes are miscounted".into());
         }
         self.tables().try_for_each(|table| table.run.audit())
     }

@@ -12,10 +12,14 @@ pub(super) use arm::Arm;
 pub(super) use keys::with_disk_keys;
 pub(super) use mechanics::Mechanics;
 pub(super) use recording::{Recording, Route, Stretch, Urgency};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Shape, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
+
+/// A miniature needs enough tracks for seeks of every length, and segments that hold a usual request.
+const MIN_SHRUNK_CAPACITY: Bytes = Bytes::mib(256);
+const MIN_SHRUNK_SEGMENT: Bytes = Bytes::kib(128);
 
 with_disk_keys! {
     /// A hard disk with zoned tracks, a read-ahead cache, a write buffer and a reordering queue. The defaults describe
@@ -115,6 +119,15 @@ impl Model for Hdd {
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.capacity.0)
+    }
+
+    /// Its seeks keep their times, so a miniature's tracks lie further apart.
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.capacity = miniature.size(self.capacity);
+        let least_buffer = self.buffer_size.min(Bytes(MIN_SHRUNK_SEGMENT.0 * u64::from(self.buffer_segments)));
+        self.buffer_size = miniature.buffer(self.buffer_size).max(least_buffer);
+        let has_zones = super::zones::shrink(&mut self.zone_size, self.capacity, miniature);
+        Shrinking::done_if(has_zones && self.capacity >= MIN_SHRUNK_CAPACITY, miniature)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -96,6 +96,8 @@ pub(crate) trait Recording {
 
     fn gauges(&self, _record: &mut dyn FnMut(&'static str, f64)) {}
 
+    fn turnovers(&self, _record: &mut dyn FnMut(&'static str, f64)) {}
+
     fn report(&self, _findings: &mut Findings<'_>) {}
 
     fn audit(&self) -> Result<(), String> {

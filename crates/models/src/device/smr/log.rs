@@ -58,6 +58,10 @@ impl Log {
         self.used_bytes() as f64 / self.capacity_bytes as f64
     }
 
+    pub fn turnovers(&self) -> f64 {
+        self.head as f64 / self.capacity_bytes as f64
+    }
+
     pub fn has_room_for(&self, bytes: u64) -> bool {
         let entry_bytes = (self.gathered_bytes + bytes).max(self.entry_min_bytes);
         (self.gathered_bytes == 0 || entry_bytes <= self.entry_max_bytes)

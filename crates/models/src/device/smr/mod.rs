@@ -11,13 +11,17 @@ mod stats;
 mod streams;
 mod translation;
 
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
 use super::hdd::{Hdd, Mechanics, with_disk_keys};
 use bands::SECTOR_BYTES;
+
+/// With less than these, a miniature's cleaning would not gather as many writes in each band.
+const MIN_SHRUNK_MAP_ENTRIES: u64 = 256;
+const MIN_SHRUNK_BANDS: u64 = 4;
 
 with_disk_keys! {
     /// A drive-managed shingled disk, which logs scattered writes in a persistent cache and later rewrites their bands.
@@ -133,6 +137,22 @@ impl Model for Smr {
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.capacity.0)
+    }
+
+    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
+        let mut disk = Hdd::from(&*self);
+        let is_disk_done = disk.shrink(demand, miniature) == Shrinking::Done;
+        (self.capacity, self.buffer_size) = (disk.capacity, disk.buffer_size);
+        self.persistent_cache = miniature.size(self.persistent_cache);
+        self.map_entries = miniature.size(Bytes(self.map_entries)).0;
+        // Smaller files must still be streams, and fill as many bands.
+        for size in [&mut self.band_size, &mut self.stream_threshold, &mut self.log_entry_min, &mut self.log_entry_max] {
+            *size = size.divided(miniature.file_divisor);
+        }
+        self.stream_window = self.stream_window.divided(miniature.file_divisor);
+        let used_bytes = miniature.data_bytes.filter(|_| miniature.stays_in_place).unwrap_or(self.capacity.0);
+        let has_enough = self.map_entries >= MIN_SHRUNK_MAP_ENTRIES && used_bytes >= MIN_SHRUNK_BANDS * self.band_size.0;
+        Shrinking::done_if(is_disk_done && has_enough && self.resolve(demand).is_ok(), miniature)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -134,14 +134,15 @@ impl Stats {
         let (layer, from) = (findings.layer, findings.measured_from);
         let stalls = self.stalls.totals(from);
         let first_stall = stalls.first_start.map(|start| start - from);
-        findings.add("stalls", stalls.count);
+        let file_divisor = findings.miniature.file_divisor;
+        findings.add_shrunk("stalls", stalls.count, file_divisor);
         findings.smallest("first_stall_s", first_stall.map(Time::s));
-        findings.largest("stalled_s", stalls.sum.s());
+        findings.largest("stalled_s", findings.total_s(stalls.sum));
         findings.largest("longest_stall_s", stalls.longest.s());
-        findings.largest("forced_cleaning_s", self.forced.totals(from).sum.s());
-        findings.largest("idle_cleaning_s", self.idle.totals(from).sum.s());
+        findings.largest("forced_cleaning_s", findings.total_s(self.forced.totals(from).sum));
+        findings.largest("idle_cleaning_s", findings.total_s(self.idle.totals(from).sum));
         findings.largest("settle_cleaning_s", self.settling.totals(from).sum.s());
-        findings.add("cleaned_bands", self.cleaned_bands);
+        findings.add_shrunk("cleaned_bands", self.cleaned_bands, file_divisor);
         findings.largest("peak_cache_share", self.peak_fill.share());
         findings.largest("peak_cache_bytes_share", self.peak_fill.bytes_share);
         findings.largest("peak_cache_map_share", self.peak_fill.map_share);
@@ -152,12 +153,12 @@ impl Stats {
                 "{layer} stalled: writes had to wait for bands to be cleaned, first after {first}, for {} in all and \
                  for {} at the longest. Its cache was full, or too many streams had stopped within bands. Write in \
                  longer runs or over fewer bands, leave the disk idle time, or use a conventional disk.",
-                stalls.sum, stalls.longest
+                Time::from_s_f64(findings.total_s(stalls.sum)), stalls.longest
             ));
         } else if last_share - first_share >= NOTABLE_GROWTH_SHARE && peak_share - last_share < NOTABLE_GROWTH_SHARE {
-            findings.warn(format!(
+            findings.warn_of_short_run(format!(
                 "{layer} did not stall, but its persistent cache was still filling at the end, so this speed may not \
-                 last. Run for longer to see whether it stalls."
+                 last."
             ));
         }
     }

@@ -31,6 +31,7 @@ pub(super) struct Translation {
     entry_parts: Vec<(Chain, u64)>,
     logged_entries: u64,
     entry_overhead: Time,
+    map_entries: u64,
     map_save_entries: u64,
     map_save_time: Time,
     scratch_address: u64,
@@ -51,6 +52,7 @@ impl Translation {
             stats: Stats::default(),
             entry_parts: Vec::new(),
             logged_entries: 0,
+            map_entries: config.map_entries,
             map_save_entries: config.map_save_entries,
             map_save_time: config.map_save_time,
             scratch_address: config.persistent_cache.0,
@@ -182,6 +184,10 @@ impl Recording for Translation {
         record("cache_bytes_share", self.log.used_share());
         record("cache_map_share", self.map.used_share());
         record("dirty_bands", self.map.dirty_bands() as f64);
+    }
+
+    fn turnovers(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        record("persistent cache", self.log.turnovers().max(self.log.next_record() as f64 / self.map_entries as f64));
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

@@ -105,7 +105,7 @@ impl Controller {
             overhead: config.overhead,
             has_buffer: buffer_pages > 0,
             is_buffer_safe: config.power_loss_protection,
-            endurance: Endurance::new(config, &geometry),
+            endurance: config.endurance.unwrap_or_else(|| Endurance::new(config, &geometry)),
             shrunk_keys: config.shrunk_keys.clone(),
         })
     }
@@ -324,6 +324,15 @@ impl Layer for Controller {
         }
     }
 
+    fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        if self.zones.is_none() {
+            record("spare", self.dies.ftl.turnovers());
+        }
+        if self.dies.slc.capacity_pages > 0 {
+            record("SLC cache", self.dies.slc.turnovers());
+        }
+    }
+
     fn report(&self, findings: &mut Findings<'_>) {
         let planes = &self.dies.ftl.planes;
         self.endurance.report(
@@ -348,10 +357,11 @@ impl Layer for Controller {
             findings.add("mapping_hits", cache.hits);
             findings.add("mapping_misses", cache.misses);
         }
-        self.zones.iter().for_each(|zones| findings.add("zone_resets", zones.resets));
+        self.zones.iter().for_each(|zones| zones.report(findings));
         let slc_pages = self.dies.slc_pages;
         if slc_pages > 0 && slc_pages < self.dies.slc.capacity_pages && findings.is_closed_loop {
-            findings.warn(format!("{} wrote less than its SLC cache holds, so its speed is that of a burst. Write for longer, or set `slc_cache = 0`, for the speed that it sustains.", findings.layer));
+            let layer = findings.layer;
+            findings.warn_of_short_run(format!("{layer} wrote less than its SLC cache holds, so its speed is that of a burst."));
         }
     }
 

@@ -27,6 +27,7 @@ pub(super) struct Ftl {
     discarded: RangeSet<u64>,
     /// Zones are written and erased whole, so nothing is mapped or moved: pages lie across the planes in turn.
     pub is_zoned: bool,
+    host_pages: u64,
 }
 
 impl Ftl {
@@ -44,7 +45,14 @@ impl Ftl {
             discarded: (precondition == Precondition::None).then_some(0..geometry.logical_pages).into_iter().collect(),
             layout,
             is_zoned: config.zone_size.is_some(),
+            host_pages: 0,
         })
+    }
+
+    /// How often the host has written as many pages as were free at the start, or as are spare.
+    pub fn turnovers(&self) -> f64 {
+        let held_pages = if self.layout.blocks == 0 { 0 } else { self.geometry.logical_pages };
+        self.host_pages as f64 / (self.geometry.physical_pages() - held_pages) as f64
     }
 
     /// Reads these pages' entries together, so that their waits for memory overlap.
@@ -68,6 +76,7 @@ impl Ftl {
         if self.is_zoned {
             return;
         }
+        self.host_pages += 1;
         if let Some(old) = self.locate(content.page()) {
             self.planes[old.plane].add_valid_pages(old.block, -1);
         }

@@ -8,6 +8,7 @@ mod geometry;
 mod layout;
 mod leveling;
 mod mapping_cache;
+mod miniature;
 mod page_map;
 mod plane;
 mod slc;
@@ -19,7 +20,7 @@ mod wear;
 use geometry::Geometry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bandwidth, Bytes, Demand, Interface, Shape, Share, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
@@ -104,6 +105,12 @@ struct Ssd {
     /// The geometry keys that were left out and came out below their defaults, each with its value.
     #[serde(skip)]
     shrunk_keys: Vec<String>,
+    /// In a miniature, its share of the real drive's endurance.
+    #[serde(skip)]
+    endurance: Option<wear::Endurance>,
+    /// The share of a real block that one of its own is. Only that share of its erases take time.
+    #[serde(skip)]
+    erased_share: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -159,6 +166,8 @@ impl Default for Ssd {
             rated_endurance: None,
             precondition: Precondition::Full,
             shrunk_keys: Vec::new(),
+            endurance: None,
+            erased_share: 1.0,
         }
     }
 }
@@ -207,6 +216,10 @@ impl Model for Ssd {
                 &["gc", "wear_spread", "precondition", "mapping_cache"],
             ),
         ]
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        miniature::shrink(self, miniature)
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

@@ -34,6 +34,10 @@ impl SlcCache {
         self.unfolded.len() as u64 + self.folding_pages
     }
 
+    pub fn turnovers(&self) -> f64 {
+        (self.first_number + self.unfolded.len() as u64) as f64 / self.capacity_pages as f64
+    }
+
     #[inline]
     pub fn has_room(&self) -> bool {
         self.used_pages() < self.capacity_pages

@@ -14,6 +14,7 @@ pub(super) struct HostPages {
     pub before_collection: u64,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Endurance {
     capacity_bytes: f64,
     /// What the flash can be programmed with, over its life.
@@ -30,6 +31,14 @@ impl Endurance {
         }
     }
 
+    pub fn divided(self, divisor: f64) -> Self {
+        Self {
+            capacity_bytes: self.capacity_bytes / divisor,
+            media_bytes: self.media_bytes / divisor,
+            rated_host_bytes: self.rated_host_bytes.map(|bytes| bytes / divisor),
+        }
+    }
+
     pub fn report(&self, findings: &mut Findings<'_>, has_collected: bool, host_pages: HostPages) {
         let (layer, elapsed) = (findings.layer, findings.elapsed);
         let per_year =
@@ -38,10 +47,12 @@ impl Endurance {
             (per_year(findings.incoming.write_bytes), per_year(findings.outgoing.write_bytes));
         findings.flash_lifetime(media_per_year.map(|bytes| self.media_bytes / bytes));
         if let Some(rated_bytes) = self.rated_host_bytes {
-            findings.smallest("rated_lifetime_years", host_per_year.map(|bytes| rated_bytes / bytes));
+            let years = host_per_year.map(|bytes| findings.at_full_size(rated_bytes) / bytes);
+            findings.smallest("rated_lifetime_years", years);
         }
         let host_per_day = host_per_year.unwrap_or(0.0) * Time::DAY.s() / Time::YEAR.s();
-        findings.largest("drive_writes_per_day", (elapsed > Time::ZERO).then(|| host_per_day / self.capacity_bytes));
+        let drive_writes = host_per_day / findings.at_full_size(self.capacity_bytes);
+        findings.largest("drive_writes_per_day", (elapsed > Time::ZERO).then_some(drive_writes));
         if elapsed == Time::ZERO {
             findings.warn(format!(
                 "{layer} has no lifetime or drive writes per day, because no time passed while measuring. \
@@ -58,22 +69,20 @@ impl Endurance {
             ));
         }
         // A workload of one day ends with its last request, a little sooner.
-        if elapsed.s() < 0.99 * Time::DAY.s() {
+        if elapsed.s() < 0.99 * Time::DAY.s() && !findings.is_long_run {
             findings.warn(format!(
                 "The lifetime of {layer} is drawn from {elapsed}, less than a day, so it misses the daily cycle. \
                  Use a longer workload."
             ));
         }
         if !has_collected {
-            findings.warn(format!(
-                "{layer} has not begun garbage collection, so its write amplification is too low and its lifetime too long. \
-                 Run for longer, or set `precondition = \"steady\"` for a drive that random writes have aged."
+            findings.warn_of_short_run(format!(
+                "{layer} has not begun garbage collection, so its write amplification is too low and its lifetime too long."
             ));
         } else if host_pages.before_collection * 100 > host_pages.all * MAX_PERCENT_BEFORE_COLLECTION {
-            findings.warn(format!(
+            findings.warn_of_short_run(format!(
                 "{layer} had not begun garbage collection for more than {MAX_PERCENT_BEFORE_COLLECTION}% of the measured \
-                 writes, so its write amplification may be too low and its lifetime too long. Warm up for longer, or set \
-                 `precondition = \"steady\"` for a drive that random writes have aged."
+                 writes, so its write amplification may be too low and its lifetime too long."
             ));
         }
     }

@@ -4,7 +4,7 @@ use std::{ops::Range, rc::Rc};
 
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
-use stacksim_core::{
+use stacksim_core::{Abort, 
     Cause, Chain, Context, Control, Findings, Flags, ObjectId, Objects, Op, Request, Share, Time, config::Site,
 };
 
@@ -90,7 +90,7 @@ impl Files {
     }
 
     /// Takes a file out of the table. One from before the run gets its nodes now.
-    fn take(&mut self, objects: &Objects, id: ObjectId) -> Result<File, String> {
+    fn take(&mut self, objects: &Objects, id: ObjectId) -> Result<File, Abort> {
         if let Some(file) = self.files.remove(&id) {
             return Ok(file);
         }
@@ -103,14 +103,14 @@ impl Files {
         Ok(File { name, attributes: attribute_key(objects, id), own: RangeSet::new(), shared })
     }
 
-    fn set_attributes(&mut self, file: &File, exists: bool) -> Result<(), String> {
+    fn set_attributes(&mut self, file: &File, exists: bool) -> Result<(), Abort> {
         let stored_bytes = if exists { HEADER_BYTES + ATTRIBUTE_BYTES } else { 0 };
         let message = Message { bytes: stored_bytes.max(HEADER_BYTES), stored_bytes };
         self.unlogged_bytes += message.bytes;
         self.attributes.put(&mut self.images, file.attributes.clone(), message)
     }
 
-    fn put(&mut self, file: &mut File, bytes: Range<u64>) -> Result<(), String> {
+    fn put(&mut self, file: &mut File, bytes: Range<u64>) -> Result<(), Abort> {
         file.own.insert(bytes.clone());
         for chunk in CHUNK.touched(bytes.start, length(&bytes)) {
             let all = chunk * CHUNK.bytes()..(chunk + 1) * CHUNK.bytes();
@@ -123,7 +123,7 @@ impl Files {
     }
 
     /// A write needs no read. Once much of a shared node has been written, the rest of it is copied.
-    fn write(&mut self, file: &mut File, bytes: Range<u64>) -> Result<(), String> {
+    fn write(&mut self, file: &mut File, bytes: Range<u64>) -> Result<(), Abort> {
         self.put(file, bytes.clone())?;
         for (piece, image) in
             Vec::from_iter(file.shared.overlapping(&bytes).map(|(piece, image)| (piece.clone(), image.clone())))
@@ -148,7 +148,7 @@ impl Files {
     }
 
     /// One message removes all of a file's keys, though here it is followed key by key.
-    fn empty(&mut self, file: &mut File) -> Result<(), String> {
+    fn empty(&mut self, file: &mut File) -> Result<(), Abort> {
         file.shared.clear();
         let own = std::mem::take(&mut file.own);
         let chunks = RangeSet::from_iter(own.iter().map(|bytes| CHUNK.touched(bytes.start, length(bytes))));
@@ -173,7 +173,7 @@ impl Files {
         shared
     }
 
-    fn apply(&mut self, objects: &Objects, request: &Request, file: &mut File) -> Result<(), String> {
+    fn apply(&mut self, objects: &Objects, request: &Request, file: &mut File) -> Result<(), Abort> {
         let bytes = request.offset..request.end();
         match request.op {
             Op::Read if request.length > 0 => self.read(file, bytes),
@@ -206,7 +206,7 @@ impl Files {
     }
 
     /// Writes the changes to the log, unless their nodes are no larger.
-    fn make_durable(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
+    fn make_durable(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), Abort> {
         let blocks = self.unlogged_bytes.div_ceil(BLOCK_BYTES);
         let logged_blocks: u64 = self.log.iter().map(length).sum();
         if self.unlogged_bytes >= self.images.dirty_bytes || logged_blocks + blocks > MAX_LOG_BLOCKS {
@@ -221,7 +221,7 @@ impl Files {
         Ok(())
     }
 
-    fn checkpoint(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
+    fn checkpoint(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), Abort> {
         script.follows_all = true;
         if self.checkpoint_at.take().is_some() {
             self.images.write_all()?;
@@ -240,8 +240,8 @@ impl Files {
         ctx: &mut Context<'_>,
         chain: Option<Chain>,
         script: &mut Script,
-        work: impl FnOnce(&mut Self, &mut Context<'_>, &mut Script) -> Result<(), String>,
-    ) -> Result<(), String> {
+        work: impl FnOnce(&mut Self, &mut Context<'_>, &mut Script) -> Result<(), Abort>,
+    ) -> Result<(), Abort> {
         // A node holds the data of many requests, so its write belongs to none.
         let own_chain = ctx.own_chain();
         (self.images.job, self.images.read_chain) = (script.job, chain.unwrap_or(own_chain));
@@ -253,7 +253,7 @@ impl Files {
 }
 
 impl Planner for Files {
-    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String> {
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         if request.op == Op::Write && request.length > self.images.space.size().0 {
             return Err(self.images.space.full());
         }
@@ -275,7 +275,7 @@ impl Planner for Files {
         })
     }
 
-    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), String> {
+    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), Abort> {
         match control {
             Control::Sync => self.planning(ctx, None, script, Self::make_durable)?,
             Control::Settle => self.upkeep(ctx, script)?,
@@ -288,7 +288,7 @@ impl Planner for Files {
         self.checkpoint_at
     }
 
-    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
+    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), Abort> {
         self.planning(ctx, None, script, Self::checkpoint)
     }
 

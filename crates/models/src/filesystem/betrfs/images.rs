@@ -5,7 +5,7 @@ use std::{cell::RefCell, ops::Range, rc::Rc};
 use hashlink::LinkedHashMap;
 use rustc_hash::FxBuildHasher;
 use slab::Slab;
-use stacksim_core::{Bytes, Chain, Op, config::Site};
+use stacksim_core::{Abort, Bytes, Chain, Op, config::Site};
 
 use crate::{
     filesystem::space::{Space, UNLIMITED_SIZE},
@@ -90,7 +90,7 @@ impl Images {
     }
 
     /// A version that was on the device before the run.
-    pub fn stored(&mut self, bytes: u64) -> Result<Image, String> {
+    pub fn stored(&mut self, bytes: u64) -> Result<Image, Abort> {
         let place = Some(self.space.allocate(bytes.div_ceil(BLOCK_BYTES))?);
         Ok(self.add(Version { bytes, place }))
     }
@@ -107,7 +107,7 @@ impl Images {
         self.cached_bytes += version.bytes;
     }
 
-    fn write(&mut self, index: usize) -> Result<(), String> {
+    fn write(&mut self, index: usize) -> Result<(), Abort> {
         let version = &mut self.versions[index];
         if version.place.is_none() {
             let place = version.place.insert(self.space.allocate(version.bytes.div_ceil(BLOCK_BYTES))?);
@@ -118,7 +118,7 @@ impl Images {
     }
 
     /// Frees the versions that nothing holds, and evicts those that no longer fit.
-    pub fn tidy(&mut self) -> Result<(), String> {
+    pub fn tidy(&mut self) -> Result<(), Abort> {
         for index in self.unused.take() {
             let version = self.versions.remove(index);
             self.cached_bytes -= self.cached.remove(&index).map_or(0, |_| version.bytes);
@@ -134,7 +134,7 @@ impl Images {
         Ok(())
     }
 
-    pub fn write_all(&mut self) -> Result<(), String> {
+    pub fn write_all(&mut self) -> Result<(), Abort> {
         Vec::from_iter(self.cached.keys().copied()).into_iter().try_for_each(|index| self.write(index))
     }
 

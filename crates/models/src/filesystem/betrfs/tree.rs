@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range, rc::Rc};
 
+use stacksim_core::Abort;
+
 use super::{
     BetrFs,
     images::{Image, Images},
@@ -149,7 +151,7 @@ impl Tree {
         Self { root, limits: Limits { bytes: config.node_size.0, children: config.fanout as usize } }
     }
 
-    pub fn put(&mut self, images: &mut Images, key: Key, message: Message) -> Result<(), String> {
+    pub fn put(&mut self, images: &mut Images, key: Key, message: Message) -> Result<(), Abort> {
         self.root.add(images, [(key, message)]);
         self.drain(images, None);
         images.tidy()

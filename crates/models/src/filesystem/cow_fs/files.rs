@@ -5,7 +5,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Cause, Chain, Context, Control, Findings, Flags, ObjectId, Op, Request, Time, config::Site};
+use stacksim_core::{Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Op, Request, Time, config::Site};
 
 use super::{
     CowFs,
@@ -68,7 +68,7 @@ impl Files {
         id: ObjectId,
         chain: Chain,
         script: &mut Script,
-    ) -> Result<usize, String> {
+    ) -> Result<usize, Abort> {
         let is_known = self.numbers.contains_key(&id);
         let number = *self.numbers.entry(id).or_insert_with(|| self.files.insert(File::default()));
         let node = Node::Inodes(number / self.inodes_per_node);
@@ -99,7 +99,7 @@ impl Files {
             .extend(self.files[number].extents.locate(blocks).map(|blocks| self.space.send(op, &blocks, chain)));
     }
 
-    fn write(&mut self, number: usize, write: &Request, copy_chain: Chain, script: &mut Script) -> Result<(), String> {
+    fn write(&mut self, number: usize, write: &Request, copy_chain: Chain, script: &mut Script) -> Result<(), Abort> {
         let (extents, block) = (&self.files[number].extents, self.space.block);
         let (touched, covered) = (block.touched(write.offset, write.length), block.covered(write.offset, write.length));
         let around =
@@ -152,7 +152,7 @@ impl Files {
 }
 
 impl Planner for Files {
-    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String> {
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         let (now, chain, blocks) = (ctx.now(), request.chain, self.space.block.touched(request.offset, request.length));
         script.steps.push(Step::Wait(self.cpu_time));
         let number = self.open(ctx, request.object(), chain, script)?;
@@ -192,7 +192,7 @@ impl Planner for Files {
         Ok(())
     }
 
-    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), String> {
+    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), Abort> {
         if control == Control::DropCaches {
             self.metadata.drop_clean_nodes();
             return Ok(());
@@ -204,14 +204,14 @@ impl Planner for Files {
         self.metadata.commit_at
     }
 
-    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), String> {
+    fn upkeep(&mut self, ctx: &mut Context<'_>, script: &mut Script) -> Result<(), Abort> {
         self.metadata.commit(ctx, &mut self.space, script)
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
         self.space.report(findings);
         findings.add("commits", self.metadata.commits);
-        findings.add("extents", self.files.iter().map(|(_, file)| file.extents.count()).sum());
+        findings.add_held("extents", self.files.iter().map(|(_, file)| file.extents.count()).sum());
     }
 
     fn audit(&self) -> Result<(), String> {

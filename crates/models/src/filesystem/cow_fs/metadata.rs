@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use hashlink::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use stacksim_core::{Cause, Chain, Context, Flags, Op, Time, config::Site};
+use stacksim_core::{Abort, Cause, Chain, Context, Flags, Op, Time, config::Site};
 
 use super::CowFs;
 use crate::{
@@ -50,7 +50,7 @@ impl Metadata {
     }
 
     /// Gives a node from before the run its place.
-    pub fn lay_out(&mut self, space: &mut Space, node: Node) -> Result<(), String> {
+    pub fn lay_out(&mut self, space: &mut Space, node: Node) -> Result<(), Abort> {
         if !self.places.contains_key(&node) && !self.dirty.contains(&node) {
             self.places.insert(node, space.allocate(self.node_blocks)?);
         }
@@ -85,7 +85,7 @@ impl Metadata {
     }
 
     /// Writes the changed nodes and the root, and once those are durable the superblock.
-    pub fn commit(&mut self, ctx: &mut Context<'_>, space: &mut Space, script: &mut Script) -> Result<(), String> {
+    pub fn commit(&mut self, ctx: &mut Context<'_>, space: &mut Space, script: &mut Script) -> Result<(), Abort> {
         script.follows_all = true;
         if self.commit_at.take().is_none() {
             return Ok(());

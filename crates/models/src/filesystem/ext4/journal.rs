@@ -69,7 +69,7 @@ pub(super) struct Journal {
     pub max_transaction_blocks: u64,
     pub commits: u64,
     commit: Option<Commit>,
-    head: u64,
+    pub head: u64,
     log_blocks: u64,
     interval: Time,
     outbox: Outbox,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use slab::Slab;
-use stacksim_core::{
+use stacksim_core::{Abort, 
     Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
     config::Site,
 };
@@ -64,6 +64,10 @@ pub(super) struct Ext4Layer {
     discards: bool,
     has_workload_ended: bool,
     failed_operations: u64,
+    /// What the journal has outside a miniature.
+    full_journal_bytes: u64,
+    /// How long a change takes to be committed and then written in place.
+    write_back_cycle: Time,
 }
 
 impl Ext4Layer {
@@ -91,15 +95,17 @@ impl Ext4Layer {
             discards: config.discard,
             has_workload_ended: false,
             failed_operations: 0,
+            full_journal_bytes: BLOCK.index(config.full_journal_size(site).0) * BLOCK.bytes(),
+            write_back_cycle: config.commit_interval + config.dirty_expire + config.dirty_check,
         }
     }
 
     fn refuse(&mut self, ctx: &mut Context<'_>, id: RequestId, refusal: Refusal) {
         let size = self.tree.size();
         match refusal {
-            Refusal::NoBlocks => ctx.abort(format!("its {size} are full. Raise its `size` or its device's `capacity`")),
+            Refusal::NoBlocks => ctx.abort(Abort::full(format!("its {size} are full. Raise its `size` or its device's `capacity`"))),
             Refusal::NoInodes => {
-                ctx.abort(format!("its {size} have no inode left. Raise its `size` or `inodes_per_group`"))
+                ctx.abort(Abort::full(format!("its {size} have no inode left. Raise its `size` or `inodes_per_group`")))
             }
             Refusal::Missing => {
                 self.failed_operations += u64::from(ctx.is_measuring());
@@ -356,20 +362,30 @@ impl Layer for Ext4Layer {
         record("journal_live_bytes", (self.journal.logged.copies.len() as u64 * BLOCK.bytes()) as f64);
     }
 
+    fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        let journal_turns = self.journal.head as f64 / self.disk.log_blocks as f64;
+        // Only a lazy journal's fill changes what is written. The other's blocks are in place long before it wraps.
+        match self.is_lazy {
+            true => record("journal", journal_turns),
+            false if journal_turns == 0.0 => record("dirty metadata", 0.0),
+            false => record("dirty metadata", journal_turns.max(now.s() / self.write_back_cycle.s())),
+        }
+    }
+
     fn report(&self, findings: &mut Findings<'_>) {
         findings.add("commits", self.journal.commits);
         findings.add("checkpoints", self.reclaimer.checkpoints);
         findings.add("metadata_hits", self.buffers.hits);
         findings.add("metadata_misses", self.buffers.misses);
         findings.add("failed_operations", self.failed_operations);
-        findings.largest("journal_stall_s", self.stall.s());
-        findings.largest("journal_bytes", ((self.disk.log_blocks + 1) * BLOCK.bytes()) as f64);
+        findings.largest("journal_stall_s", findings.total_s(self.stall));
+        findings.largest("journal_bytes", self.full_journal_bytes as f64);
         findings.largest(
             "peak_used_bytes",
-            (self.tree.size().0 - self.tree.blocks.least_free_count * BLOCK.bytes()) as f64,
+            findings.at_full_size((self.tree.size().0 - self.tree.blocks.least_free_count * BLOCK.bytes()) as f64),
         );
         if self.is_lazy {
-            findings.add("mapped_blocks", self.journal.logged.copies.len() as u64);
+            findings.add_held("mapped_blocks", self.journal.logged.copies.len() as u64);
             findings.add("relogged_bytes", self.reclaimer.relogged_blocks * BLOCK.bytes());
             findings.largest("mount_s", self.mount_time.filter(|_| self.remounts).map(Time::s));
         }

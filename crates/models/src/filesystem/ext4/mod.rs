@@ -20,7 +20,7 @@ mod tree;
 use geometry::{BLOCK, Geometry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Shrinking, 
     Bytes, Demand, Interface, Share, Time,
     config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
@@ -30,6 +30,9 @@ use super::space::UNLIMITED_SIZE;
 const MIN_SIZE: Bytes = Bytes::mib(16);
 const MAX_SIZE: Bytes = Bytes::gib(256 << 10);
 const MIN_JOURNAL_SIZE: Bytes = Bytes::mib(4);
+const MIN_METADATA_CACHE: Bytes = Bytes::kib(256);
+/// A miniature is at least this many times as large as its journal, unless the real one is not.
+const SIZE_PER_SHRUNK_JOURNAL: u64 = 128;
 
 /// Linux's ext4: block groups, directories, extents and a journal. Defaults are those of Linux 6.1 and mke2fs.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -121,16 +124,34 @@ fn default_journal_size(size: Bytes) -> Bytes {
 }
 
 impl Ext4 {
+    fn own_size(&self, site: &Site<'_>) -> Bytes {
+        let unlimited = site.long_run().unwrap_or_default().size(UNLIMITED_SIZE);
+        self.size.or(site.children()[0].1.capacity_bytes.map(Bytes)).unwrap_or(unlimited)
+    }
+
+    fn full_journal_size(&self, site: &Site<'_>) -> Bytes {
+        let full_size = Bytes((self.own_size(site).0 as f64 * site.long_run().unwrap_or_default().divisor) as u64);
+        self.journal_size.unwrap_or_else(|| default_journal_size(full_size))
+    }
+
+    /// A lazy journal holds data, and shrinks with it. Another is a buffer, and stays as large as there is room for.
+    fn own_journal_size(&self, site: &Site<'_>, room: Bytes) -> Bytes {
+        let full = self.full_journal_size(site);
+        let Some(miniature) = site.long_run().filter(|miniature| miniature.divisor > 1.0) else { return full };
+        let kept = if self.lazy { full.divided(miniature.divisor / miniature.file_divisor) } else { full };
+        kept.min(room).max(miniature.size(full)).max(MIN_JOURNAL_SIZE)
+    }
+
     fn geometry(&self, site: &Site<'_>) -> Result<Geometry, ConfigError> {
         let device = site.children()[0].1.capacity_bytes.map(Bytes);
-        let size = self.size.or(device).unwrap_or(UNLIMITED_SIZE);
+        let size = self.own_size(site);
         if let Some(device) = device {
             let message = format!("the file system of {size} is larger than its device of {device}");
             require(size <= device, "size", message)?;
         }
         require_within("size", size, MIN_SIZE..=MAX_SIZE)?;
-        let journal_size = self.journal_size.unwrap_or_else(|| default_journal_size(size));
         let separate = site.side("journal").map(|(_, shape)| Bytes(shape.capacity_bytes.unwrap_or(MAX_SIZE.0)));
+        let journal_size = self.own_journal_size(site, separate.unwrap_or(Bytes(size.0 / SIZE_PER_SHRUNK_JOURNAL)));
         let (limit, message) = match separate {
             Some(device) => (device, format!("the journal of {journal_size} is larger than its device of {device}")),
             None => (
@@ -165,7 +186,7 @@ impl Model for Ext4 {
             "must be a multiple of 16, a block's worth",
         )?;
         require_within("directories_per_flex_group", self.directories_per_flex_group, 1..=u32::MAX)?;
-        require_within("metadata_cache", self.metadata_cache, Bytes::kib(256)..=MAX_SIZE)?;
+        require_within("metadata_cache", self.metadata_cache, MIN_METADATA_CACHE..=MAX_SIZE)?;
         require_within("commit_interval", self.commit_interval, Time::from_us(1)..=Time::YEAR)?;
         require_within("dirty_check", self.dirty_check, Time::from_us(1)..=Time::YEAR)?;
         require_within("dirty_expire", self.dirty_expire, Time::ZERO..=Time::YEAR)?;
@@ -178,6 +199,14 @@ impl Model for Ext4 {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![IdleKeys::when(!self.lazy, "`lazy` is false", &["remount"])]
+    }
+
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.size = self.size.map(|size| miniature.size(size));
+        // Metadata goes by the number of files, and not by their size.
+        let least = self.metadata_cache.min(Bytes(miniature.kept_bytes)).max(MIN_METADATA_CACHE);
+        self.metadata_cache = self.metadata_cache.divided(miniature.divisor / miniature.file_divisor).max(least);
+        Shrinking::Done
     }
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {

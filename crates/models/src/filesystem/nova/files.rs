@@ -5,7 +5,7 @@ use std::{cell::Cell, ops::Range, rc::Rc};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Chain, Context, Control, Findings, ObjectId, Objects, Op, Request, Time, config::Site};
+use stacksim_core::{Abort, Chain, Context, Control, Findings, ObjectId, Objects, Op, Request, Time, config::Site};
 
 use super::{
     Nova, Remount,
@@ -73,7 +73,7 @@ impl Files {
         self.table_pages[PAGE.index(offset) as usize] * PAGE.bytes() + offset % PAGE.bytes()
     }
 
-    fn add_inode(&mut self, id: ObjectId) -> Result<usize, String> {
+    fn add_inode(&mut self, id: ObjectId) -> Result<usize, Abort> {
         let number = self.inodes.insert(Inode { is_indexed: true, ..Inode::default() });
         while self.table_pages.len() as u64 <= 1 + PAGE.index(number as u64 * INODE_BYTES) {
             self.table_pages.push(self.memory.space.allocate_one()?);
@@ -83,7 +83,7 @@ impl Files {
     }
 
     /// Finds an inode, and rebuilds its index in DRAM if that is gone. One from before the run gets its pages now.
-    fn open(&mut self, objects: &Objects, id: ObjectId) -> Result<usize, String> {
+    fn open(&mut self, objects: &Objects, id: ObjectId) -> Result<usize, Abort> {
         let Some(&number) = self.numbers.get(&id) else {
             let (number, steps) = (self.add_inode(id)?, self.memory.steps.len());
             self.write(number, 0..objects.get(id).and_then(|file| file.initial_bytes).unwrap_or(0), Chain::USER)?;
@@ -112,7 +112,7 @@ impl Files {
     }
 
     /// Writes whole new pages, with the old data around `bytes`, and an entry for each piece of them.
-    fn write(&mut self, number: usize, bytes: Range<u64>, chain: Chain) -> Result<(), String> {
+    fn write(&mut self, number: usize, bytes: Range<u64>, chain: Chain) -> Result<(), Abort> {
         let pages = PAGE.touched(bytes.start, length(&bytes));
         if pages.is_empty() {
             return Ok(());
@@ -143,14 +143,14 @@ impl Files {
         inode.writers.remove(pages);
     }
 
-    fn truncate(&mut self, number: usize) -> Result<(), String> {
+    fn truncate(&mut self, number: usize) -> Result<(), Abort> {
         self.release(number, 0..u64::MAX);
         self.inodes[number].extents.truncate(0);
         self.inodes[number].log.append(&mut self.memory, 0).map(drop)
     }
 
     /// Logs an object's name in its directory, and returns that directory.
-    fn link(&mut self, objects: &Objects, id: ObjectId) -> Result<usize, String> {
+    fn link(&mut self, objects: &Objects, id: ObjectId) -> Result<usize, Abort> {
         let parent = objects.get(id).map_or(ObjectId::ROOT, |object| object.parent);
         let directory = self.open(objects, parent)?;
         let entry = self.inodes[directory].log.append(&mut self.memory, 1)?;
@@ -159,7 +159,7 @@ impl Files {
     }
 
     /// Logs the removal of an inode's name, and returns its directory if that is still there.
-    fn unlink(&mut self, objects: &Objects, number: usize, id: ObjectId) -> Result<Option<usize>, String> {
+    fn unlink(&mut self, objects: &Objects, number: usize, id: ObjectId) -> Result<Option<usize>, Abort> {
         let name = self.inodes[number].name.take().filter(|name| self.numbers.contains_key(&name.0));
         let from_before = objects.get(id).filter(|object| object.initial_bytes.is_some()).map(|object| object.parent);
         let Some(parent) = name.map(|name| name.0).or(from_before) else { return Ok(None) };
@@ -189,7 +189,7 @@ impl Files {
     }
 
     /// Returns the inodes that it has changed.
-    fn apply(&mut self, objects: &Objects, request: &Request) -> Result<Vec<usize>, String> {
+    fn apply(&mut self, objects: &Objects, request: &Request) -> Result<Vec<usize>, Abort> {
         let (id, bytes) = (request.object(), request.offset..request.end());
         let is_new = matches!(request.op, Op::Create | Op::Mkdir | Op::Clone) && !self.numbers.contains_key(&id);
         let number = if is_new { self.add_inode(id)? } else { self.open(objects, id)? };
@@ -251,7 +251,7 @@ impl Files {
 }
 
 impl Planner for Files {
-    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), String> {
+    fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         self.memory.begin(ctx, request.chain);
         self.memory.steps.push(Step::Wait(self.cpu_time));
         let changed = self.apply(ctx.objects(), request)?;
@@ -264,7 +264,7 @@ impl Planner for Files {
         Ok(())
     }
 
-    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), String> {
+    fn control(&mut self, ctx: &mut Context<'_>, control: Control, script: &mut Script) -> Result<(), Abort> {
         if control == Control::DropCaches {
             self.inodes.iter_mut().for_each(|(_, inode)| inode.is_indexed = false);
         } else if control == Control::Settle && self.has_workload_ended && self.remount != Remount::None {
@@ -280,7 +280,7 @@ impl Planner for Files {
 
     fn report(&self, findings: &mut Findings<'_>) {
         self.memory.space.report(findings);
-        findings.add("log_pages", self.inodes.iter().map(|(_, inode)| inode.log.pages().count() as u64).sum());
+        findings.add_held("log_pages", self.inodes.iter().map(|(_, inode)| inode.log.pages().count() as u64).sum());
         findings.add("fast_cleaned_pages", self.memory.fast_cleaned_pages);
         findings.add("thoroughly_cleaned_pages", self.memory.thoroughly_cleaned_pages);
         let mount_time = self.mount[1].get() - self.mount[0].get();

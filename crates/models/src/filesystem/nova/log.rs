@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use slab::Slab;
-use stacksim_core::Op;
+use stacksim_core::{Abort, Op};
 
 use super::memory::{ENTRY_BYTES, Memory, PAGE, POINTER_BYTES, Reason};
 
@@ -31,7 +31,7 @@ pub(super) struct Log {
 
 impl Log {
     /// Returns the entry's number. One without `references` is dead from the start.
-    pub fn append(&mut self, memory: &mut Memory, references: u64) -> Result<usize, String> {
+    pub fn append(&mut self, memory: &mut Memory, references: u64) -> Result<usize, Abort> {
         if self.pages.is_empty() || self.tail_entries == PAGE_ENTRIES {
             if self.pages.len() > self.pages_at_cleaning + self.pages_at_cleaning.min(MAX_GROWTH_PAGES) {
                 self.clean(memory)?;
@@ -57,7 +57,7 @@ impl Log {
 
     /// Fast cleaning unlinks the pages that hold nothing live. Thorough cleaning follows if the rest, but for the tail,
     /// are less than half live, and copies their live entries to new pages.
-    fn clean(&mut self, memory: &mut Memory) -> Result<(), String> {
+    fn clean(&mut self, memory: &mut Memory) -> Result<(), Abort> {
         let (old, mut live) = (std::mem::take(&mut self.pages), Vec::new());
         live.resize(old.len(), 0);
         self.entries.iter().for_each(|(_, entry)| live[entry.page] += 1);

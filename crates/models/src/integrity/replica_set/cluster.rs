@@ -198,12 +198,12 @@ impl Layer for Cluster {
 
     fn report(&self, findings: &mut Findings<'_>) {
         let lost_bytes = self.bad_bytes(self.nodes.len());
-        findings.add("silent_corruptions", self.silent_corruptions);
+        findings.add_unscaled("silent_corruptions", self.silent_corruptions);
         findings.add("failed_reads", self.failed_reads);
         findings.add("unavailable_requests", self.unavailable_requests);
-        findings.add("crashed_nodes", (self.nodes.len() - self.up().len()) as u64);
-        findings.add("degraded_bytes", self.bad_bytes(1) - lost_bytes);
-        findings.add("lost_bytes", lost_bytes);
-        findings.add("repair_bytes", self.repair_bytes);
+        findings.add_unscaled("crashed_nodes", (self.nodes.len() - self.up().len()) as u64);
+        findings.add_unscaled("degraded_bytes", self.bad_bytes(1) - lost_bytes);
+        findings.add_unscaled("lost_bytes", lost_bytes);
+        findings.add_unscaled("repair_bytes", self.repair_bytes);
     }
 }

@@ -16,22 +16,22 @@ use super::{
     store::{Store, flushes_per_node_per_s},
 };
 
-pub(super) struct Requests<'a> {
-    config: &'a Messages,
+pub(super) struct Requests {
+    config: Messages,
     seed: u64,
     /// Made at the first request, which is when the object table is at hand.
     cluster: Option<Cluster>,
 }
 
-impl<'a> Requests<'a> {
-    pub fn new(config: &'a Messages, seed: u64) -> Self {
+impl Requests {
+    pub fn new(config: Messages, seed: u64) -> Self {
         Self { config, seed, cluster: None }
     }
 }
 
-impl Workload for Requests<'_> {
+impl Workload for Requests {
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
-        let cluster = self.cluster.get_or_insert_with(|| Cluster::new(self.config, self.seed, objects, chains));
+        let cluster = self.cluster.get_or_insert_with(|| Cluster::new(&self.config, self.seed, objects, chains));
         Ok(cluster.next_before(self.config.duration, objects))
     }
 }
@@ -74,10 +74,10 @@ struct Cluster {
 impl Cluster {
     fn new(config: &Messages, seed: u64, objects: &mut Objects, chains: &mut Chains) -> Self {
         let stream = |name: &str| random::stream(seed, &format!("workload/{name}"));
-        let machines = f64::from(config.nodes) * config.share;
+        let machines = f64::from(config.nodes) * config.load_share;
         let arrivals = |node_rate_per_s: f64, name| Poisson::new(node_rate_per_s * machines, stream(name));
-        let (rows, get_chain) = (Rows::new(config.share, &mut stream("rows")), chains.activity("get"));
-        let store = Store::new(config.nodes, config.share, rows.file_bytes(), stream("store"), objects, chains);
+        let (rows, get_chain) = (Rows::new(config.data_share, &mut stream("rows")), chains.activity("get"));
+        let store = Store::new(config.nodes, config.data_share, rows.file_bytes(), stream("store"), objects, chains);
         let (mut agenda, mut logs) = (Agenda::default(), Vec::new());
         let mut appends = arrivals(LOG_BYTES_PER_S / APPEND_MEAN_BYTES as f64, "appends");
         if config.logging {

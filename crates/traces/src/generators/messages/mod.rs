@@ -9,7 +9,7 @@ mod store;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{
+use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
     Demand, Interface, Time, Workload,
     config::{ConfigError, Keys, require_within, to_keys},
 };
@@ -20,23 +20,29 @@ use crate::source::{Source, Timing};
 /// A machine's files take about 7 MB of the simulator's memory.
 const MAX_NODES: u16 = 256;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+/// A miniature keeps this much data on each machine, which makes regions enough for its compactions not to wait.
+const MIN_NODE_STORED_BYTES: f64 = 8e9;
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Messages {
-    /// How long requests arrive, warm-up included. The default is the length of the study's traces.
+    /// The shortest time that a long run measures. With a `warmup` of your own it is the whole time, that included. The
+    /// default is the length of the study's traces.
     duration: Time,
     /// The machines, each of which has the load of one in the study. The default is the study's.
     nodes: u16,
     /// Whether puts are logged. Without logs there are a quarter as many requests, and those are unchanged.
     logging: bool,
-    /// The share of each machine's regions, and of its load, that is made.
+    /// The share of each machine's regions that is made, and that of its load.
     #[serde(skip)]
-    share: f64,
+    data_share: f64,
+    #[serde(skip)]
+    load_share: f64,
 }
 
 impl Default for Messages {
     fn default() -> Self {
-        Self { duration: figures::TRACED_TIME, nodes: figures::TRACED_NODES, logging: true, share: 1.0 }
+        Self { duration: figures::TRACED_TIME, nodes: figures::TRACED_NODES, logging: true, data_share: 1.0, load_share: 1.0 }
     }
 }
 
@@ -63,12 +69,16 @@ impl Source for Messages {
     }
 
     fn take_sample(&mut self, share: f64) -> bool {
-        self.share = share;
+        (self.data_share, self.load_share) = (share, share);
         true
     }
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
-        Box::new(cluster::Requests::new(self, seed))
+        Box::new(cluster::Requests::new(self.clone(), seed))
+    }
+
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        Some(self)
     }
 
     fn keys(&self) -> Keys {
@@ -79,5 +89,29 @@ impl Source for Messages {
         let warning = "`messages` is not a trace: it is fitted to the statistics published for Facebook Messages in 2014, \
                        and has no daily peaks. Check a decision against your own cluster's logs.";
         vec![warning.into()]
+    }
+}
+
+impl Messages {
+    fn shrunk(&self, miniature: &Miniature) -> Self {
+        let nodes = miniature.machines(self.nodes.into()) as u16;
+        Self { duration: Time::MAX, nodes, data_share: miniature.divisor.recip(), ..self.clone() }
+    }
+}
+
+/// A miniature has fewer regions under the same load. Their files keep their size.
+impl Ongoing for Messages {
+    fn nature(&self, stack: &Sizes, _: Time) -> Nature {
+        let is_divisible = stack.machines == Some(self.nodes.into());
+        Nature { least_time: self.duration, is_divisible, ..Nature::steady(Pace::Timed, 0) }
+    }
+
+    fn shrink(&self, miniature: &mut Miniature, _: &Sizes) -> Option<Demand> {
+        (miniature.life_divisor, miniature.file_bytes) = (1.0, Some(figures::LOG_ROLL_BYTES));
+        (figures::NODE_STORED_BYTES / miniature.divisor >= MIN_NODE_STORED_BYTES).then(|| self.shrunk(miniature).demand())
+    }
+
+    fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
+        Box::new(cluster::Requests::new(self.shrunk(&setting.miniature), seed))
     }
 }

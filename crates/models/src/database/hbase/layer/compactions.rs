@@ -7,7 +7,7 @@ use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
 use super::{Cluster, Topic};
 use crate::database::{
     hbase::region::{Split, StoreFile},
-    lsm::{Channel, Job, Run},
+    lsm::{Channel, Job, MERGED_CELLS_PER_EFFORT, Run},
 };
 
 pub(super) struct Compaction {
@@ -99,7 +99,11 @@ impl Cluster {
         let (server, object) = (region.server, region.add_object(ctx, Class::Rewrite, None));
         // Only then is it certain that no older file has a value that a tombstone hides.
         let takes_all_files = selection.files.len() == region.files.len();
+        if takes_all_files {
+            region.rewrites.note_rewrite();
+        }
         let files = &mut region.files[selection.files];
+        ctx.record_effort(files.iter().map(|file| file.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT);
         files.iter_mut().for_each(|file| file.is_compacting = true);
         let run = Run::merge(&files.iter().map(|file| &file.run).collect::<Vec<_>>(), takes_all_files);
         let reads: Vec<_> = files.iter().map(|file| (file.object, file.byte_range())).collect();
@@ -133,7 +137,7 @@ impl Cluster {
 
     /// HBase writes at full speed, and checks its rate each time that it has written a second's worth.
     fn throttle_step_bytes(&self) -> u64 {
-        (self.config.compaction_throughput_lower.bytes_per_s() as u64).max(1)
+        ((self.config.compaction_throughput_lower.bytes_per_s() / self.config.file_divisor) as u64).max(1)
     }
 
     fn throttle(&mut self, ctx: &mut Context<'_>, slot: usize) {

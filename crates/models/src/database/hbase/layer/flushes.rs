@@ -93,7 +93,7 @@ impl Cluster {
     fn start_flush(&mut self, ctx: &mut Context<'_>, index: usize) {
         let region = &mut self.regions[index];
         let (memstore, server) = (std::mem::take(&mut region.memstore), region.server);
-        (region.is_flush_queued, region.flush_deadline) = (false, None);
+        (region.is_flush_queued, region.flush_deadline, region.head_start) = (false, None, 0.0);
         let object = region.add_object(ctx, Class::Data, None);
         let file = self.store_file(ctx.now(), object, memstore.cells.into_run(), false);
         let tag = Topic::Flush.tag(self.flushes.vacant_key());
@@ -115,6 +115,7 @@ impl Cluster {
         self.servers[server].heap_bytes -= snapshot.heap_bytes;
         self.servers[server].running_flushes -= 1;
         if status == Status::Ok {
+            region.rewrites.note_flush(snapshot.file.bytes());
             region.files.push(snapshot.file);
             self.counts.peak_store_files = self.counts.peak_store_files.max(region.files.len());
             self.queue_compaction(index);

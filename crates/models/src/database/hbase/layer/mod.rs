@@ -55,6 +55,7 @@ pub(super) struct Cluster {
     upkeep: Upkeep,
     counts: Counts,
     settle: Option<RequestId>,
+    is_long_run: bool,
 }
 
 struct Server {
@@ -119,6 +120,7 @@ impl Cluster {
             upkeep: Upkeep::default(),
             counts: Counts::default(),
             settle: None,
+            is_long_run: site.long_run().is_some(),
         })
     }
 
@@ -137,7 +139,7 @@ impl Cluster {
         Streaming {
             piece_bytes: self.config.stream_request_size.0,
             window: self.config.stream_window,
-            is_durable: false,
+            ending: Op::Close,
         }
     }
 
@@ -237,6 +239,11 @@ impl Layer for Cluster {
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
         self.record_gauges(record);
+    }
+
+    fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        record("table", self.table_turnovers(now));
+        record("block cache", self.reads.turnovers());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

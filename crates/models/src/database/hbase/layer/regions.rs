@@ -21,6 +21,16 @@ fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> Ob
     ctx.objects().add(Object::directory(parent, name).pre_existing(0))
 }
 
+/// Puts a region at its own point in the cycles of flushes and of major compactions. Multiples of an irrational number
+/// spread evenly over a cycle, however many there are, and so do those of each server.
+fn stagger(region: &mut Region, index: u64) {
+    let place = |step: f64| ((index as f64 + 0.5) * step).fract();
+    region.head_start = place(std::f64::consts::SQRT_2);
+    for file in region.files.iter_mut().filter(|file| file.major_due != Time::MAX) {
+        file.major_due = Time::from_s_f64(file.major_due.s() * place(5f64.sqrt().midpoint(1.0)));
+    }
+}
+
 impl Cluster {
     /// Sets up what exists before the run.
     pub(super) fn open_table(&mut self, ctx: &mut Context<'_>) {
@@ -38,6 +48,9 @@ impl Cluster {
             let directory = existing_directory(ctx, self.table_directory, &format!("region.{index}"));
             let mut region = Region::new(index as u32, directory, keys, index as usize % self.servers.len());
             self.preload(ctx, &mut region);
+            if self.is_long_run {
+                stagger(&mut region, index);
+            }
             self.add_region(region);
         }
         self.regions_made = count as u32;

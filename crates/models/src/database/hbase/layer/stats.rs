@@ -38,6 +38,17 @@ impl Cluster {
         ]
     }
 
+    /// How often the regions have been compacted whole, or have had time to be. Their start counts as once.
+    pub(super) fn table_turnovers(&self, now: Time) -> f64 {
+        if self.regions.iter().all(|region| region.sequence_id == 0) {
+            return 0.0;
+        }
+        let rewrites: f64 = self.regions.iter().map(|region| region.rewrites.count(region.store_bytes())).sum();
+        let period = self.config.major_compaction_period;
+        let periods = if period == Time::ZERO { 0.0 } else { now.s() / period.s() };
+        1.0 + periods.max(rewrites / self.regions.len() as f64)
+    }
+
     pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
         self.levels().into_iter().for_each(|(name, level)| record(name, level as f64));
         record("running_compactions", self.compactions.len() as f64);
@@ -46,7 +57,8 @@ impl Cluster {
 
     pub(super) fn report_stats(&self, findings: &mut Findings<'_>) {
         let counts = &self.counts;
-        let counted = [
+        let file_divisor = self.config.file_divisor;
+        for (name, count) in [
             ("flushes", counts.flushes),
             ("flushes_for_memory", counts.flushes_for_memory),
             ("flushes_for_logs", counts.flushes_for_logs),
@@ -55,14 +67,18 @@ impl Cluster {
             ("compactions", counts.compactions),
             ("major_compactions", counts.major_compactions),
             ("splits", counts.splits),
-            ("stalled_writes", counts.stalled_writes),
-            ("block_cache_hits", self.reads.hits),
-            ("block_cache_misses", self.reads.misses),
-            ("bloom_false_positives", counts.bloom_false_positives),
-            ("tracked_keys", self.sample_sizes().sum::<usize>() as u64),
-        ];
-        counted.into_iter().chain(self.levels()).for_each(|(name, count)| findings.add(name, count));
-        findings.largest("stall_s", counts.stall.s());
+        ] {
+            findings.add_shrunk(name, count, file_divisor);
+        }
+        findings.add("stalled_writes", counts.stalled_writes);
+        findings.add("block_cache_hits", self.reads.hits);
+        findings.add("block_cache_misses", self.reads.misses);
+        findings.add("bloom_false_positives", counts.bloom_false_positives);
+        findings.add_unscaled("tracked_keys", self.sample_sizes().sum::<usize>() as u64);
+        for (name, level) in self.levels() {
+            findings.add_held_shrunk(name, level, if name.ends_with("_bytes") { 1.0 } else { file_divisor });
+        }
+        findings.largest("stall_s", findings.total_s(counts.stall));
         let files = self.regions.iter().map(|region| region.files.len()).fold(counts.peak_store_files, usize::max);
         findings.largest("peak_store_files", files as f64);
     }
@@ -72,15 +88,14 @@ impl Cluster {
         let has_writes = findings.incoming.writes > 0;
         if has_writes && counts.compactions == 0 {
             let missing = if counts.flushes == 0 { "flush or compaction" } else { "compaction" };
-            findings.warn(format!(
-                "{layer} ran no {missing}, so it wrote less for each put than it would in steady use: run more puts"
+            findings.warn_of_short_run(format!(
+                "{layer} ran no {missing}, so it wrote less for each put than it would in steady use."
             ));
         }
         let skips_majors = counts.major_compactions == 0 && config.major_compaction_period > findings.elapsed;
         if has_writes && config.preload.is_some() && skips_majors {
-            findings.warn(format!(
-                "{layer} would rewrite its preloaded rows every {}, which this run is too short to show: run longer, \
-                 or set major_compaction_period = \"0 s\" if major compactions are off",
+            findings.warn_of_short_run(format!(
+                "{layer} would rewrite its preloaded rows every {}, which this run is too short to show.",
                 config.major_compaction_period
             ));
         }

@@ -5,11 +5,6 @@ use stacksim_core::{Context, Time};
 use super::{Cluster, Topic};
 use crate::database::{hbase::region::Region, lsm::MIN_SAMPLE_KEYS};
 
-/// hbase.server.thread.wakefrequency
-const WAKE_PERIOD: Time = Time::from_s(10);
-/// That times hbase.server.compactchecker.interval.multiplier.
-const COMPACTION_CHECK_PERIOD: Time = Time::from_s(10_000);
-
 #[derive(Default)]
 pub(super) struct Upkeep {
     is_armed: bool,
@@ -28,7 +23,7 @@ impl Cluster {
     #[inline]
     pub(super) fn arm_upkeep(&mut self, ctx: &mut Context<'_>) {
         if !std::mem::replace(&mut self.upkeep.is_armed, true) {
-            ctx.set_timer(ctx.now() + WAKE_PERIOD, Topic::Upkeep.tag(0));
+            ctx.set_timer(ctx.now() + self.config.wake_period, Topic::Upkeep.tag(0));
         }
     }
 
@@ -40,18 +35,19 @@ impl Cluster {
             return self.arm_upkeep(ctx);
         }
         let (now, interval) = (ctx.now(), self.config.memstore_flush_interval);
-        let checks_compactions = now - self.upkeep.last_compaction_check >= COMPACTION_CHECK_PERIOD;
+        let checks_compactions = now - self.upkeep.last_compaction_check >= self.config.compaction_check_period;
         if checks_compactions {
             self.upkeep.last_compaction_check = now;
         }
         let mut has_work = false;
+        ctx.record_effort(self.regions.len() as u64 / 4);
         for index in 0..self.regions.len() {
             let region = &self.regions[index];
             let oldest_edit = region.memstore.oldest_edit.filter(|_| interval > Time::ZERO);
             // A major compaction that a check has already failed to start must not keep the timer going.
             let awaits_major = region.major_due().is_some_and(|due| due > self.upkeep.last_compaction_check);
             has_work |= oldest_edit.is_some() || region.snapshot.is_some() || awaits_major;
-            if oldest_edit.is_some_and(|edit| now - edit.0 >= interval) {
+            if oldest_edit.is_some_and(|edit| now - edit.0 + Time::from_s_f64(interval.s() * region.head_start) >= interval) {
                 self.counts.flushes_for_age += u64::from(self.queue_flush(index));
             }
             if checks_compactions {

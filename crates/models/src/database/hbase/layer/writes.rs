@@ -5,7 +5,7 @@ use stacksim_core::{Chain, Context, Op, Request, RequestId};
 use super::Cluster;
 use crate::database::{
     hbase::{format, region::Split},
-    lsm::{Cell, Kind},
+    lsm::{Cell, EFFORT_PER_CELL, Kind},
 };
 
 /// HBase holds a cell's length in a Java `int`.
@@ -95,13 +95,16 @@ impl Cluster {
         server.log.append(ctx, chain, entry_bytes, mutations.iter().map(|mutation| mutation.id));
 
         let has_rolled = server.log.current_number() != log_number;
-        if region.memstore.heap_bytes + format::EMPTY_MEMSTORE_BYTES > self.config.memstore_flush_size.0 {
+        let unfilled_bytes = format::EMPTY_MEMSTORE_BYTES as f64 / self.config.file_divisor;
+        let limit_bytes = self.config.memstore_flush_size.0 as f64 * (1.0 - region.head_start);
+        if region.memstore.heap_bytes as f64 + unfilled_bytes > limit_bytes {
             self.queue_flush(index);
         }
         if has_rolled {
             self.limit_logs(ctx, server_index);
         }
         self.start_flushes(ctx, server_index);
+        ctx.record_effort(EFFORT_PER_CELL * mutations.len() as u64);
         self.limit_tracked_keys(mutations.len() as u64);
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
+use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Op, Status, Time};
 
 use super::{Store, Topic};
 use crate::{
     database::{
-        lsm::{Job, Run, Streaming},
+        lsm::{Job, MERGED_CELLS_PER_EFFORT, Run, Streaming},
         rocksdb::{
             cutting::cut,
             style::{Action, Pick},
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// RocksDB's buffer for writing a file, and a read ahead of the same size.
-const STREAMING: Streaming = Streaming { piece_bytes: 1 << 20, window: 2, is_durable: true };
+const STREAMING: Streaming = Streaming { piece_bytes: 1 << 20, window: 2, ending: Op::Fsync };
 
 type Reads = Vec<(ObjectId, Range<u64>)>;
 
@@ -45,6 +45,8 @@ impl Store {
         (self.is_flushing, self.flush_number, self.counts.flushes) =
             (true, self.flush_number + 1, self.counts.flushes + 1);
         let table = self.new_table(ctx, run, Class::Data, (self.flush_number, self.flush_number));
+        self.turnover.flushed_bytes += table.bytes();
+        self.turnover.rewrites.note_flush(table.bytes());
         self.begin_work(ctx, self.full_memtables.len(), Vec::new(), (0, table.keys()), vec![(table, Vec::new())]);
     }
 
@@ -58,8 +60,9 @@ impl Store {
                 continue;
             }
             for index in tables.into_iter().rev() {
-                let table = self.tree.levels[level].remove(index);
+                let table = self.tree.remove(level, index);
                 if let Action::Move(into) = action {
+                    self.note_descent(into, table.bytes());
                     self.tree.insert(into, table);
                     self.counts.trivial_moves += 1;
                 } else {
@@ -73,7 +76,13 @@ impl Store {
     /// `places` are levels and indexes, oldest data first.
     fn start_merge(&mut self, ctx: &mut Context<'_>, places: Vec<(usize, usize)>, into: usize, target_file_bytes: u64) {
         places.iter().for_each(|&(level, index)| self.tree.levels[level][index].is_compacting = true);
+        let from_above = places.iter().filter(|place| place.0 < into);
+        self.note_descent(into, bytes_of(from_above.map(|&(level, index)| &self.tree.levels[level][index])));
+        if into == 0 && places[0].1 == 0 {
+            self.turnover.rewrites.note_rewrite();
+        }
         let inputs: Vec<_> = places.iter().map(|&(level, index)| &self.tree.levels[level][index]).collect();
+        ctx.record_effort(inputs.iter().map(|table| table.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT);
         let keys = keys_of(inputs.iter().copied());
         let below = self.tree.overlapping_below(into, &keys);
         let is_oldest_data = below.is_empty() && (into > 0 || places[0].1 == 0);
@@ -135,10 +144,14 @@ impl Store {
         let is_flush = self.work[slot].memtables > 0;
         let (cause, flags) =
             if is_flush { (self.causes.flush, Flags::NONE) } else { (self.causes.compaction, Flags::REWRITE) };
+        // A miniature writes as many files as the real store has in one, and pays for making them durable only once.
+        self.unsynced_share += self.config.divisor.recip();
+        let streaming = if self.unsynced_share >= 1.0 { STREAMING } else { Streaming { ending: Op::WriteBack, ..STREAMING } };
+        self.unsynced_share = self.unsynced_share.fract();
         let (channel, work) =
             (self.own_channel(ctx, cause, flags | Flags::BACKGROUND, Topic::Work.tag(slot)), &mut self.work[slot]);
         let (table, reads) = &work.outputs[work.finished_outputs];
-        let job = work.job.insert(Job::start(ctx, channel, STREAMING, reads.clone(), (table.object, table.bytes())));
+        let job = work.job.insert(Job::start(ctx, channel, streaming, reads.clone(), (table.object, table.bytes())));
         job.allowed_bytes = if is_flush { u64::MAX } else { 0 };
         work.timer = None;
         self.merge_next_piece(ctx, slot);
@@ -183,12 +196,16 @@ impl Store {
 
     fn install(&mut self, ctx: &mut Context<'_>, slot: usize) {
         let Work { memtables, inputs, claim, outputs, .. } = self.work.remove(slot);
-        let stored_bytes = bytes_of(self.tree.tables()) + bytes_of(outputs.iter().map(|output| &output.0));
+        let stored_bytes = self.tree.bytes() + bytes_of(outputs.iter().map(|output| &output.0));
         self.counts.peak_store_bytes = self.counts.peak_store_bytes.max(stored_bytes);
-        self.tree
-            .levels
-            .iter_mut()
-            .for_each(|tables| tables.retain(|table| !(table.is_compacting && inputs.contains(&table.object))));
+        for level in 0..=claim.0 {
+            let places = if level == 0 { 0..self.tree.levels[0].len() } else { self.tree.overlapping(level, &claim.1) };
+            for index in places.rev() {
+                if inputs.contains(&self.tree.levels[level][index].object) {
+                    self.tree.remove(level, index);
+                }
+            }
+        }
         inputs.into_iter().for_each(|object| self.release(ctx, object));
         for (table, _) in outputs {
             if table.run.totals().cells > 0 {

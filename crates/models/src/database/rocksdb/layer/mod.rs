@@ -3,6 +3,7 @@
 mod compactions;
 mod reads;
 mod stats;
+mod turnover;
 mod writes;
 
 use std::collections::VecDeque;
@@ -14,6 +15,7 @@ use stacksim_core::{
     Time, config::Site,
 };
 use stats::Counts;
+use turnover::Turnover;
 use writes::{Call, Pressure};
 
 use super::{
@@ -21,7 +23,7 @@ use super::{
     cutting::cut,
     format::{self, Layout},
     style::{self, Style},
-    tree::{Table, Tree, bytes_of},
+    tree::{Table, Tree},
 };
 use crate::database::lsm::{
     BlockCache, BlockReads, Causes, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog, tags,
@@ -84,11 +86,15 @@ pub(super) struct Store {
     directory: Option<ObjectId>,
     tables_made: u64,
     settle: Option<RequestId>,
+    turnover: Turnover,
+    is_long_run: bool,
+    /// The part of a real file that a miniature has written since it last synced one.
+    unsynced_share: f64,
 }
 
 impl Store {
     pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Self {
-        let levels = (0..if config.is_leveled() { config.num_levels } else { 1 }).map(|_| Vec::new()).collect();
+        let levels = if config.is_leveled() { config.num_levels as usize } else { 1 };
         let mut reads = BlockReads::default();
         reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
         Self {
@@ -96,7 +102,7 @@ impl Store {
             port: site.children()[0].0,
             causes: Causes::new(site),
             style: style::of(config),
-            tree: Tree { levels, claims: Vec::new() },
+            tree: Tree::new(levels),
             live_files: LiveFiles::default(),
             reads,
             work: Slab::new(),
@@ -118,10 +124,23 @@ impl Store {
             directory: None,
             tables_made: 0,
             settle: None,
+            turnover: Turnover::default(),
+            is_long_run: site.long_run().is_some(),
+            unsynced_share: 0.0,
         }
     }
 
-    /// Preloaded rows lie in the last level, as if they had been ingested.
+    /// Preloaded rows lie in the last level, as if they had been ingested. After long use they lie in the first that
+    /// holds them, unless the levels are sized from the last one up.
+    fn preloaded_level(&self, bytes: u64) -> usize {
+        let (config, last) = (&self.config, self.tree.levels.len() - 1);
+        let target_bytes = |level: usize| {
+            config.max_bytes_for_level_base.0 as f64 * config.max_bytes_for_level_multiplier.powi(level as i32 - 1)
+        };
+        let has_grown = self.is_long_run && !config.level_compaction_dynamic_level_bytes;
+        (1..last).find(|&level| has_grown && bytes as f64 <= target_bytes(level)).unwrap_or(last)
+    }
+
     fn open(&mut self, ctx: &mut Context<'_>) {
         let directory =
             *self.directory.insert(ctx.objects().add(Object::directory(ObjectId::ROOT, "rocksdb").pre_existing(0)));
@@ -133,12 +152,12 @@ impl Store {
         let rows =
             Preloaded::new(preload.rows, format::cell_bytes(&self.config, preload.key_bytes, preload.value_bytes));
         let target_bytes = if self.config.is_leveled() { self.config.target_file_size_base.0 } else { u64::MAX };
-        for run in
-            cut(&self.config, Run::preloaded(rows), target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0)
-        {
+        let all = Run::preloaded(rows);
+        let level = self.preloaded_level(Layout::new(&self.config, all.totals()).file_bytes);
+        for run in cut(&self.config, all, target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0) {
             let table = self.new_table(ctx, run, Class::Data, (0, 0));
             ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
-            self.tree.insert(self.tree.levels.len() - 1, table);
+            self.tree.insert(level, table);
         }
     }
 
@@ -225,10 +244,15 @@ impl Layer for Store {
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
-        record("store_bytes", bytes_of(self.tree.tables()) as f64);
+        record("store_bytes", self.tree.bytes() as f64);
         record("level0_files", self.tree.levels[0].len() as f64);
         record("pending_compaction_bytes", self.style.pending_bytes(&self.config, &self.tree) as f64);
         record("running_compactions", self.tree.claims.len() as f64);
+    }
+
+    fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        record("levels", self.level_turnovers());
+        record("block cache", self.reads.turnovers());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

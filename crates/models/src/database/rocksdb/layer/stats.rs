@@ -5,7 +5,7 @@ use stacksim_core::{Findings, Time};
 use super::Store;
 use crate::database::{
     lsm::Run,
-    rocksdb::{CompactionStyle, format::Layout, tree::bytes_of},
+    rocksdb::{CompactionStyle, format::Layout},
 };
 
 #[derive(Default)]
@@ -23,23 +23,23 @@ pub(super) struct Counts {
 
 impl Store {
     pub(super) fn report_stats(&self, findings: &mut Findings<'_>) {
-        let (counts, store_bytes) = (&self.counts, bytes_of(self.tree.tables()));
+        let (counts, store_bytes, divisor) = (&self.counts, self.tree.bytes(), self.config.divisor);
         for (name, count) in [
             ("flushes", counts.flushes),
             ("compactions", counts.compactions),
             ("trivial_moves", counts.trivial_moves),
             ("dropped_files", counts.dropped_files),
-            ("stalled_writes", counts.stalled_writes),
-            ("block_cache_hits", self.reads.hits),
-            ("block_cache_misses", self.reads.misses),
-            ("store_files", self.tree.tables().count() as u64),
-            ("store_bytes", store_bytes),
-            ("peak_store_bytes", counts.peak_store_bytes.max(store_bytes)),
         ] {
-            findings.add(name, count);
+            findings.add_shrunk(name, count, divisor);
         }
+        findings.add("stalled_writes", counts.stalled_writes);
+        findings.add("block_cache_hits", self.reads.hits);
+        findings.add("block_cache_misses", self.reads.misses);
+        findings.add_held_shrunk("store_files", self.tree.tables().count() as u64, divisor);
+        findings.add_held("store_bytes", store_bytes);
+        findings.add_held("peak_store_bytes", counts.peak_store_bytes.max(store_bytes));
         let live = Run::merge(&Vec::from_iter(self.tree.tables().map(|table| &table.run)), true).totals();
-        findings.largest("stall_s", counts.stall.s());
+        findings.largest("stall_s", findings.total_s(counts.stall));
         findings.largest(
             "read_amplification",
             (counts.gets > 0).then(|| counts.blocks_for_gets as f64 / counts.gets as f64),
@@ -55,12 +55,12 @@ impl Store {
             && counts.compactions + counts.trivial_moves == 0
             && self.config.compaction_style != CompactionStyle::Fifo
         {
-            findings.warn(format!(
-                "{layer} ran no compaction, so it wrote less for each put than it would in steady use: run more puts"
+            findings.warn_of_short_run(format!(
+                "{layer} ran no compaction, so it wrote less for each put than it would in steady use."
             ));
         } else if has_writes && self.config.preload.is_some() && !self.has_reached_preloaded_rows() {
-            findings.warn(format!(
-                "No compaction of {layer} reached its preloaded rows, so it wrote less for each put than it would in steady use: run more puts"
+            findings.warn_of_short_run(format!(
+                "No compaction of {layer} reached its preloaded rows, so it wrote less for each put than it would in steady use."
             ));
         }
         if self.tree.tables().any(|table| table.run.sampling_interval() > 1)

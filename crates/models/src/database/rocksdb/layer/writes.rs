@@ -4,7 +4,7 @@ use stacksim_core::{Context, Op, Request, RequestId, Time};
 
 use super::{Store, Topic};
 use crate::database::{
-    lsm::{Cell, Kind, MIN_SAMPLE_KEYS},
+    lsm::{Cell, EFFORT_PER_CELL, Kind, MIN_SAMPLE_KEYS},
     rocksdb::format,
 };
 
@@ -131,6 +131,7 @@ impl Store {
         if self.memtable_bytes >= self.memtable_limit_bytes {
             self.switch_memtable(ctx);
         }
+        ctx.record_effort(EFFORT_PER_CELL * call.len() as u64);
         self.limit_tracked_keys(call.len() as u64);
     }
 

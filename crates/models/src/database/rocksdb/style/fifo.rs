@@ -10,7 +10,7 @@ use crate::database::rocksdb::tree::bytes_of;
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct FifoOptions {
-    max_table_files_size: Bytes,
+    pub max_table_files_size: Bytes,
 }
 
 impl Default for FifoOptions {

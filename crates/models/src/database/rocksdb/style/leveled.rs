@@ -25,7 +25,7 @@ struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     fn new(config: &'a RocksDb, tree: &'a Tree) -> Self {
-        let bytes: Vec<_> = tree.levels.iter().map(|tables| bytes_of(tables) as f64).collect();
+        let bytes: Vec<_> = tree.level_bytes.iter().map(|&bytes| bytes as f64).collect();
         let (base, multiplier, last) =
             (config.max_bytes_for_level_base.0 as f64, config.max_bytes_for_level_multiplier, bytes.len() - 1);
         let (mut base_level, mut base_bytes) = (1, base);

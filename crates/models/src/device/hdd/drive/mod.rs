@@ -359,10 +359,14 @@ impl<R: Recording> Layer for Drive<R> {
         self.recording.gauges(record);
     }
 
+    fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        self.recording.turnovers(record);
+    }
+
     fn report(&self, findings: &mut Findings<'_>) {
         findings.add("buffer_read_hits", self.buffer_read_hits);
         findings.add("flushes", self.flushes);
-        self.zones.iter().for_each(|zones| findings.add("zone_resets", zones.resets));
+        self.zones.iter().for_each(|zones| zones.report(findings));
         self.recording.report(findings);
     }
 

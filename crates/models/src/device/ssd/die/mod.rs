@@ -90,6 +90,9 @@ pub(super) struct Dies {
     read_time: Time,
     program_time: Time,
     erase_time: Time,
+    erased_share: f64,
+    /// The part of a real block that the last few small ones add up to.
+    erase_credit: f64,
     slc_program_time: Time,
     suspend: Suspend,
     suspend_time: Time,
@@ -130,6 +133,8 @@ impl Dies {
             read_time: config.read_time,
             program_time: config.program_time,
             erase_time: config.erase_time,
+            erased_share: config.erased_share,
+            erase_credit: 0.0,
             slc_program_time: config.slc_program_time,
             suspend: config.suspend,
             suspend_time: config.suspend_time,
@@ -212,8 +217,10 @@ impl Dies {
 
     /// Has the dies erase, in turn, as many blocks as `bytes` fill.
     pub fn erase_zones(&mut self, bytes: u64) {
-        let (blocks, dies) =
-            (bytes.div_ceil(self.geometry.page_bytes * self.geometry.pages_per_block), self.geometry.dies);
+        let own_blocks = bytes.div_ceil(self.geometry.page_bytes * self.geometry.pages_per_block);
+        self.erase_credit += own_blocks as f64 * self.erased_share;
+        let (blocks, dies) = (self.erase_credit as u64, self.geometry.dies);
+        self.erase_credit -= blocks as f64;
         for turn in 0..blocks.min(dies) {
             self.next_die = (self.next_die + 1) % self.dies.len();
             self.dies[self.next_die].owed_erases += (blocks - turn).div_ceil(dies);
@@ -340,11 +347,17 @@ impl Dies {
         let mut end = (owed > 0).then(|| start + self.erase_time);
         for plane in self.planes_of(index) {
             self.ftl.begin_collection(plane);
-            if self.ftl.planes[plane].has_empty_victim() {
+            while self.ftl.planes[plane].has_empty_victim() {
                 self.ftl.planes[plane].erase_victim();
                 self.planes[plane].to_move = None;
-                self.erases += u64::from(!self.is_warm_up);
-                end = Some(start + self.erase_time);
+                self.erase_credit += self.erased_share;
+                if self.erase_credit >= 1.0 {
+                    self.erase_credit -= 1.0;
+                    self.erases += u64::from(!self.is_warm_up);
+                    end = Some(start + self.erase_time);
+                    break;
+                }
+                self.ftl.begin_collection(plane);
             }
         }
         self.dies[index].suspends_left =

@@ -1,0 +1,117 @@
+//! Joins the errors of chance, of scaling and of guessing how a trace goes on into one interval for each figure.
+
+use super::{
+    batches::{AMPLIFICATION, wear_path},
+    trial::Trial,
+};
+use crate::{Outcome, Stat, Time};
+
+/// Two scales agree if these figures differ by less than these shares.
+const AGREEMENT: [(&str, f64); 3] =
+    [(AMPLIFICATION, 0.025), ("workload.latency.all.mean_s", 0.03), ("workload.latency.all.p99_s", 0.06)];
+
+/// A figure that differs by this factor between two scales, and by more than chance, is taken to go on changing so.
+const DIVERGENCE: f64 = 1.25;
+
+/// An overload must be as bad at two scales to within this factor, or it may be one that shrinking has made.
+const SAME_THROUGHPUT: f64 = 1.1;
+
+/// The trials beside the last.
+pub(super) struct Evidence {
+    /// The next smaller miniature.
+    pub companion: Option<Trial>,
+    /// For a trace, the likely guess and then the others, at one scale.
+    pub guesses: Vec<Trial>,
+}
+
+pub(super) fn agree(last: &Trial, companion: &Trial) -> bool {
+    let is_close = |path: &str, share: f64| {
+        let both = last.values.get(path).zip(companion.values.get(path));
+        both.is_none_or(|(own, other)| (own - other).abs() <= share * own)
+    };
+    let wears_alike = (0..last.outcome.layers.len()).all(|layer| is_close(&wear_path(layer), AGREEMENT[0].1));
+    let compared = if last.outcome.saturated.is_some() { &AGREEMENT[..1] } else { &AGREEMENT[..] };
+    companion.long_run.reached
+        && last.outcome.saturated == companion.outcome.saturated
+        && wears_alike
+        && compared.iter().all(|&(path, share)| is_close(path, share))
+}
+
+/// The last trial's outcome, with its intervals. If it did not reach the long run it has no lifetime.
+pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
+    let mut long_run = last.long_run.clone();
+    long_run.shortfall = long_run.shortfall.or_else(|| doubt(&last, evidence.companion.as_ref()));
+    long_run.reached = long_run.shortfall.is_none();
+    let paths = last.values.keys().filter(|path| *path == AMPLIFICATION || path.starts_with("workload."));
+    long_run.intervals = paths.map(|path| (path.clone(), interval(path, &last, evidence))).collect();
+    long_run.intervals.sort_by_key(|path, _| path != AMPLIFICATION);
+
+    let mut outcome = last.outcome.clone();
+    let mut shortest: Option<[f64; 2]> = None;
+    for (index, (name, layer)) in outcome.layers.iter_mut().enumerate() {
+        if !long_run.reached {
+            let lifetimes = layer.stats.iter_mut().filter(|(name, _)| name.ends_with("lifetime_years"));
+            lifetimes.for_each(|(_, years)| *years = Stat::Figure(None));
+        }
+        let Some(years) = layer.stats.get("lifetime_years").and_then(|years| years.value()) else { continue };
+        let Some(wear) = last.values.get(&wear_path(index)) else { continue };
+        let [least, most] = interval(&wear_path(index), &last, evidence);
+        let own = [most, least].map(|bound| (years * wear / bound).min(f64::MAX));
+        long_run.intervals.insert(format!("layers.{name}.stats.lifetime_years"), own);
+        shortest = Some(shortest.map_or(own, |other| [0, 1].map(|end| own[end].min(other[end]))));
+    }
+    long_run.intervals.extend(shortest.map(|years| ("flash_lifetime_years".to_owned(), years)));
+    long_run.intervals.insert("cost_usd".to_owned(), [outcome.cost_usd; 2]);
+    outcome.flash_lifetime_years = outcome.flash_lifetime_years.filter(|_| long_run.reached);
+
+    if let Some((layer, seconds)) = long_run.fills.as_ref().zip(long_run.fills_after_s) {
+        let after = Time::from_s_f64(seconds);
+        let warning = format!("The data only grows, and {layer} is full after {after}. The figures are of the time until then.");
+        outcome.warnings.insert(0, warning);
+    }
+    if let Some(shortfall) = &long_run.shortfall {
+        let warning = format!("The long run was not reached: {shortfall}. The figures may be far from the lasting ones.");
+        outcome.warnings.insert(0, warning);
+    }
+    outcome.long_run = Some(long_run);
+    outcome
+}
+
+/// Why a miniature that has settled may still not stand for the full size.
+fn doubt(last: &Trial, companion: Option<&Trial>) -> Option<String> {
+    if last.outcome.partial {
+        return Some("the run was interrupted".into());
+    }
+    let layer = last.outcome.saturated.as_ref().filter(|_| last.divisor > 1.0)?;
+    let throughput = |trial: &Trial| trial.outcome.workload.requests as f64 / trial.outcome.elapsed_s;
+    let is_easing = companion.is_some_and(|companion| throughput(last) > SAME_THROUGHPUT * throughput(companion));
+    is_easing.then(|| format!("{layer} is overloaded in a miniature, but less so in a larger one"))
+}
+
+fn interval(path: &str, last: &Trial, evidence: &Evidence) -> [f64; 2] {
+    let (value, chance) = (last.values[path], last.margins[path]);
+    let (mut below, mut above) = (chance, chance);
+    if let Some((companion, &other)) = evidence.companion.as_ref().and_then(|trial| Some((trial, trial.values.get(path)?))) {
+        let (difference, step) = ((value - other).abs(), companion.divisor / last.divisor);
+        // An error that falls in step with the divisor is the difference over `step - 1`. Some fall more slowly.
+        let scaling = difference * (1.0 / (step - 1.0)).max(1.0);
+        (below, above) = (chance + scaling, chance + scaling);
+        let ratio = value / other;
+        if difference > chance + companion.margins[path] && ratio.max(ratio.recip()) > DIVERGENCE && ratio.is_normal() {
+            let factor = ratio.powf(last.divisor.ln() / step.ln()).clamp(last.divisor.recip(), last.divisor);
+            above = above.max(value * (factor - 1.0));
+            below = below.max(value * (factor.recip() - 1.0));
+        }
+    }
+    // The lower end is as many times below the value as an upper end with its margin would be above.
+    let (mut low, mut high) = (if value > 0.0 { value * value / (value + below) } else { 0.0 }, value + above);
+    let mut guessed = evidence.guesses.iter().filter_map(|trial| trial.values.get(path));
+    if let Some(likely) = guessed.next() {
+        let (least, most) = guessed.fold((likely, likely), |(least, most), value| {
+            (if value < least { value } else { least }, if value > most { value } else { most })
+        });
+        low *= if *likely > 0.0 { least / likely } else { 1.0 };
+        high += most - likely;
+    }
+    [low, high]
+}

@@ -1,0 +1,232 @@
+//! Chooses the scales to try, from the smallest miniature up to the largest that the budget allows.
+
+use super::{
+    Guess, Nature, OnProgress, Ongoing, Setting, Sizes, Terms,
+    intervals::{self, Evidence},
+    trial::{Allowance, Ending, Setup, Trial},
+};
+use crate::{Miniature, Outcome, Pace, RunError, Simulation, StackPlan};
+
+/// The work that a long run may take for each layer of its stack. A unit takes about a tenth of a microsecond.
+const WORK_PER_LAYER: f64 = 60e6;
+/// A trace adds this much for each of its requests, so that it can always be played a few times.
+const WORK_PER_TRACED_REQUEST: f64 = 30.0;
+
+const DEEPEST_DIVISOR: f64 = (1 << 24) as f64;
+
+/// A trial in search of the error of scaling needs no more requests than this, whatever the scenario asks for.
+const COMPANION_REQUESTS: u64 = 100_000;
+
+/// Runs a workload on a stack that has long been serving it. The outcome has its `long_run`.
+pub fn run(
+    plan: &StackPlan<'_>,
+    workload: &dyn Ongoing,
+    terms: &Terms,
+    on_progress: OnProgress<'_>,
+) -> Result<Outcome, RunError> {
+    let sizes = Sizes::of(plan);
+    let nature = workload.nature(&sizes, terms.service_life);
+    let layers = plan.layers.iter().filter(|layer| layer.instances > 0).count() as f64;
+    let traced_work = WORK_PER_TRACED_REQUEST * nature.pass_requests.unwrap_or(0) as f64;
+    let budget = terms.effort * WORK_PER_LAYER * layers + traced_work;
+    let mut ladder =
+        Ladder { plan, workload, terms, sizes, nature, budget, spent: 0.0, machine_share: 1.0, trials: Vec::new(), on_progress };
+    let guesses = match ladder.climb().and_then(|()| ladder.try_other_guesses()) {
+        Err(RunError::Stopped) if terms.keeps_partial && !ladder.trials.is_empty() => None,
+        ending => Some(ending?),
+    };
+    let mut last = ladder.trials.pop().expect("the ladder ends with a trial");
+    last.outcome.partial |= guesses.is_none();
+    let companion = ladder.trials.pop().filter(|_| last.divisor > 1.0);
+    Ok(intervals::conclude(last, &Evidence { companion, guesses: guesses.unwrap_or_default() }))
+}
+
+struct Ladder<'a> {
+    plan: &'a StackPlan<'a>,
+    workload: &'a dyn Ongoing,
+    terms: &'a Terms,
+    sizes: Sizes,
+    nature: Nature,
+    budget: f64,
+    spent: f64,
+    machine_share: f64,
+    /// From the smallest miniature on.
+    trials: Vec<Trial>,
+    on_progress: OnProgress<'a>,
+}
+
+impl<'a> Ladder<'a> {
+    fn climb(&mut self) -> Result<(), RunError> {
+        let mut needed_work = self.budget;
+        if self.terms.divisor.is_none() {
+            match self.try_scale(1.0, self.budget / 3.0, true)? {
+                Ending::Measured(trial) => return self.keep(*trial),
+                Ending::GaveUp(work) => needed_work = work,
+            }
+            self.take_slice();
+        }
+        if let Some(divisor) = self.terms.divisor.map(|divisor| self.deepest_up_to(divisor.round())) {
+            let companion = self.deepest_up_to(4.0 * divisor);
+            (divisor > 1.0 && companion > divisor).then(|| self.measure(companion, self.budget)).transpose()?;
+            self.measure(divisor, f64::INFINITY)?;
+        } else {
+            self.find_first_rung(needed_work * self.machine_share)?;
+            while let Some(divisor) = self.next_divisor() {
+                self.measure(divisor, 1.5 * self.budget)?;
+            }
+        }
+        let last = self.trials.last().map_or((1.0, 0), |last| (last.divisor, last.long_run.simulated_requests));
+        if last.1 < self.nature.least_requests && self.is_open_ended() {
+            let Ending::Measured(trial) = self.try_with(last.0, Guess::Likely, self.allowance(last.0, f64::INFINITY), self.nature)?
+            else {
+                return Ok(());
+            };
+            self.trials.pop();
+            self.keep(*trial)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the length of measuring is the program's to choose, beyond the least that is asked for.
+    fn is_open_ended(&self) -> bool {
+        !self.nature.grows && self.plan.last_event().is_none()
+    }
+
+    /// Lets a few of a cluster's machines stand for all. A closed loop cannot be divided, and a failure is not alike.
+    fn take_slice(&mut self) {
+        let is_divisible = self.nature.is_divisible && self.nature.pace == Pace::Timed;
+        let machines = self.plan.machines().filter(|machines| is_divisible && machines.count >= 2 * machines.fewest);
+        self.machine_share = machines.map_or(1.0, |machines| f64::from(machines.fewest) / f64::from(machines.count));
+        if self.shrunk(1.0).is_none() {
+            self.machine_share = 1.0;
+        }
+    }
+
+    /// Goes down until a trial is cheap, or the miniature can be no smaller. `needed_work` is a guess for full size.
+    fn find_first_rung(&mut self, mut needed_work: f64) -> Result<(), RunError> {
+        let mut divisor = 1.0;
+        loop {
+            let wanted = (divisor * (32.0 * needed_work / self.budget).max(4.0)).min(DEEPEST_DIVISOR).ceil();
+            divisor = self.deepest_up_to(wanted);
+            if divisor < wanted || divisor == DEEPEST_DIVISOR {
+                return self.measure(divisor, 1.5 * self.budget);
+            }
+            match self.try_scale(divisor, self.budget / 8.0, true) {
+                Ok(Ending::Measured(trial)) => return self.keep(*trial),
+                Ok(Ending::GaveUp(work)) => needed_work = work,
+                Err(error) => return self.retreat(divisor, error),
+            }
+        }
+    }
+
+    /// The next larger miniature, unless the last two agree or no larger one is affordable.
+    fn next_divisor(&self) -> Option<f64> {
+        let (last, companion) = (self.trials.last()?, self.trials.iter().nth_back(1));
+        if last.divisor == 1.0 || !last.long_run.reached {
+            return None;
+        }
+        let affordable = |work: f64| (last.divisor * last.needed_work / work).ceil().max(1.0);
+        let left = self.budget - self.spent;
+        match companion {
+            // Nothing says how large the error of scaling is without a second scale, so that is run whatever it costs.
+            None if affordable(self.budget / 2.0) == 1.0 => Some(1.0),
+            None => Some(affordable(self.budget / 6.0).clamp(last.divisor / 16.0, last.divisor / 2.0).ceil()),
+            Some(companion) if left <= 0.0 || intervals::agree(last, companion) => None,
+            Some(_) => Some(affordable(left).max((last.divisor / 16.0).ceil())).filter(|&next| 1.5 * next <= last.divisor),
+        }
+    }
+
+    /// Runs a trial to its end, and keeps it unless it falls short where a smaller miniature did not.
+    fn measure(&mut self, divisor: f64, limit: f64) -> Result<(), RunError> {
+        match self.try_scale(divisor, limit, false) {
+            Ok(Ending::Measured(trial)) => self.keep(*trial),
+            Ok(Ending::GaveUp(_)) => unreachable!("it was not to give up"),
+            Err(error) => self.retreat(divisor, error),
+        }
+    }
+
+    /// A first miniature may fail only because it is small, so a larger one has the last word.
+    fn retreat(&mut self, divisor: f64, error: RunError) -> Result<(), RunError> {
+        let RunError::Failed { path, time, reason, is_full } = error else { return Err(error) };
+        if self.spent < self.budget && divisor > 1.0 && self.terms.divisor.is_none() {
+            return self.measure((divisor / 4.0).ceil(), self.budget);
+        }
+        let reason = match divisor > 1.0 {
+            true => format!("{reason}. That was in a miniature, whose sizes and times are 1/{divisor} of the scenario's"),
+            false => reason,
+        };
+        Err(RunError::Failed { path, time, reason, is_full })
+    }
+
+    fn keep(&mut self, trial: Trial) -> Result<(), RunError> {
+        let is_partial = trial.outcome.partial;
+        self.trials.push(trial);
+        if is_partial { Err(RunError::Stopped) } else { Ok(()) }
+    }
+
+    fn allowance(&self, divisor: f64, limit: f64) -> Allowance {
+        let tightening = self.budget / if divisor == 1.0 { 3.0 } else if self.trials.is_empty() { 32.0 } else { 8.0 };
+        Allowance { budget: self.budget, limit, gives_up: false, least_warm_up: 0.0, tightening }
+    }
+
+    fn try_scale(&mut self, divisor: f64, limit: f64, gives_up: bool) -> Result<Ending, RunError> {
+        let is_companion = divisor > 1.0 && self.nature.pass_requests.is_none() && self.is_open_ended();
+        let least_requests = self.nature.least_requests.min(if is_companion { COMPANION_REQUESTS } else { u64::MAX });
+        let nature = Nature { least_requests, ..self.nature };
+        self.try_with(divisor, Guess::Likely, Allowance { gives_up, ..self.allowance(divisor, limit) }, nature)
+    }
+
+    /// A trial whose warm-up turns out to have ended too soon is run again with a longer one.
+    fn try_with(&mut self, divisor: f64, guess: Guess, mut allowance: Allowance, nature: Nature) -> Result<Ending, RunError> {
+        let unshrunk = || RunError::Input("the stack cannot be prepared for the long run. Set `warmup`".into());
+        let (plan, miniature) = self.shrunk(divisor).ok_or_else(unshrunk)?;
+        let stack = Sizes { devices: self.sizes.devices, ..Sizes::of(&plan) };
+        loop {
+            let (setting, spent_before) = (Setting { miniature, stack: stack.clone(), capacity_bytes: None, guess }, self.spent);
+            let setup = Setup { plan: &plan, workload: self.workload, setting, nature, terms: self.terms, allowance };
+            match setup.run(&mut self.spent, self.on_progress)? {
+                Ending::Measured(trial) if trial.has_drifted && 2.0 * (self.spent - spent_before) < allowance.limit => {
+                    allowance.least_warm_up = 1.5 * (self.spent - spent_before);
+                }
+                Ending::Measured(trial) if trial.has_drifted && allowance.gives_up => {
+                    return Ok(Ending::GaveUp(4.0 * (self.spent - spent_before)));
+                }
+                ending => return Ok(ending),
+            }
+        }
+    }
+
+    /// For a trace, the same trial with more reuse and with less, and that with the likely amount before them.
+    fn try_other_guesses(&mut self) -> Result<Vec<Trial>, RunError> {
+        let cheaper = self.trials.iter().rev().take(2).filter(|trial| trial.long_run.reached).last();
+        let Some(likely) = cheaper.or(self.trials.last()).filter(|trial| self.nature.is_guessed && trial.remembers) else {
+            return Ok(Vec::new());
+        };
+        let (divisor, mut trials) = (likely.divisor, vec![likely.clone()]);
+        for guess in [Guess::MoreReuse, Guess::NoReuse] {
+            match self.try_with(divisor, guess, self.allowance(divisor, self.budget / 2.0), self.nature) {
+                Ok(Ending::Measured(trial)) if trial.outcome.partial => return Err(RunError::Stopped),
+                Ok(Ending::Measured(trial)) => trials.push(*trial),
+                // Data that never comes back can fill a disk that the likely guess does not.
+                Ok(Ending::GaveUp(_)) | Err(RunError::Failed { is_full: true, .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(trials)
+    }
+
+    fn shrunk(&self, divisor: f64) -> Option<(StackPlan<'a>, Miniature)> {
+        let mut miniature = Miniature { machine_share: self.machine_share, ..Miniature::new(divisor) };
+        let demand = self.workload.shrink(&mut miniature, &self.sizes)?;
+        Some((self.plan.shrunk(demand, miniature)?, miniature))
+    }
+
+    /// The largest divisor up to `wanted` that leaves a miniature that can be built.
+    fn deepest_up_to(&self, wanted: f64) -> f64 {
+        let can_be_built = |&divisor: &f64| {
+            self.shrunk(divisor).is_some_and(|(plan, _)| Simulation::new(&plan, self.terms.seed).is_ok())
+        };
+        let divisors = std::iter::successors(Some(wanted), |divisor| Some((divisor * 0.8).floor()).filter(|&next| next > 1.0));
+        divisors.into_iter().find(can_be_built).unwrap_or(1.0)
+    }
+}
