@@ -43,6 +43,13 @@ class RunResult(Mapping[str, Any]):
             raise InputError("no requests were sampled: set `request_samples` in a scenario whose devices get some")
         return self._requests
 
+    def interval(self, path: str) -> tuple[float, float]:
+        """The 95% interval of a headline figure of a long run, as in `result.interval("flash_lifetime_years")`."""
+        if self["long_run"] is None:
+            raise InputError("only a long run has intervals: leave out `warmup`")
+        low, high = self[f"long_run.intervals.{path}"]
+        return low, high
+
     def __getitem__(self, path: str) -> Any:
         if path not in self._by_path:
             nearest = difflib.get_close_matches(str(path), self._by_path, n=1)

@@ -1,6 +1,6 @@
 //! One scenario, from its keys to its result.
 
-use std::{ops::ControlFlow, path::Path};
+use std::{fmt::Display, io::Write, ops::ControlFlow, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -85,6 +85,11 @@ pub(crate) struct Progress {
 /// Can stop the run.
 pub(crate) type OnProgress<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
+/// Where there is no terminal to draw on, progress goes to standard error line by line.
+pub(crate) fn log_progress(elapsed: Duration, what: impl Display) {
+    _ = writeln!(std::io::stderr(), "{:6.1} s  {what}", elapsed.as_secs_f64());
+}
+
 /// A scenario whose keys and trace have been checked.
 pub(crate) struct Plan<'r> {
     keys: ScenarioKeys,
@@ -116,6 +121,7 @@ impl<'r> Plan<'r> {
             "stack": self.keys.stack,
             "seed": self.keys.seed,
             "service_life": self.keys.service_life,
+            "effort": self.keys.effort,
             "request_samples": self.keys.request_samples,
             "workload": self.workload.resolved_table(),
             "layers": self.stack.resolved_tables(),
@@ -139,7 +145,8 @@ impl<'r> Plan<'r> {
         let outcome = match workload.ongoing().filter(|_| simulation.shape().zone_bytes.is_none()) {
             Some(ongoing) => {
                 drop(simulation);
-                let on_progress = &mut |phase, issued| on_progress(Progress { phase: Some(phase), issued, total: None });
+                let on_progress =
+                    &mut |phase, issued| on_progress(Progress { phase: Some(phase), issued, total: None });
                 long_run::run(&self.stack, &ongoing, &self.terms(), on_progress)
             }
             None => self.run_once(simulation, on_progress),
@@ -160,6 +167,7 @@ impl<'r> Plan<'r> {
 
     fn terms(&self) -> Terms {
         let mut terms = Terms::new(self.keys.seed, self.keys.service_life);
+        terms.effort = self.keys.effort;
         terms.divisor = self.workload.sample().map(|share| share.get().recip());
         (terms.request_samples, terms.keeps_partial) = (self.keys.request_samples as usize, self.keeps_partial);
         terms
@@ -200,7 +208,8 @@ fn unmerged_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<Stri
 /// A long run takes a trace's rate to be the lasting one. A trace of one day ends with its last request, a little sooner.
 fn short_trace_warning(trace: Option<&TraceInfo>, outcome: &Outcome) -> Option<String> {
     let has_lifetime = outcome.long_run.is_some() && outcome.flash_lifetime_years.is_some();
-    let duration = Time::from_s_f64(trace?.duration_s.filter(|&seconds| has_lifetime && seconds < 0.99 * Time::DAY.s())?);
+    let duration =
+        Time::from_s_f64(trace?.duration_s.filter(|&seconds| has_lifetime && seconds < 0.99 * Time::DAY.s())?);
     Some(format!(
         "The flash lifetime takes the load of the trace's {duration} to go on day and night. Record a whole day for \
          the daily cycle."

@@ -14,7 +14,9 @@ pub(crate) fn estimate(outcome: &mut Outcome, service_life: Time) -> Option<f64>
         return None;
     }
     let bounds = [1, 0].map(|end| {
-        cost_usd(outcome, service_life, |name| Some(long_run.intervals.get(&format!("layers.{name}.stats.lifetime_years"))?[end]))
+        cost_usd(outcome, service_life, |name| {
+            Some(long_run.intervals.get(&format!("layers.{name}.stats.lifetime_years"))?[end])
+        })
     });
     outcome.long_run.as_mut()?.intervals.insert("service_cost_usd".into(), bounds);
     Some(likely_usd)
@@ -23,8 +25,9 @@ pub(crate) fn estimate(outcome: &mut Outcome, service_life: Time) -> Option<f64>
 /// A layer that wears out is bought again, whole, each time that its shortest-lived instance does.
 fn cost_usd(outcome: &Outcome, service_life: Time, lifetime_years: impl Fn(&str) -> Option<f64>) -> f64 {
     let purchases = |years: f64| (service_life.s() / Time::YEAR.s() / years).ceil().max(1.0);
-    let costs = outcome.layers.iter().map(|(name, layer)| {
-        layer.cost_usd * lifetime_years(name).filter(|&years| years > 0.0).map_or(1.0, purchases)
-    });
+    let costs = outcome
+        .layers
+        .iter()
+        .map(|(name, layer)| layer.cost_usd * lifetime_years(name).filter(|&years| years > 0.0).map_or(1.0, purchases));
     costs.sum()
 }

@@ -2,11 +2,10 @@
 
 use std::{
     fs::File,
-    io::{Read, Write},
+    io::Read,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
-    time::Instant,
 };
 
 use stacksim_core::config::Registry;
@@ -16,7 +15,7 @@ use crate::{
     Error, RunResult, Scenario,
     files::{self, to_json},
     report::{self, csv},
-    run::{Plan, Progress},
+    run::{Plan, Progress, log_progress},
 };
 
 /// Simulates one scenario. Ctrl-C ends its workload early, and gives the results so far.
@@ -71,7 +70,6 @@ fn remove_old_sample(path: &Path) {
 
 fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {
     let (bar, mut interrupt, mut shown_phase) = (spinner("checking the workload"), None, None);
-    let began = Instant::now();
     let mut on_progress = |Progress { phase, issued, total }| {
         // Until there is something to keep, Ctrl-C ends the program at once.
         let is_interrupted = interrupt.get_or_insert_with(|| {
@@ -84,7 +82,7 @@ fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResu
         if let Some(phase) = phase.filter(|&phase| shown_phase.replace(phase) != Some(phase)) {
             bar.set_message(format!("{phase}: "));
             if bar.is_hidden() {
-                _ = writeln!(std::io::stderr(), "{:6.1} s  {phase}", began.elapsed().as_secs_f64());
+                log_progress(bar.elapsed(), phase);
             }
         }
         bar.set_position(issued);

@@ -6,7 +6,7 @@ use stacksim_core::units::three_digits;
 use super::{
     document::{Body, Document},
     labels::metric_name,
-    text::{figure, percent},
+    text::{figure, percent, with_interval},
 };
 use crate::{
     RunResult,
@@ -41,9 +41,15 @@ pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
         let cells = numbers.iter().enumerate().map(|(index, &number)| {
             let ratio =
                 number.zip(numbers[0]).map(|(own, first)| own / first).filter(|ratio| index > 0 && ratio.is_finite());
-            let own =
-                if path.ends_with(".utilisation") { percent(number) } else { figure(Unit::of_field(path), number) };
-            own + &ratio.map(|ratio| format!(" ({}x)", three_digits(ratio))).unwrap_or_default()
+            let text = |number| {
+                if path.ends_with(".utilisation") { percent(number) } else { figure(Unit::of_field(path), number) }
+            };
+            let interval = fields[index].interval(path);
+            let own = number.map_or(text(None), |number| with_interval(|bound| text(Some(bound)), number, interval));
+            let ratio = ratio.map(three_digits);
+            own + &ratio.map_or(String::new(), |ratio| {
+                if interval.is_some() { format!(", {ratio}x") } else { format!(" ({ratio}x)") }
+            })
         });
         numbers.iter().any(|&number| number > Some(0.0)).then(|| [metric_name(path)].into_iter().chain(cells).collect())
     };
@@ -57,8 +63,22 @@ pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
         .iter()
         .filter(|path| path.starts_with("layers.") && LAYER_FIGURES.iter().any(|ending| path.ends_with(ending)));
     let settings = paths.iter().filter(|path| path.starts_with("scenario.") || **path == "version");
+    let state = |run: &(String, RunResult)| match &run.1.outcome.long_run {
+        Some(long_run) if long_run.reached => "reached".to_owned(),
+        Some(_) => "NOT REACHED".to_owned(),
+        None => "not sought".to_owned(),
+    };
+    let long_run_row = (runs.iter().any(|run| run.1.outcome.long_run.is_some()))
+        .then(|| std::iter::once("long run".to_owned()).chain(runs.iter().map(state)).collect());
     Document::new([
-        ("Answers", Body::table(&header, 1, ANSWERS.into_iter().filter_map(figure_row).chain(text_row("saturated")))),
+        (
+            "Answers",
+            Body::table(
+                &header,
+                1,
+                long_run_row.into_iter().chain(ANSWERS.into_iter().filter_map(figure_row)).chain(text_row("saturated")),
+            ),
+        ),
         ("Layers", Body::table(&header, 1, of_layers.copied().filter_map(figure_row))),
         ("Settings that differ", Body::table(&header, 1, settings.copied().filter_map(text_row))),
     ])

@@ -1,12 +1,12 @@
 //! The report of a run.
 
-use stacksim_core::{Latency, LayerOutcome, Outcome, Stat, units::three_digits};
+use stacksim_core::{Latency, LayerOutcome, LongRun, Method, Outcome, Stat, units::three_digits};
 
 use super::{
     charts,
     document::{Body, Document},
     present,
-    text::{bytes, count, duration, factor, figure, percent, years},
+    text::{bytes, count, duration, factor, figure, percent, with_interval, years},
 };
 use crate::{
     Error, RunResult,
@@ -36,12 +36,16 @@ pub(crate) fn document(result: &RunResult) -> Document {
 fn answers(result: &RunResult) -> Body {
     let outcome = &result.outcome;
     let (asked_bytes, latency) = (outcome.workload.traffic.write_bytes, &outcome.workload.latency.all);
-    let mut rows = vec![(
+    let shown = |path: &str, text: &dyn Fn(f64) -> String, value: f64| {
+        with_interval(text, value, outcome.long_run.as_ref().and_then(|run| run.intervals.get(path).copied()))
+    };
+    let mut rows = Vec::from_iter(outcome.long_run.iter().flat_map(long_run_rows));
+    rows.push((
         "Write amplification".to_owned(),
         match outcome.write_amplification {
-            Some(_) => format!(
+            Some(amplification) => format!(
                 "{}: {} reached the media for the workload's {}",
-                factor(outcome.write_amplification),
+                shown("write_amplification", &|value| factor(Some(value)), amplification),
                 bytes(outcome.media_write_bytes),
                 bytes(asked_bytes)
             ),
@@ -50,7 +54,7 @@ fn answers(result: &RunResult) -> Body {
                 bytes(outcome.media_write_bytes)
             ),
         },
-    )];
+    ));
     for (name, device) in present(outcome).filter(|(_, layer)| layer.is_device && layer.write_amplification.is_some()) {
         let written_bytes = device.outgoing.traffic.write_bytes;
         let of_workload = (asked_bytes > 0)
@@ -61,11 +65,22 @@ fn answers(result: &RunResult) -> Body {
             format!("{}: {}{inside} inside the device", bytes(written_bytes), of_workload.unwrap_or_default()),
         ));
     }
-    let [mean, p50, p99, max] = [latency.mean_s, latency.p50_s, latency.p99_s, latency.max_s].map(duration);
+    let [mean, p50, p99, max] =
+        [("mean", latency.mean_s), ("p50", latency.p50_s), ("p99", latency.p99_s), ("max", latency.max_s)].map(
+            |(name, seconds)| {
+                seconds.map_or(duration(None), |seconds| {
+                    shown(&format!("workload.latency.all.{name}_s"), &duration, seconds)
+                })
+            },
+        );
     rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
     rows.push((
         "Flash lifetime".into(),
-        outcome.flash_lifetime_years.map_or("no device that models wear was written".into(), years),
+        match outcome.flash_lifetime_years {
+            Some(lifetime) => shown("flash_lifetime_years", &years, lifetime),
+            None if result.service_cost_usd.is_none() => "unknown, since the long run was not reached".into(),
+            None => "no device that models wear was written".into(),
+        },
     ));
     if outcome.cost_usd > 0.0 {
         let dollars = |usd| figure(Unit::Dollars, Some(usd));
@@ -73,8 +88,15 @@ fn answers(result: &RunResult) -> Body {
         let parts: Vec<_> = priced.map(|(name, layer)| format!("{name} {}", dollars(layer.cost_usd))).collect();
         rows.push(("Cost".into(), format!("{}: {}", dollars(outcome.cost_usd), parts.join(", "))));
         let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
-        let replaced = |usd| format!("{} over {life}, with flash bought again as it wears out", dollars(usd));
-        rows.extend(result.service_cost_usd.filter(|&usd| usd > outcome.cost_usd).map(|usd| ("  in service".into(), replaced(usd))));
+        let replaced = |usd| {
+            format!("{} over {life}, with flash bought again as it wears out", shown("service_cost_usd", &dollars, usd))
+        };
+        rows.extend(
+            result
+                .service_cost_usd
+                .filter(|&usd| usd > outcome.cost_usd)
+                .map(|usd| ("  in service".into(), replaced(usd))),
+        );
     }
     for (name, disk) in present(outcome).filter(|(_, layer)| layer.stats.contains_key("first_stall_s")) {
         let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());
@@ -94,6 +116,41 @@ fn answers(result: &RunResult) -> Body {
             .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
     );
     Body::List(rows)
+}
+
+fn long_run_rows(long_run: &LongRun) -> Vec<(String, String)> {
+    let state = match (&long_run.shortfall, long_run.method) {
+        (Some(shortfall), _) => format!("NOT REACHED: {shortfall}. The figures below may be far from the lasting ones"),
+        (None, Method::SteadyState) => "reached. In brackets are 95% intervals".to_owned(),
+        (None, Method::ServiceLife) => {
+            format!(
+                "the data only grows, so the figures are of its first {}. In brackets are 95% intervals",
+                duration(long_run.measured_s)
+            )
+        }
+    };
+    let fills = long_run
+        .fills
+        .as_ref()
+        .map(|layer| ("Full".to_owned(), format!("{layer}, after {}", duration(long_run.fills_after_s))));
+    [("Long run".to_owned(), state)].into_iter().chain(fills).collect()
+}
+
+fn how_it_was_reached(long_run: &LongRun) -> String {
+    let size = if long_run.scale < 1.0 {
+        format!("1/{:.0} of the data", long_run.scale.recip())
+    } else {
+        "full size".to_owned()
+    };
+    let machines = (long_run.machine_share < 1.0)
+        .then(|| format!(" on {} of the machines", percent(Some(long_run.machine_share))));
+    format!(
+        "{} were measured after a warm-up of {}, by simulating {} requests at {size}{}",
+        duration(long_run.measured_s),
+        duration(long_run.warmup_s),
+        count(long_run.simulated_requests),
+        machines.unwrap_or_default()
+    )
 }
 
 fn layers(outcome: &Outcome) -> Body {
@@ -161,10 +218,10 @@ fn details(result: &RunResult) -> Body {
     let replay = result.scenario["workload"]["replay"].as_str().unwrap_or_default();
     let (requests, elapsed, settle) =
         (count(outcome.workload.requests), duration(outcome.elapsed_s), duration(outcome.settle_s));
-    let mut rows = vec![(
-        "workload".to_owned(),
-        format!("{requests} requests in {elapsed} ({replay} replay), then {settle} to settle"),
-    )];
+    let settling = if outcome.long_run.is_some() { String::new() } else { format!(", then {settle} to settle") };
+    let mut rows =
+        vec![("workload".to_owned(), format!("{requests} requests in {elapsed} ({replay} replay){settling}"))];
+    rows.extend(outcome.long_run.as_ref().map(|long_run| ("long run".into(), how_it_was_reached(long_run))));
     rows.extend(result.trace.as_ref().map(|trace| ("trace".into(), super::trace::how_it_was_read(trace))));
     for (name, layer) in present(outcome).filter(|(_, layer)| !layer.stats.is_empty()) {
         let stats = layer.stats.iter().filter_map(|(name, stat)| match stat {

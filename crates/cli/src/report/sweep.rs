@@ -8,12 +8,13 @@ use super::{
     csv::{results_csv, to_csv, value_cell},
     document::{Body, Document},
     labels::{design_label, metric_name, point_label},
-    text::figure,
+    text::{duration, figure, with_interval},
 };
 use crate::{
     Error, files,
     sweep::{
-        analysis::{Analysis, Design, Estimate},
+        analysis::{Analysis, Design, Flaw},
+        estimate::Estimate,
         folder::Folder,
         points::Manifest,
         quantity::Unit,
@@ -41,16 +42,18 @@ pub(crate) fn point_table(manifest: &Manifest, points: impl Iterator<Item = (usi
 
 fn estimate_text(field: &str, estimate: Option<Estimate>) -> String {
     let text = |number| figure(Unit::of_field(field), number);
-    estimate.map_or(text(None), |Estimate { mean, margin }| match margin.filter(|&margin| margin > 0.0) {
-        Some(margin) => format!("{} ± {}", text(Some(mean)), text(Some(margin))),
-        None => text(Some(mean)),
+    estimate.map_or(text(None), |Estimate { mean, margin, bounds }| match margin.filter(|&margin| margin > 0.0) {
+        Some(margin) if bounds.is_none() => format!("{} ± {}", text(Some(mean)), text(Some(margin))),
+        _ => with_interval(|number| text(Some(number)), mean, bounds),
     })
 }
 
 fn verdict(design: &Design) -> String {
-    match (&design.failure, &design.saturated) {
+    match (&design.failure, &design.flaw) {
         (Some(status), _) => status.clone(),
-        (_, Some(layer)) => format!("{layer} cannot keep up"),
+        (_, Some(Flaw::Inconclusive)) => "inconclusive".into(),
+        (_, Some(Flaw::Saturated(layer))) => format!("{layer} cannot keep up"),
+        (_, Some(Flaw::Fills(layer, seconds))) => format!("{layer} is full after {}", duration(*seconds)),
         _ if !design.misses.is_empty() => format!("misses {}", design.misses.join(", ")),
         _ => "ok".into(),
     }
@@ -84,7 +87,7 @@ fn design_table<'a>(
             analysis.manifest.study.requirement_fields(&design.misses).map(metric_name).collect::<Vec<_>>().join(", ");
         let short = match design.failure.as_deref() {
             Some(status) if status != crate::sweep::folder::NOT_RUN => "failed".into(),
-            None if design.saturated.is_none() && !missed.is_empty() => format!("misses {missed}"),
+            None if design.flaw.is_none() && !missed.is_empty() => format!("misses {missed}"),
             _ => verdict(design),
         };
         design_label(analysis, design)
@@ -119,7 +122,10 @@ fn answer(analysis: &Analysis) -> Body {
                 "none: no design has all its results".into()
             }
             None if analysis.designs.iter().any(Design::is_acceptable) => "none: no design has that figure".into(),
-            None if requirements.is_empty() => "none: no design keeps up with the workload".into(),
+            None if analysis.designs.iter().any(|design| design.flaw == Some(Flaw::Inconclusive)) => {
+                "none: no design that reached the long run will do".into()
+            }
+            None if requirements.is_empty() => "none: no design keeps up with the workload, or holds its data".into(),
             None => "none: no design meets the requirements".into(),
         },
     ));
@@ -138,14 +144,29 @@ fn answer(analysis: &Analysis) -> Body {
         counts += &format!(", {failed} failed, {} not run. The answer leaves those out", unfinished - failed);
     }
     rows.push(("Points".into(), counts));
-    if let Some(runs @ 2..) = analysis.designs.iter().map(|design| design.runs).max() {
-        rows.push(("Figures".into(), format!("means of {runs} runs, ± their 95% confidence intervals")));
-    }
+    let is_long_run =
+        analysis.designs.iter().flat_map(|design| design.figures.iter().flatten()).any(|own| own.bounds.is_some());
+    let meaning = match analysis.designs.iter().map(|design| design.runs).max() {
+        Some(runs @ 2..) if is_long_run => Some(format!("means of {runs} long runs, with their 95% intervals")),
+        Some(runs @ 2..) => Some(format!("means of {runs} runs, ± their 95% confidence intervals")),
+        _ => is_long_run.then(|| "those of the long run, with their 95% intervals".to_owned()),
+    };
+    rows.extend(meaning.map(|meaning| ("Figures".into(), meaning)));
     Body::List(rows)
 }
 
 fn document(analysis: &Analysis, most_rows: usize) -> Document {
-    let figure = |design: &Design, metric: usize| estimate_text(&analysis.metrics[metric], design.figures[metric]);
+    // A whole interval in each cell would make the tables too wide to read.
+    let figure = |design: &Design, metric: usize| {
+        let (field, estimate) = (&analysis.metrics[metric], design.figures[metric]);
+        match estimate.and_then(|own| Some((own, own.bounds.and(own.margin)? / own.mean))) {
+            Some((own, share)) if share >= 0.005 && share.is_finite() => {
+                format!("{} ± {:.0}%", figure(Unit::of_field(field), Some(own.mean)), 100.0 * share)
+            }
+            Some((own, _)) => figure(Unit::of_field(field), Some(own.mean)),
+            None => estimate_text(field, estimate),
+        }
+    };
     let change = |design: &Design, metric: usize| {
         let Some((change, mean)) = design.changes[metric].zip(design.mean(metric)) else { return "-".into() };
         let (reference, sign) = (mean - change.mean, if change.mean < 0.0 { "-" } else { "+" });
@@ -195,6 +216,12 @@ fn summary_row(analysis: &Analysis, index: usize) -> serde_json::Map<String, Val
         for (name, estimate) in [(field.clone(), design.figures[metric])].into_iter().chain(change) {
             row.entry(&name).or_insert(json!(estimate.map(|estimate| estimate.mean)));
             row.insert(format!("{name}.ci95"), json!(estimate.and_then(|estimate| estimate.margin)));
+            for (end, bound) in ["low", "high"].into_iter().enumerate() {
+                row.insert(
+                    format!("{name}.{bound}"),
+                    json!(estimate.and_then(Estimate::interval).map(|bounds| bounds[end])),
+                );
+            }
         }
     }
     row

@@ -77,6 +77,14 @@ pub(crate) fn figure(unit: Unit, number: Option<f64>) -> String {
     }
 }
 
+/// A figure, and after it its interval if that shows at this precision.
+pub(crate) fn with_interval(text: impl Fn(f64) -> String, value: f64, interval: Option<[f64; 2]>) -> String {
+    match interval.map(|bounds| bounds.map(&text)).filter(|[low, high]| low != high) {
+        Some([low, high]) => format!("{} ({low} to {high})", text(value)),
+        None => text(value),
+    }
+}
+
 pub(crate) fn count(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }

@@ -32,8 +32,10 @@ pub(crate) struct ScenarioKeys {
     pub stack: OneOrMany,
     /// Fixes every random choice.
     pub seed: u64,
-    /// The time over which flash that wears out is bought again.
+    /// How long the system serves: flash that wears out in this time is bought again, and a store that grows is measured over it.
     pub service_life: Time,
+    /// Multiplies the work that a run may spend on the long run. More gives larger miniatures and narrower intervals.
+    pub effort: f64,
     /// How many of the devices' requests are kept for requests.csv.
     pub request_samples: u32,
     pub workload: Keys,
@@ -47,6 +49,7 @@ impl Default for ScenarioKeys {
             stack: OneOrMany::default(),
             seed: 1,
             service_life: Time::YEAR * 5,
+            effort: 1.0,
             request_samples: 0,
             workload: Keys::new(),
             layers: Keys::new(),
@@ -148,7 +151,9 @@ impl Scenario {
     pub(crate) fn played_once(&self) -> Self {
         let mut once = self.clone();
         if let Some(workload) = once.tables.get_mut("workload").and_then(Value::as_object_mut)
-            && workload.get("warmup").is_none_or(|warmup| warmup.as_str().is_some_and(|text| text.eq_ignore_ascii_case("auto")))
+            && workload
+                .get("warmup")
+                .is_none_or(|warmup| warmup.as_str().is_some_and(|text| text.eq_ignore_ascii_case("auto")))
         {
             workload.insert("warmup".into(), 0.into());
         }
@@ -182,6 +187,7 @@ impl Scenario {
         )?;
         self.check_format()?;
         require_within("format", keys.format, 1..=SCENARIO_FORMAT)?;
+        require_within("effort", keys.effort, 0.001..=1e6)?;
         require_within("request_samples", keys.request_samples, 0..=5_000_000)?;
         Ok(keys)
     }

@@ -1,47 +1,39 @@
 //! What a sweep's results say: each design's figures, the front of cost against latency, and the best design.
 
 use indexmap::{IndexMap, IndexSet};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use stacksim_core::Outcome;
 
 use super::{
+    estimate::Estimate,
     fields::{Fields, is_lifetime},
     folder::{Folder, NOT_RUN},
     points::Manifest,
     study::unknown_field,
 };
 
-const CONFIDENCE: f64 = 0.95;
 const MEAN_LATENCY: &str = "workload.latency.all.mean_s";
 const TAIL_LATENCY: &str = "workload.latency.all.p99_s";
 const MAX_WARNINGS: usize = 12;
 
-/// A mean, and half the width of its confidence interval.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Estimate {
-    pub mean: f64,
-    pub margin: Option<f64>,
+/// Why a design cannot be chosen, whatever its figures say.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Flaw {
+    /// This layer could not keep up.
+    Saturated(String),
+    /// This layer is full after this many seconds.
+    Fills(String, f64),
+    /// The long run was not reached.
+    Inconclusive,
 }
 
-impl Estimate {
-    /// Nothing if a sample is missing.
-    fn of(samples: impl Iterator<Item = Option<f64>>) -> Option<Self> {
-        let samples: Vec<_> = samples.collect::<Option<_>>()?;
-        let (first, count) = (*samples.first()?, samples.len() as f64);
-        let mean =
-            if samples.iter().all(|&sample| sample == first) { first } else { samples.iter().sum::<f64>() / count };
-        let variance = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0);
-        let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.5 + CONFIDENCE / 2.0));
-        Some(Self { mean, margin: quantile.map(|t| t * (variance / count).sqrt()).filter(|margin| margin.is_finite()) })
-    }
-
-    /// It is wear that adds up, so the mean is of that. A mean of lifetimes would follow the run that wears least.
-    fn of_lifetimes(samples: impl Iterator<Item = Option<f64>> + Clone) -> Option<Self> {
-        let plain = Self::of(samples.clone())?;
-        if samples.clone().all(|years| years == Some(plain.mean)) {
-            return Some(plain);
+impl Flaw {
+    fn of(outcome: &Outcome) -> Option<Self> {
+        let long_run = outcome.long_run.as_ref();
+        let fills = long_run.and_then(|run| Some(Self::Fills(run.fills.clone()?, run.fills_after_s?)));
+        match long_run.is_some_and(|run| !run.reached) {
+            true => Some(Self::Inconclusive),
+            false => outcome.saturated.clone().map(Self::Saturated).or(fills),
         }
-        let wear = Self::of(samples.map(|years| years.map(f64::recip)))?;
-        Some(Self { mean: wear.mean.recip(), margin: wear.margin.map(|margin| margin / wear.mean.powi(2)) })
     }
 }
 
@@ -55,9 +47,9 @@ pub(crate) struct Design {
     /// By metric. A change is from the baseline, run by run.
     pub figures: Vec<Option<Estimate>>,
     pub changes: Vec<Option<Estimate>>,
-    /// The requirements that it misses, and the layer that could not keep up.
+    /// The requirements that it misses.
     pub misses: Vec<String>,
-    pub saturated: Option<String>,
+    pub flaw: Option<Flaw>,
     pub is_on_front: bool,
 }
 
@@ -67,7 +59,7 @@ impl Design {
     }
 
     pub fn is_acceptable(&self) -> bool {
-        self.failure.is_none() && self.saturated.is_none() && self.misses.is_empty()
+        self.failure.is_none() && self.flaw.is_none() && self.misses.is_empty()
     }
 }
 
@@ -93,7 +85,8 @@ pub(crate) struct Analysis {
 /// What is kept of one result.
 struct Run {
     figures: Vec<Option<f64>>,
-    saturated: Option<String>,
+    intervals: Vec<Option<[f64; 2]>>,
+    flaw: Option<Flaw>,
 }
 
 /// A warning of several points, in the words of the first.
@@ -135,6 +128,8 @@ impl Analysis {
         let mut read = |point: usize, result: crate::RunResult| {
             let fields = Fields::of(&result);
             let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
+            let (intervals, flaw) =
+                (metrics.iter().map(|metric| fields.interval(metric)).collect(), Flaw::of(&result.outcome));
             known.extend(fields.0.into_keys());
             let distinct: IndexMap<_, _> =
                 result.outcome.warnings.into_iter().map(|warning| (gist(&warning), warning)).collect();
@@ -143,7 +138,7 @@ impl Analysis {
                 let shared = warnings.entry(gist).or_insert_with(first);
                 (shared.count, shared.varies) = (shared.count + 1, shared.varies || shared.text != warning);
             }
-            Run { figures, saturated: result.outcome.saturated }
+            Run { figures, intervals, flaw }
         };
         let runs: Vec<Result<_, String>> =
             (0..).zip(&manifest.points).map(|(index, point)| Ok(read(index, folder.load(point)?))).collect();
@@ -216,7 +211,12 @@ impl Analysis {
                 };
             let estimate = |metric: usize| {
                 let samples = points.values().map(|&point| figure(point, metric));
-                if is_lifetime(&self.metrics[metric]) { Estimate::of_lifetimes(samples) } else { Estimate::of(samples) }
+                let estimate = if is_lifetime(&self.metrics[metric]) {
+                    Estimate::of_lifetimes(samples)
+                } else {
+                    Estimate::of(samples)
+                };
+                Some(estimate?.within(points.values().map(|&point| runs[point].as_ref().ok()?.intervals[metric])))
             };
             Design {
                 point: points[0],
@@ -227,7 +227,7 @@ impl Analysis {
                     .map(|metric| change(metric).filter(|change| change.mean.is_finite()))
                     .collect(),
                 misses: Vec::new(),
-                saturated: points.values().find_map(|&point| runs[point].as_ref().ok()?.saturated.clone()),
+                flaw: points.values().find_map(|&point| runs[point].as_ref().ok()?.flaw.clone()),
                 is_on_front: false,
             }
         };
@@ -259,7 +259,7 @@ impl Analysis {
                 (self.metrics.get_index_of(condition.left).unwrap_or(0), condition.limit().unwrap_or(f64::NAN));
             for (index, design) in self.designs.iter_mut().enumerate().filter(|(_, design)| design.failure.is_none()) {
                 match design.figures[metric].filter(|figure| condition.holds_for(figure.mean, limit)) {
-                    Some(figure) if Some((figure.mean - limit).abs()) < figure.margin => {
+                    Some(figure) if figure.interval().is_some_and(|[low, high]| low < limit && limit < high) => {
                         close_calls.push((index, text))
                     }
                     Some(_) => {}
@@ -268,7 +268,7 @@ impl Analysis {
             }
         }
         // The latency of a saturated design says only how long the run was.
-        let sound = self.designs.iter().enumerate().filter(|(_, design)| self.is_priced && design.saturated.is_none());
+        let sound = self.designs.iter().enumerate().filter(|(_, design)| self.is_priced && design.flaw.is_none());
         let mut placed: Vec<_> =
             sound.filter_map(|(index, design)| Some((design.mean(cost)?, design.mean(latency)?, index))).collect();
         placed.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -286,7 +286,7 @@ impl Analysis {
         for (_, text) in close_calls.into_iter().filter(|call| Some(call.0) == self.best) {
             self.warnings.insert(
                 0,
-                format!("The best design meets `{text}` by less than its confidence interval. Use more repeats."),
+                format!("The best design meets `{text}` by less than its confidence interval, so it may miss it."),
             );
         }
     }
@@ -324,22 +324,5 @@ mod tests {
         assert_eq!(gist("3 lines were skipped at 5"), gist("12 lines were skipped at 7"));
         assert_ne!(gist("3 lines were skipped"), gist("3 requests failed"));
         assert_ne!(gist("870evo is worn"), gist("990pro is worn"));
-    }
-
-    #[test]
-    fn lifetimes_are_averaged_by_their_wear() {
-        let mean = |years: &[f64]| Estimate::of_lifetimes(years.iter().copied().map(Some)).unwrap().mean;
-        assert_eq!(
-            [mean(&[2.0, f64::INFINITY]), mean(&[1.0, 3.0]), mean(&[f64::INFINITY; 2])],
-            [4.0, 1.5, f64::INFINITY]
-        );
-    }
-
-    #[test]
-    fn the_interval_is_students() {
-        // The deviation is 1, and t is 4.303 for two degrees of freedom.
-        let estimate = Estimate::of([4.0, 5.0, 6.0].map(Some).into_iter()).unwrap();
-        assert!(estimate.mean == 5.0 && (estimate.margin.unwrap() - 4.303 / 3f64.sqrt()).abs() < 1e-3);
-        assert_eq!(Estimate::of([Some(1.0)].into_iter()).unwrap().margin, None);
     }
 }

@@ -27,9 +27,16 @@ impl Fields {
         self.0.get(path).cloned().unwrap_or(if is_count { 0.into() } else { Value::Null })
     }
 
-    /// Flash that is absent or never written lasts for ever.
+    /// Flash that is absent or never written lasts for ever. Short of the long run, nothing is known of its lifetime.
     pub fn number(&self, path: &str) -> Option<f64> {
-        self.get(path).as_f64().or(is_lifetime(path).then_some(f64::INFINITY))
+        self.get(path)
+            .as_f64()
+            .or((is_lifetime(path) && self.get("long_run.reached") != false).then_some(f64::INFINITY))
+    }
+
+    /// The 95% interval of a figure, if a long run has given one.
+    pub fn interval(&self, path: &str) -> Option<[f64; 2]> {
+        serde_json::from_value(self.get(&format!("long_run.intervals.{path}"))).ok()
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod analysis;
 mod axes;
 mod condition;
+pub(crate) mod estimate;
 pub(crate) mod fields;
 pub(crate) mod folder;
 mod memory;

@@ -7,7 +7,7 @@ use std::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use indicatif::ProgressBar;
@@ -18,9 +18,10 @@ use super::{
     memory::{Governor, system_gauge},
     points::Sweep,
 };
-use crate::{Error, RunResult};
+use crate::{Error, RunResult, run::log_progress};
 
 const RETRY_AFTER: Duration = Duration::from_millis(20);
+const LOG_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Runner<'a> {
     sweep: &'a Sweep<'a>,
@@ -53,7 +54,20 @@ impl<'a> Runner<'a> {
     /// Returns how often a point had to start again for want of memory.
     pub fn run(&self, points: &[usize], progress: &ProgressBar) -> Result<u64, Error> {
         // The bridge hands points out in order, so that no thread is left with a long tail of them.
-        points.iter().par_bridge().try_for_each(|&index| self.run_point(index).map(|()| progress.inc(1)))?;
+        let last_logged = Mutex::new(Instant::now());
+        points.iter().par_bridge().try_for_each(|&index| {
+            self.run_point(index)?;
+            progress.inc(1);
+            let mut last_logged = last_logged.lock().unwrap_or_else(PoisonError::into_inner);
+            if progress.is_hidden() && last_logged.elapsed() >= LOG_EVERY {
+                *last_logged = Instant::now();
+                log_progress(
+                    progress.elapsed(),
+                    format_args!("{} of {} points are done", progress.position(), points.len()),
+                );
+            }
+            Ok::<_, Error>(())
+        })?;
         Ok(self.governor().restarts)
     }
 

@@ -54,7 +54,8 @@ impl Topic {
         for (key, value) in self.set.iter().chain(variants.iter().flat_map(|&name| &self.variants[name])) {
             scenario.vary(key, value.clone()).map_err(Error::Failed)?;
         }
-        Ok(scenario)
+        // A comparison repeats an experiment, which begins when its workload does unless it sets a warm-up.
+        Ok(scenario.played_once())
     }
 
     pub fn path_of<'a>(&'a self, field: &'a str) -> &'a str {

@@ -7,17 +7,18 @@ fn fingerprint(example: &Path) -> String {
     let shortenings = [
         ("\"makedirs\"", "workload.directories=2000"),
         ("duration = ", "workload.duration=1min"),
-        ("requests = ", "workload.requests=20000"),
-        ("warmup = ", "workload.warmup=0"),
+        ("\"synthetic\"", "workload.requests=20000"),
+        ("\"kv\"", "workload.requests=20000"),
+        ("stack = ", "workload.warmup=0"),
         ("loops = ", "workload.loops=500"),
         ("pulls = ", "workload.pulls=20"),
     ];
     let requests = text
         .lines()
         .find_map(|line| line.strip_prefix("requests = ")?.split(' ').next()?.replace('_', "").parse().ok());
-    let is_long = requests > Some(20_000);
-    let applies = |key: &str| text.contains(key) && (key != "requests = " || is_long);
-    let settings = shortenings.into_iter().filter(|(key, _)| applies(key)).flat_map(|(_, setting)| ["--set", setting]);
+    let is_long = requests.is_none_or(|requests: u64| requests > 20_000);
+    let applies = |&(key, setting): &(&str, &str)| text.contains(key) && (is_long || !setting.contains("requests"));
+    let settings = shortenings.into_iter().filter(applies).flat_map(|(_, setting)| ["--set", setting]);
     let arguments: Vec<_> = ["run", example.to_str().unwrap()].into_iter().chain(settings).collect();
     let result = Folder::with_scenario("").json(&arguments);
     let (name, fingerprint) = (example.file_name().unwrap().display(), result["fingerprint"].as_str().unwrap());

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 pub const SMALL: &str =
-    "stack = [\"cache\", \"hdd\"]\n\n[workload]\ngenerator = \"synthetic\"\nrequests = 2000\nrate = 50\n";
+    "stack = [\"cache\", \"hdd\"]\n\n[workload]\ngenerator = \"synthetic\"\nwarmup = 0\nrequests = 2000\nrate = 50\n";
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

@@ -19,8 +19,10 @@ pub(super) fn shrink(config: &mut Cache, demand: &Demand, miniature: &Miniature)
     config.flash_region = miniature.size(config.flash_region);
 
     let most_for_files = (config.dirty_expire.s() / SHORTEST_FILE_EXPIRY.s()).max(1.0);
-    let divisor = miniature.life_divisor.min(if demand.interface == Interface::File { most_for_files } else { f64::MAX });
-    (config.dirty_expire, config.dirty_check) = (config.dirty_expire.divided(divisor), config.dirty_check.divided(divisor));
+    let divisor =
+        miniature.life_divisor.min(if demand.interface == Interface::File { most_for_files } else { f64::MAX });
+    (config.dirty_expire, config.dirty_check) =
+        (config.dirty_expire.divided(divisor), config.dirty_check.divided(divisor));
     config.file_haste = miniature.life_divisor / divisor;
 
     if miniature.life_divisor == 1.0 && config.size.0 > 0 {

@@ -23,8 +23,8 @@ pub use eviction::{Eviction, TierSetup};
 pub use foresight::Foresight;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{CacheSize, Miniature, Shrinking, 
-    Bytes, Demand, Interface, Share, Time,
+use stacksim_core::{
+    Bytes, CacheSize, Demand, Interface, Miniature, Share, Shrinking, Time,
     config::{
         Built, ConfigError, IdleKeys, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require,
         require_within,

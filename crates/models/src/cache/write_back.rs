@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Class, Cause, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
+use stacksim_core::{Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
 
 use super::{Cache, dirty::DirtyPages, lower::Lower};
 use crate::shared::length;
@@ -33,6 +33,7 @@ pub(super) struct WriteBack {
     check_every: Time,
     is_timer_set: bool,
     has_been_dirty: bool,
+    written_pages: u64,
     file_haste: f64,
     pub stalls: u64,
 }
@@ -59,6 +60,7 @@ impl WriteBack {
             check_every: config.dirty_check,
             is_timer_set: false,
             has_been_dirty: false,
+            written_pages: 0,
             file_haste: config.file_haste,
             stalls: 0,
         }
@@ -111,7 +113,7 @@ impl WriteBack {
         while self.free_window > 0
             && let Some(write) = self.dirty.next_write(ctx.now(), self.over_limit.is_some())
         {
-            self.free_window -= 1;
+            (self.free_window, self.written_pages) = (self.free_window - 1, self.written_pages + length(&write.pages));
             let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
             ctx.send(lower.port, request.with(flags), Reply::Tag(write.epoch));
@@ -174,9 +176,10 @@ impl WriteBack {
         }
     }
 
-    /// How often dirty data has had time to expire.
+    /// How often dirty data has had time to expire, or has been written for lack of room.
     pub fn turnovers(&self, now: Time) -> f64 {
-        if self.has_been_dirty { now.s() / (self.expire + self.check_every).s() } else { 0.0 }
+        let expiries = if self.has_been_dirty { now.s() / (self.expire + self.check_every).s() } else { 0.0 };
+        expiries.max(self.written_pages as f64 / self.dirty.limit_pages.max(1) as f64)
     }
 
     fn write_everything(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId) {

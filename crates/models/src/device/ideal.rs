@@ -5,8 +5,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Abort, 
-    Bandwidth, Bytes, Context, Demand, Interface, Layer, Op, Request, RequestId, Shape, Time,
+use stacksim_core::{
+    Abort, Bandwidth, Bytes, Context, Demand, Interface, Layer, Op, Request, RequestId, Shape, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 

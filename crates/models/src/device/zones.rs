@@ -1,8 +1,8 @@
 //! Makes a device zoned: each zone must be written in order, and reset before it is written again.
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Findings, Miniature, 
-    Bytes, Context, Op, Request,
+use stacksim_core::{
+    Bytes, Context, Findings, Miniature, Op, Request,
     config::{ConfigError, require, require_within},
 };
 

@@ -3,8 +3,9 @@
 use rangemap::RangeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Shrinking, 
-    Bytes, Context, Demand, Findings, Interface, Layer, Op, Port, Reply, Request, RequestId, Status, Time,
+use stacksim_core::{
+    Bytes, Context, Demand, Findings, Interface, Layer, Miniature, Op, Port, Reply, Request, RequestId, Shrinking,
+    Status, Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
 
@@ -85,8 +86,7 @@ impl Injector {
         let (kind, bytes) = (self.config.kind, addresses(request.target, request.offset..request.end()));
         let is_hit = request.op == Op::Read && !bytes.is_empty() && self.damaged.overlaps(&bytes);
         let is_exposed = request.op == if kind == Kind::WriteError { Op::Write } else { Op::Read };
-        let is_new =
-            is_exposed && !is_hit && !bytes.is_empty() && self.injected < self.planned && is_due;
+        let is_new = is_exposed && !is_hit && !bytes.is_empty() && self.injected < self.planned && is_due;
         if is_new && kind != Kind::WriteError {
             let end = (request.offset + 1).next_multiple_of(self.config.block.0).min(request.end());
             self.damaged.insert(addresses(request.target, request.offset..end));

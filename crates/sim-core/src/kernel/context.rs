@@ -174,7 +174,7 @@ impl Context<'_> {
         self.engine.ledger.count_busy(self.instance, span);
     }
 
-    /// Counts the simulator's own effort where a layer does much without sending anything, in units of about a tenth of
+    /// Counts the simulator's own effort where a layer does much without sending anything, in units of about a fifth of
     /// a microsecond. A long run chooses its scale by it.
     #[inline]
     pub fn record_effort(&mut self, units: u64) {

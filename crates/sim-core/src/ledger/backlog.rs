@@ -81,7 +81,8 @@ impl Troughs {
         let rate_per_s = requests_in(self.stretches.len()) / (last - first).s();
         let start = self.stretches.len() - 3 * part;
         let [early, middle, late] = [0, 1, 2].map(|index| {
-            let trough = self.stretches[start + index * part..][..part].iter().fold(Trough::UNSEEN, |a, &b| a.lowest(b));
+            let trough =
+                self.stretches[start + index * part..][..part].iter().fold(Trough::UNSEEN, |a, &b| a.lowest(b));
             trough.outstanding as f64 + trough.lateness.s() * rate_per_s
         });
         // Until the first request has completed, a long latency looks the same as an overload.

@@ -23,7 +23,7 @@ fn lowest_in(bucket: usize) -> u64 {
     ((bucket - (shift << BUCKET_BITS)) as u64) << shift
 }
 
-pub(super) struct Distribution {
+pub(crate) struct Distribution {
     /// By bucket, what is not in the histogram yet. Short counters stay in the processor's cache.
     recent: Vec<u16>,
     /// The last latency's bucket, which is counted with the next: its counter has been fetched by then.
@@ -79,11 +79,28 @@ impl Distribution {
         self.max_ns = self.max_ns.max(other.max_ns);
     }
 
+    /// These four are of all that has been [added](Distribution::add).
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    pub fn sum_s(&self) -> f64 {
+        self.sum_ns as f64 / 1e9
+    }
+
+    pub fn quantile_ns(&self, quantile: f64) -> u64 {
+        self.histogram.value_at_quantile(quantile).min(self.max_ns)
+    }
+
+    pub fn count_above(&self, latency_ns: u64) -> u64 {
+        self.count() - if self.histogram.is_empty() { 0 } else { self.histogram.count_between(0, latency_ns) }
+    }
+
     /// Of all that has been [added](Distribution::add), each of which counts `weight` times.
     pub fn summary(&self, weight: f64) -> Latency {
         let count = self.histogram.len();
         let seconds = |ns: f64| (count > 0).then_some(ns / 1e9);
-        let at = |quantile| seconds(self.histogram.value_at_quantile(quantile).min(self.max_ns) as f64);
+        let at = |quantile| seconds(self.quantile_ns(quantile) as f64);
         Latency {
             count: Scale::times(count, weight),
             mean_s: seconds(self.sum_ns as f64 / count as f64),

@@ -41,20 +41,42 @@ impl LatencyTable {
         self.0.iter().enumerate().filter_map(|(index, cell)| Some((index, cell.as_deref()?)))
     }
 
+    pub fn pooled<'c>(&self, chains: &'c Chains) -> Pooled<'c> {
+        let mut pooled = Pooled::default();
+        for (index, cell) in self.cells() {
+            pooled.all.add(cell);
+            pooled.by_kind[index % KINDS].add(cell);
+            pooled.by_activity.entry(chains.cause_name(index / KINDS)).or_default().add(cell);
+        }
+        pooled
+    }
+
     /// Each request counts `weight` times.
     pub fn summary(&self, chains: &Chains, weight: f64) -> Latencies {
-        let (mut all, mut by_kind) = (Distribution::default(), <[Distribution; KINDS]>::default());
-        let mut by_activity = BTreeMap::<&str, Distribution>::new();
-        for (index, cell) in self.cells() {
-            all.add(cell);
-            by_kind[index % KINDS].add(cell);
-            by_activity.entry(chains.cause_name(index / KINDS)).or_default().add(cell);
-        }
+        let Pooled { all, by_kind, by_activity } = self.pooled(chains);
         Latencies {
             all: all.summary(weight),
             read: by_kind[Kind::Read as usize].summary(weight),
             write: by_kind[Kind::Write as usize].summary(weight),
             by_activity: by_activity.iter().map(|(&name, pooled)| (name.to_owned(), pooled.summary(weight))).collect(),
         }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Pooled<'c> {
+    all: Distribution,
+    by_kind: [Distribution; KINDS],
+    by_activity: BTreeMap<&'c str, Distribution>,
+}
+
+impl Pooled<'_> {
+    /// Under their paths in a result's `latency`.
+    pub fn by_path(self) -> BTreeMap<String, Distribution> {
+        let [read, write, _] = self.by_kind;
+        let activities = self.by_activity.into_iter().map(|(name, pooled)| (format!("by_activity.{name}"), pooled));
+        let kinds =
+            [("all", self.all), ("read", read), ("write", write)].map(|(name, pooled)| (name.to_owned(), pooled));
+        kinds.into_iter().chain(activities).collect()
     }
 }

@@ -15,14 +15,15 @@ mod watch;
 use std::collections::BTreeMap;
 
 use attribution::Attribution;
-pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
 pub(crate) use backlog::Troughs;
+pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
+pub(crate) use histogram::Distribution;
 pub(crate) use latency::LatencyTable;
 use latency::cell_of;
-pub(crate) use watch::Totals;
 use request_samples::RequestSamples;
 use tally::{Kind, Tally, total};
 use timeline::{Recorder, Sample};
+pub(crate) use watch::Totals;
 
 use crate::{Chain, Chains, Control, Op, Request, Status, Time, grow_to};
 

@@ -40,7 +40,8 @@ impl Ledger {
 
         let last_sample = self.sample(instances);
         let present: Vec<_> = plans.iter().map(|plan| (plan.instances > 0).then_some(plan.name)).collect();
-        let timeline = self.timeline.finish(if self.is_long_run { self.workload_end } else { facts.end }, last_sample, &present);
+        let timeline =
+            self.timeline.finish(if self.is_long_run { self.workload_end } else { facts.end }, last_sample, &present);
 
         self.scale_up(&facts.scale);
         let layers: IndexMap<_, _> = (stats.into_iter().enumerate())

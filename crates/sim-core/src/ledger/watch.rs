@@ -1,6 +1,6 @@
 //! What a long run needs of the ledger: readings as it goes, and counts at full size in the end.
 
-use super::{Ledger, LatencyTable, Tally, WorkloadBook};
+use super::{LatencyTable, Ledger, Tally, WorkloadBook};
 use crate::{Scale, Time};
 
 /// Moving this many bytes takes the simulator about as long as handling one request does.
@@ -19,8 +19,17 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    /// Adds `other`, or with a `sign` of -1 subtracts it.
-    pub fn add(&mut self, other: &Self, sign: f64) {
+    pub fn add(&mut self, other: &Self) {
+        self.add_times(other, 1.0);
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut difference = self.clone();
+        difference.add_times(earlier, -1.0);
+        difference
+    }
+
+    fn add_times(&mut self, other: &Self, sign: f64) {
         self.elapsed_s += sign * other.elapsed_s;
         self.requests += sign * other.requests;
         self.write_bytes += sign * other.write_bytes;
@@ -29,7 +38,7 @@ impl Totals {
             (&mut self.media_read_bytes, &other.media_read_bytes),
             (&mut self.media_write_bytes, &other.media_write_bytes),
         ] {
-            own.resize(other.len(), 0.0);
+            own.resize(own.len().max(other.len()), 0.0);
             own.iter_mut().zip(other).for_each(|(own, other)| *own += sign * other);
         }
     }

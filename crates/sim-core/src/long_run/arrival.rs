@@ -10,9 +10,12 @@ const MAX_READINGS: usize = 48;
 const MIN_READINGS: usize = 16;
 
 /// A figure has stopped moving once it changes by less than this share from one quarter of the run to the next.
-const BYTES_TOLERANCE: f64 = 0.01;
-const LATENCY_TOLERANCE: f64 = 0.02;
+pub(super) const BYTES_TOLERANCE: f64 = 0.01;
+pub(super) const LATENCY_TOLERANCE: f64 = 0.02;
 const GAUGE_TOLERANCE: f64 = 0.05;
+/// Some figures creep on for ever, as free space ages. So the tolerances rise to this many times their size as a
+/// warm-up uses up half of the budget, and the intervals widen with them.
+pub(super) const MOST_SLACK: f64 = 4.0;
 /// Or by less than this many standard errors.
 const NOISE_DEVIATIONS: f64 = 2.5;
 
@@ -25,7 +28,7 @@ pub(super) struct Reading {
 
 impl Reading {
     fn joined(mut self, later: Self) -> Self {
-        self.totals.add(&later.totals, 1.0);
+        self.totals.add(&later.totals);
         for (key, level) in &mut self.gauges {
             *level = (*level + later.gauges.get(key).unwrap_or(level)) / 2.0;
         }
@@ -37,17 +40,27 @@ impl Reading {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Unsettled {
     TooFewRequests,
-    Turnover { layer: usize, name: &'static str, turnovers: f64 },
+    Turnover(Turning),
     Bytes { layer: usize },
     Latency,
     Gauge { layer: usize, name: &'static str },
+}
+
+/// Some state that is being replaced.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Turning {
+    pub layer: usize,
+    pub name: &'static str,
+    pub turnovers: f64,
+    /// Those of the last half of the warm-up.
+    recent_turnovers: f64,
 }
 
 impl Unsettled {
     /// About how many times the work so far a whole trial will take.
     pub fn work_factor(self) -> f64 {
         match self {
-            Self::Turnover { turnovers, .. } => (WARM_UP_TURNOVERS + 1.0) / turnovers,
+            Self::Turnover(state) => 1.0 + (WARM_UP_TURNOVERS + 1.0 - state.turnovers) / (2.0 * state.recent_turnovers),
             _ => 1.5,
         }
     }
@@ -79,40 +92,59 @@ impl History {
         self.readings.len() >= MIN_READINGS
     }
 
-    /// The state that is still being replaced fast enough to matter, slowest first, with its turnovers so far.
-    pub fn turning(&self) -> Vec<((usize, &'static str), f64)> {
-        let Some(last) = self.readings.last() else { return Vec::new() };
+    /// The state that is still being replaced fast enough to matter.
+    fn turning(&self) -> impl Iterator<Item = Turning> {
         let (earlier, recent) = self.readings.split_at(self.readings.len() / 2);
         let recent_s: f64 = recent.iter().map(|reading| reading.totals.elapsed_s).sum();
-        let matters = |&(key, now): &((usize, &'static str), f64)| {
-            let gain = now - earlier.last().and_then(|reading| reading.turnovers.get(&key)).unwrap_or(&0.0);
-            gain > 0.0 && recent_s / gain <= self.horizon_s
-        };
-        let mut turning = Vec::from_iter(last.turnovers.iter().map(|(&key, &now)| (key, now)).filter(matters));
-        turning.sort_by(|a, b| a.1.total_cmp(&b.1));
-        turning
+        let states = recent.last().into_iter().flat_map(|last| &last.turnovers).map(|(key, &turnovers)| {
+            let before = earlier.last().and_then(|reading| reading.turnovers.get(key)).unwrap_or(&0.0);
+            Turning { layer: key.0, name: key.1, turnovers, recent_turnovers: turnovers - before }
+        });
+        states.filter(move |state| state.recent_turnovers > 0.0 && recent_s / state.recent_turnovers <= self.horizon_s)
     }
 
-    /// The latency of a stack that `is_saturated` never settles, and need not.
-    pub fn unsettled(&self, is_saturated: bool) -> Option<Unsettled> {
-        if let Some(&((layer, name), turnovers)) = self.turning().first().filter(|slowest| slowest.1 < WARM_UP_TURNOVERS) {
-            return Some(Unsettled::Turnover { layer, name, turnovers });
+    /// The state whose turnover is the longest cycle.
+    pub fn slowest(&self) -> Option<Turning> {
+        self.turning().min_by(|a, b| a.recent_turnovers.total_cmp(&b.recent_turnovers))
+    }
+
+    /// The latency of a stack that `is_saturated` never settles, and need not. Figures may move by `slack` times their
+    /// tolerances.
+    pub fn unsettled(&self, is_saturated: bool, slack: f64) -> Option<Unsettled> {
+        let behind = self.turning().filter(|state| state.turnovers < WARM_UP_TURNOVERS).map(Unsettled::Turnover);
+        if let Some(furthest) = behind.max_by(|a, b| a.work_factor().total_cmp(&b.work_factor())) {
+            return Some(furthest);
         }
         let recent = Some(&self.readings[self.readings.len() / 2..]).filter(|_| self.can_show_drift())?;
         let moving_gauge = recent[0].gauges.keys().find(|&key| {
             let levels = recent.iter().map(|reading| reading.gauges.get(key).copied().unwrap_or(0.0));
-            !is_saturated && drifts(levels, GAUGE_TOLERANCE, NOISE_DEVIATIONS)
+            // A share that grows is of something that will be full. Other levels may creep on and change no figure.
+            let matters = key.1.ends_with("_share") || slack < MOST_SLACK;
+            matters && !is_saturated && drifts(levels, slack * GAUGE_TOLERANCE)
         });
-        drifting(&Vec::from_iter(recent.iter().map(|reading| &reading.totals)), is_saturated, 1.0)
+        let stretches = Vec::from_iter(recent.iter().map(|reading| &reading.totals));
+        moving_figure(&stretches, is_saturated, |values, tolerance| drifts(values.iter().copied(), slack * tolerance))
             .or(moving_gauge.map(|&(layer, name)| Unsettled::Gauge { layer, name }))
     }
 }
 
-/// The figure that moves from the first half of `stretches` to the second, by `slack` times the usual limits.
-pub(super) fn drifting(stretches: &[&Totals], is_saturated: bool, slack: f64) -> Option<Unsettled> {
+/// The figure that moves one way all through what was measured, by `slack` times the limits of a warm-up.
+pub(super) fn trending(batches: &[&Totals], is_saturated: bool, slack: f64) -> Option<Unsettled> {
+    moving_figure(batches, is_saturated, |values, tolerance| {
+        let quarters =
+            Vec::from_iter(values.chunks_exact((values.len() / 4).max(1)).map(|part| part.iter().sum::<f64>()));
+        (quarters.is_sorted() || quarters.iter().rev().is_sorted()) && drifts(values.iter().copied(), slack * tolerance)
+    })
+}
+
+/// `is_moving` is given a figure's value in each of `stretches`, and its tolerance.
+fn moving_figure(
+    stretches: &[&Totals],
+    is_saturated: bool,
+    is_moving: impl Fn(&[f64], f64) -> bool,
+) -> Option<Unsettled> {
     let moves = |figure: &dyn Fn(&Totals) -> f64, tolerance: f64| {
-        let each = stretches.iter().map(|totals| figure(totals) / totals.requests.max(1.0));
-        drifts(each, slack * tolerance, slack.sqrt() * NOISE_DEVIATIONS)
+        is_moving(&Vec::from_iter(stretches.iter().map(|totals| figure(totals) / totals.requests.max(1.0))), tolerance)
     };
     let moving_layer = (0..stretches.first()?.media_write_bytes.len()).find(|&layer| {
         moves(&|totals| totals.media_write_bytes[layer], BYTES_TOLERANCE)
@@ -128,12 +160,13 @@ pub(super) fn noise(values: &[f64]) -> f64 {
     (squares / (2.0 * (values.len().max(2) - 1) as f64)).sqrt()
 }
 
-fn drifts(values: impl Iterator<Item = f64>, tolerance: f64, deviations: f64) -> bool {
+fn drifts(values: impl Iterator<Item = f64>, tolerance: f64) -> bool {
     let values: Vec<_> = values.collect();
     let half = values.len() / 2;
-    let [early, late] = [&values[..half], &values[values.len() - half..]].map(|part| part.iter().sum::<f64>() / half as f64);
+    let [early, late] =
+        [&values[..half], &values[values.len() - half..]].map(|part| part.iter().sum::<f64>() / half as f64);
     let change = (late - early).abs();
-    change > tolerance * early.max(late) && change > deviations * noise(&values) * (2.0 / half as f64).sqrt()
+    change > tolerance * early.max(late) && change > NOISE_DEVIATIONS * noise(&values) * (2.0 / half as f64).sqrt()
 }
 
 #[cfg(test)]
@@ -146,7 +179,7 @@ mod tests {
         let series = |slope: f64, spread: f64| {
             (0..20).map(move |at| 100.0 + slope * at as f64 + spread * (mix(at) % 1000) as f64 / 1000.0)
         };
-        let verdicts = [series(0.5, 1.0), series(0.05, 0.0), series(0.0, 50.0)].map(|values| drifts(values, 0.01, 2.5));
+        let verdicts = [series(0.5, 1.0), series(0.05, 0.0), series(0.0, 50.0)].map(|values| drifts(values, 0.01));
         assert_eq!(verdicts, [true, false, false]);
     }
 
@@ -156,9 +189,13 @@ mod tests {
             let mut history = History::new(1, 1000.0);
             for second in 1..=20 {
                 let turnovers = Levels::from([((0, "spare"), f64::from(second) * turnovers_per_s)]);
-                history.push(Reading { totals: Totals { elapsed_s: 1.0, ..Totals::default() }, gauges: Levels::new(), turnovers });
+                history.push(Reading {
+                    totals: Totals { elapsed_s: 1.0, ..Totals::default() },
+                    gauges: Levels::new(),
+                    turnovers,
+                });
             }
-            history.unsettled(false).is_some()
+            history.unsettled(false, 1.0).is_some()
         };
         assert_eq!([0.0, 0.0005, 0.01, 0.2].map(unsettled), [false, false, true, false]);
     }

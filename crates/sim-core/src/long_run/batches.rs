@@ -1,29 +1,10 @@
-//! Cuts what is measured into batches, whose spread gives each figure's margin of error.
+//! Cuts what is measured into batches, whose spread gives each figure's error.
 
-use std::collections::BTreeMap;
-
-use statrs::distribution::{ContinuousCDF, StudentsT};
-
-use super::arrival::noise;
-use crate::{
-    Latencies, Latency,
-    ledger::{LatencyTable, Totals},
-    simulation::Steps,
-};
+use crate::ledger::{LatencyTable, Totals};
 
 /// At this many batches, neighbours are joined.
 const MAX_BATCHES: usize = 32;
 pub(super) const MIN_BATCHES: usize = MAX_BATCHES / 2;
-
-/// Figures by their dotted paths in a result.
-pub(super) type Figures = BTreeMap<String, f64>;
-
-pub(super) const AMPLIFICATION: &str = "write_amplification";
-
-/// The path under which the bytes a second on a layer's media are kept. It is in no result, but lifetimes follow it.
-pub(super) fn wear_path(layer: usize) -> String {
-    format!("wear.{layer}")
-}
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -33,7 +14,7 @@ pub(super) struct Batch {
 
 impl Batch {
     fn add(&mut self, other: &Self) {
-        self.totals.add(&other.totals, 1.0);
+        self.totals.add(&other.totals);
         self.latencies.add(&other.latencies);
     }
 }
@@ -47,11 +28,20 @@ pub(super) struct Batches {
     /// The batch being filled, and the requests that it still takes.
     pub current: usize,
     pub left_requests: u64,
+    /// The totals so far, at the start and at the end of each whole cycle.
+    pub cycle_ends: Vec<Totals>,
 }
 
 impl Batches {
     pub fn new(pass_requests: Option<u64>) -> Self {
-        let mut batches = Self { all: vec![Batch::default()], pass_requests, batch_requests: 4, current: 0, left_requests: 0 };
+        let mut batches = Self {
+            all: vec![Batch::default()],
+            pass_requests,
+            batch_requests: 4,
+            current: 0,
+            left_requests: 0,
+            cycle_ends: Vec::new(),
+        };
         batches.left_requests = batches.requests_in(0);
         batches
     }
@@ -68,7 +58,8 @@ impl Batches {
 
     /// Goes on to the next batch.
     pub fn advance(&mut self) {
-        self.current = self.pass_requests.map_or(self.current + 1, |pass| (self.current + 1) % Self::parts(pass) as usize);
+        self.current =
+            self.pass_requests.map_or(self.current + 1, |pass| (self.current + 1) % Self::parts(pass) as usize);
         if self.current == MAX_BATCHES {
             self.all = self.all.chunks(2).map(joined).collect();
             (self.current, self.batch_requests) = (self.all.len(), 2 * self.batch_requests);
@@ -89,21 +80,6 @@ impl Batches {
     pub fn full(&self) -> &[Batch] {
         if self.pass_requests.is_some() { &self.all } else { &self.all[..self.current] }
     }
-
-    /// Each figure, and half the width of its 95% interval. With `has_trend`, a slow change is no part of the error.
-    pub fn estimate(&self, steps: &Steps<'_>, has_trend: bool) -> (Figures, Figures) {
-        let figures_of = |batch: &Batch| figures(&batch.totals, &steps.summary_of(&batch.latencies));
-        let (whole, each) = (figures_of(&self.whole()), Vec::from_iter(self.full().iter().map(figures_of)));
-        let margin = |(path, &(value, _)): (&String, &(f64, f64))| {
-            let own = || each.iter().map(|figures| figures.get(path).copied().unwrap_or_default());
-            let mean_weight = own().map(|figure| figure.1).sum::<f64>() / each.len() as f64;
-            // Each batch's pull on a ratio of sums. A batch can have bytes on the media though it has no writes.
-            let pulls: Vec<_> = own().map(|(sum, weight)| (sum - value / whole[path].1 * weight) / mean_weight).collect();
-            (path.clone(), margin_of(&pulls, has_trend).unwrap_or(value / whole[path].1))
-        };
-        let known = || whole.iter().filter(|(_, figure)| figure.1 > 0.0);
-        (known().map(|(path, figure)| (path.clone(), figure.0 / figure.1)).collect(), known().map(margin).collect())
-    }
 }
 
 fn joined(batches: &[Batch]) -> Batch {
@@ -112,43 +88,9 @@ fn joined(batches: &[Batch]) -> Batch {
     sum
 }
 
-/// Each figure as a sum and the weight to divide it by.
-fn figures(totals: &Totals, latencies: &Latencies) -> BTreeMap<String, (f64, f64)> {
-    let mut figures = BTreeMap::new();
-    figures.insert(AMPLIFICATION.to_owned(), (totals.media_write_bytes.iter().sum(), totals.write_bytes));
-    for (layer, &bytes) in totals.media_write_bytes.iter().enumerate() {
-        figures.insert(wear_path(layer), (bytes, totals.elapsed_s));
-    }
-    let kinds = [("all", &latencies.all), ("read", &latencies.read), ("write", &latencies.write)];
-    let activities = latencies.by_activity.iter().map(|(name, latency)| (format!("by_activity.{name}"), latency));
-    for (kind, latency) in kinds.map(|(name, latency)| (name.to_owned(), latency)).into_iter().chain(activities) {
-        let &Latency { count, mean_s, p50_s, p90_s, p99_s, p999_s, .. } = latency;
-        for (name, seconds) in [("mean", mean_s), ("p50", p50_s), ("p90", p90_s), ("p99", p99_s), ("p999", p999_s)] {
-            let weight = count as f64;
-            figures.insert(format!("workload.latency.{kind}.{name}_s"), (seconds.unwrap_or(0.0) * weight, weight));
-        }
-    }
-    figures
-}
-
-/// Half the width of Student's interval, from each batch's deviation from the whole.
-fn margin_of(deviations: &[f64], has_trend: bool) -> Option<f64> {
-    let count = deviations.len() as f64;
-    let quantile = StudentsT::new(0.0, 1.0, count - 1.0).ok()?.inverse_cdf(0.975);
-    let spread = (deviations.iter().map(|deviation| deviation * deviation).sum::<f64>() / (count - 1.0)).sqrt();
-    Some(quantile * if has_trend { noise(deviations) } else { spread } / count.sqrt()).filter(|margin| margin.is_finite())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_margin_is_students() {
-        // The deviation is 1, and t is 4.303 for two degrees of freedom.
-        assert!((margin_of(&[-1.0, 0.0, 1.0], false).unwrap() - 4.303 / 3f64.sqrt()).abs() < 1e-3);
-        assert_eq!(margin_of(&[0.0], false), None);
-    }
 
     #[test]
     fn the_parts_of_a_pass_add_up_to_it() {

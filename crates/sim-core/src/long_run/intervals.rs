@@ -1,14 +1,13 @@
 //! Joins the errors of chance, of scaling and of guessing how a trace goes on into one interval for each figure.
 
 use super::{
-    batches::{AMPLIFICATION, wear_path},
+    estimates::{AMPLIFICATION, Estimate, MEAN_LATENCY, TAIL_LATENCY, wear_path},
     trial::Trial,
 };
 use crate::{Outcome, Stat, Time};
 
 /// Two scales agree if these figures differ by less than these shares.
-const AGREEMENT: [(&str, f64); 3] =
-    [(AMPLIFICATION, 0.025), ("workload.latency.all.mean_s", 0.03), ("workload.latency.all.p99_s", 0.06)];
+const AGREEMENT: [(&str, f64); 3] = [(AMPLIFICATION, 0.025), (MEAN_LATENCY, 0.03), (TAIL_LATENCY, 0.06)];
 
 /// A figure that differs by this factor between two scales, and by more than chance, is taken to go on changing so.
 const DIVERGENCE: f64 = 1.25;
@@ -26,8 +25,8 @@ pub(super) struct Evidence {
 
 pub(super) fn agree(last: &Trial, companion: &Trial) -> bool {
     let is_close = |path: &str, share: f64| {
-        let both = last.values.get(path).zip(companion.values.get(path));
-        both.is_none_or(|(own, other)| (own - other).abs() <= share * own)
+        let both = last.estimates.get(path).zip(companion.estimates.get(path));
+        both.is_none_or(|(own, other)| (own.value - other.value).abs() <= share * own.value)
     };
     let wears_alike = (0..last.outcome.layers.len()).all(|layer| is_close(&wear_path(layer), AGREEMENT[0].1));
     let compared = if last.outcome.saturated.is_some() { &AGREEMENT[..1] } else { &AGREEMENT[..] };
@@ -42,7 +41,7 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
     let mut long_run = last.long_run.clone();
     long_run.shortfall = long_run.shortfall.or_else(|| doubt(&last, evidence.companion.as_ref()));
     long_run.reached = long_run.shortfall.is_none();
-    let paths = last.values.keys().filter(|path| *path == AMPLIFICATION || path.starts_with("workload."));
+    let paths = last.estimates.keys().filter(|path| *path == AMPLIFICATION || path.starts_with("workload."));
     long_run.intervals = paths.map(|path| (path.clone(), interval(path, &last, evidence))).collect();
     long_run.intervals.sort_by_key(|path, _| path != AMPLIFICATION);
 
@@ -54,9 +53,9 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
             lifetimes.for_each(|(_, years)| *years = Stat::Figure(None));
         }
         let Some(years) = layer.stats.get("lifetime_years").and_then(|years| years.value()) else { continue };
-        let Some(wear) = last.values.get(&wear_path(index)) else { continue };
+        let Some(wear) = last.estimates.get(&wear_path(index)) else { continue };
         let [least, most] = interval(&wear_path(index), &last, evidence);
-        let own = [most, least].map(|bound| (years * wear / bound).min(f64::MAX));
+        let own = [most, least].map(|bound| (years * wear.value / bound).min(f64::MAX));
         long_run.intervals.insert(format!("layers.{name}.stats.lifetime_years"), own);
         shortest = Some(shortest.map_or(own, |other| [0, 1].map(|end| own[end].min(other[end]))));
     }
@@ -66,11 +65,15 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
 
     if let Some((layer, seconds)) = long_run.fills.as_ref().zip(long_run.fills_after_s) {
         let after = Time::from_s_f64(seconds);
-        let warning = format!("The data only grows, and {layer} is full after {after}. The figures are of the time until then.");
+        let warning =
+            format!("The data only grows, and {layer} is full after {after}. The figures are of the time until then.");
         outcome.warnings.insert(0, warning);
     }
     if let Some(shortfall) = &long_run.shortfall {
-        let warning = format!("The long run was not reached: {shortfall}. The figures may be far from the lasting ones.");
+        let warning = format!(
+            "The long run was not reached: {shortfall}. The figures may be far from the lasting ones. A larger \
+             `effort` at the top of the scenario lets the run go on for longer."
+        );
         outcome.warnings.insert(0, warning);
     }
     outcome.long_run = Some(long_run);
@@ -89,29 +92,44 @@ fn doubt(last: &Trial, companion: Option<&Trial>) -> Option<String> {
 }
 
 fn interval(path: &str, last: &Trial, evidence: &Evidence) -> [f64; 2] {
-    let (value, chance) = (last.values[path], last.margins[path]);
-    let (mut below, mut above) = (chance, chance);
-    if let Some((companion, &other)) = evidence.companion.as_ref().and_then(|trial| Some((trial, trial.values.get(path)?))) {
-        let (difference, step) = ((value - other).abs(), companion.divisor / last.divisor);
-        // An error that falls in step with the divisor is the difference over `step - 1`. Some fall more slowly.
-        let scaling = difference * (1.0 / (step - 1.0)).max(1.0);
-        (below, above) = (chance + scaling, chance + scaling);
-        let ratio = value / other;
-        if difference > chance + companion.margins[path] && ratio.max(ratio.recip()) > DIVERGENCE && ratio.is_normal() {
-            let factor = ratio.powf(last.divisor.ln() / step.ln()).clamp(last.divisor.recip(), last.divisor);
-            above = above.max(value * (factor - 1.0));
-            below = below.max(value * (factor.recip() - 1.0));
-        }
+    let mut own = last.estimates[path];
+    if let Some((companion, &other)) =
+        evidence.companion.as_ref().and_then(|trial| Some((trial, trial.estimates.get(path)?)))
+    {
+        own = with_scaling_error(own, last.divisor, other, companion.divisor);
     }
-    // The lower end is as many times below the value as an upper end with its margin would be above.
-    let (mut low, mut high) = (if value > 0.0 { value * value / (value + below) } else { 0.0 }, value + above);
-    let mut guessed = evidence.guesses.iter().filter_map(|trial| trial.values.get(path));
+    let mut guessed = evidence.guesses.iter().filter_map(|trial| trial.estimates.get(path)).map(|own| own.value);
     if let Some(likely) = guessed.next() {
-        let (least, most) = guessed.fold((likely, likely), |(least, most), value| {
-            (if value < least { value } else { least }, if value > most { value } else { most })
-        });
-        low *= if *likely > 0.0 { least / likely } else { 1.0 };
-        high += most - likely;
+        let (least, most) = guessed.fold((likely, likely), |(least, most), value| (value.min(least), value.max(most)));
+        own.low *= if likely > 0.0 { least / likely } else { 1.0 };
+        own.high += most - likely;
     }
-    [low, high]
+    [own.low, own.high]
+}
+
+/// `other` is the same figure in a smaller miniature.
+fn with_scaling_error(own: Estimate, divisor: f64, other: Estimate, other_divisor: f64) -> Estimate {
+    let (difference, step) = ((own.value - other.value).abs(), other_divisor / divisor);
+    // Chance grows with the root of the divisor, and so does what policies gain by it. Other errors fall faster.
+    let beyond_chance = (difference - own.margin().hypot(other.margin())).max(0.0);
+    let mut scaled = own.widened(difference.max(beyond_chance / (step.sqrt() - 1.0)));
+    let ratio = own.value / other.value;
+    if (own.low > other.high || own.high < other.low) && ratio.is_normal() && ratio.max(ratio.recip()) > DIVERGENCE {
+        let at_full_size = own.value * ratio.powf(divisor.ln() / step.ln()).clamp(divisor.recip(), divisor);
+        (scaled.low, scaled.high) = (scaled.low.min(at_full_size), scaled.high.max(at_full_size));
+    }
+    scaled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_that_grows_with_the_miniature_is_taken_on_to_full_size() {
+        let exact = |value| Estimate { value, low: value, high: value };
+        // A stall of 4 s at a hundredth and of 1 s at a four-hundredth lasts 400 s.
+        assert!((with_scaling_error(exact(4.0), 100.0, exact(1.0), 400.0).high - 400.0).abs() < 1e-6);
+        assert_eq!(with_scaling_error(exact(4.0), 100.0, exact(3.5), 400.0).high, 4.5);
+    }
 }

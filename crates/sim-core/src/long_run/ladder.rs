@@ -7,10 +7,17 @@ use super::{
 };
 use crate::{Miniature, Outcome, Pace, RunError, Simulation, StackPlan};
 
-/// The work that a long run may take for each layer of its stack. A unit takes about a tenth of a microsecond.
-const WORK_PER_LAYER: f64 = 60e6;
+/// The work that a long run may take for each layer of its stack. A unit takes about a fifth of a microsecond.
+const WORK_PER_LAYER: f64 = 25e6;
+/// A cluster that is cut to a few machines may take this many times that.
+const CLUSTER_EFFORT: f64 = 3.0;
 /// A trace adds this much for each of its requests, so that it can always be played a few times.
 const WORK_PER_TRACED_REQUEST: f64 = 30.0;
+
+/// How many times larger a miniature is than the one before.
+const SHORTEST_STEP: f64 = 1.5;
+const LONGEST_STEP: f64 = 16.0;
+const LONGEST_LAST_STEP: f64 = 6.0;
 
 const DEEPEST_DIVISOR: f64 = (1 << 24) as f64;
 
@@ -29,8 +36,18 @@ pub fn run(
     let layers = plan.layers.iter().filter(|layer| layer.instances > 0).count() as f64;
     let traced_work = WORK_PER_TRACED_REQUEST * nature.pass_requests.unwrap_or(0) as f64;
     let budget = terms.effort * WORK_PER_LAYER * layers + traced_work;
-    let mut ladder =
-        Ladder { plan, workload, terms, sizes, nature, budget, spent: 0.0, machine_share: 1.0, trials: Vec::new(), on_progress };
+    let mut ladder = Ladder {
+        plan,
+        workload,
+        terms,
+        sizes,
+        nature,
+        budget,
+        spent: 0.0,
+        machine_share: 1.0,
+        trials: Vec::new(),
+        on_progress,
+    };
     let guesses = match ladder.climb().and_then(|()| ladder.try_other_guesses()) {
         Err(RunError::Stopped) if terms.keeps_partial && !ladder.trials.is_empty() => None,
         ending => Some(ending?),
@@ -59,7 +76,7 @@ impl<'a> Ladder<'a> {
     fn climb(&mut self) -> Result<(), RunError> {
         let mut needed_work = self.budget;
         if self.terms.divisor.is_none() {
-            match self.try_scale(1.0, self.budget / 3.0, true)? {
+            match self.try_scale(1.0, self.budget / 6.0, true)? {
                 Ending::Measured(trial) => return self.keep(*trial),
                 Ending::GaveUp(work) => needed_work = work,
             }
@@ -77,7 +94,8 @@ impl<'a> Ladder<'a> {
         }
         let last = self.trials.last().map_or((1.0, 0), |last| (last.divisor, last.long_run.simulated_requests));
         if last.1 < self.nature.least_requests && self.is_open_ended() {
-            let Ending::Measured(trial) = self.try_with(last.0, Guess::Likely, self.allowance(last.0, f64::INFINITY), self.nature)?
+            let Ending::Measured(trial) =
+                self.try_with(last.0, Guess::Likely, self.allowance(last.0, f64::INFINITY), self.nature)?
             else {
                 return Ok(());
             };
@@ -100,13 +118,14 @@ impl<'a> Ladder<'a> {
         if self.shrunk(1.0).is_none() {
             self.machine_share = 1.0;
         }
+        self.budget *= if self.machine_share < 1.0 { CLUSTER_EFFORT } else { 1.0 };
     }
 
     /// Goes down until a trial is cheap, or the miniature can be no smaller. `needed_work` is a guess for full size.
     fn find_first_rung(&mut self, mut needed_work: f64) -> Result<(), RunError> {
         let mut divisor = 1.0;
         loop {
-            let wanted = (divisor * (32.0 * needed_work / self.budget).max(4.0)).min(DEEPEST_DIVISOR).ceil();
+            let wanted = (divisor * (24.0 * needed_work / self.budget).max(4.0)).min(DEEPEST_DIVISOR).ceil();
             divisor = self.deepest_up_to(wanted);
             if divisor < wanted || divisor == DEEPEST_DIVISOR {
                 return self.measure(divisor, 1.5 * self.budget);
@@ -129,10 +148,16 @@ impl<'a> Ladder<'a> {
         let left = self.budget - self.spent;
         match companion {
             // Nothing says how large the error of scaling is without a second scale, so that is run whatever it costs.
-            None if affordable(self.budget / 2.0) == 1.0 => Some(1.0),
-            None => Some(affordable(self.budget / 6.0).clamp(last.divisor / 16.0, last.divisor / 2.0).ceil()),
+            None if affordable(self.budget) == 1.0 => Some(1.0),
+            None => Some(
+                affordable(self.budget / 6.0).clamp(last.divisor / LONGEST_STEP, last.divisor / SHORTEST_STEP).ceil(),
+            ),
             Some(companion) if left <= 0.0 || intervals::agree(last, companion) => None,
-            Some(_) => Some(affordable(left).max((last.divisor / 16.0).ceil())).filter(|&next| 1.5 * next <= last.divisor),
+            // A far smaller companion would say little about the last miniature's error.
+            Some(_) if last.divisor > LONGEST_LAST_STEP * affordable(left) => {
+                Some(affordable(left / 4.0).max((last.divisor / LONGEST_STEP).ceil()))
+            }
+            Some(_) => Some(affordable(left)).filter(|&next| SHORTEST_STEP * next <= last.divisor),
         }
     }
 
@@ -152,7 +177,9 @@ impl<'a> Ladder<'a> {
             return self.measure((divisor / 4.0).ceil(), self.budget);
         }
         let reason = match divisor > 1.0 {
-            true => format!("{reason}. That was in a miniature, whose sizes and times are 1/{divisor} of the scenario's"),
+            true => {
+                format!("{reason}. That was in a miniature, whose sizes and times are 1/{divisor} of the scenario's")
+            }
             false => reason,
         };
         Err(RunError::Failed { path, time, reason, is_full })
@@ -165,7 +192,14 @@ impl<'a> Ladder<'a> {
     }
 
     fn allowance(&self, divisor: f64, limit: f64) -> Allowance {
-        let tightening = self.budget / if divisor == 1.0 { 3.0 } else if self.trials.is_empty() { 32.0 } else { 8.0 };
+        let tightening = self.budget
+            / if divisor == 1.0 {
+                3.0
+            } else if self.trials.is_empty() {
+                64.0
+            } else {
+                16.0
+            };
         Allowance { budget: self.budget, limit, gives_up: false, least_warm_up: 0.0, tightening }
     }
 
@@ -177,15 +211,24 @@ impl<'a> Ladder<'a> {
     }
 
     /// A trial whose warm-up turns out to have ended too soon is run again with a longer one.
-    fn try_with(&mut self, divisor: f64, guess: Guess, mut allowance: Allowance, nature: Nature) -> Result<Ending, RunError> {
+    fn try_with(
+        &mut self,
+        divisor: f64,
+        guess: Guess,
+        mut allowance: Allowance,
+        nature: Nature,
+    ) -> Result<Ending, RunError> {
         let unshrunk = || RunError::Input("the stack cannot be prepared for the long run. Set `warmup`".into());
         let (plan, miniature) = self.shrunk(divisor).ok_or_else(unshrunk)?;
         let stack = Sizes { devices: self.sizes.devices, ..Sizes::of(&plan) };
         loop {
-            let (setting, spent_before) = (Setting { miniature, stack: stack.clone(), capacity_bytes: None, guess }, self.spent);
+            let (setting, spent_before) =
+                (Setting { miniature, stack: stack.clone(), capacity_bytes: None, guess }, self.spent);
             let setup = Setup { plan: &plan, workload: self.workload, setting, nature, terms: self.terms, allowance };
             match setup.run(&mut self.spent, self.on_progress)? {
-                Ending::Measured(trial) if trial.has_drifted && 2.0 * (self.spent - spent_before) < allowance.limit => {
+                Ending::Measured(trial)
+                    if trial.has_drifted && 2.0 * (self.spent - spent_before) < allowance.limit.min(self.budget) =>
+                {
                     allowance.least_warm_up = 1.5 * (self.spent - spent_before);
                 }
                 Ending::Measured(trial) if trial.has_drifted && allowance.gives_up => {
@@ -199,7 +242,8 @@ impl<'a> Ladder<'a> {
     /// For a trace, the same trial with more reuse and with less, and that with the likely amount before them.
     fn try_other_guesses(&mut self) -> Result<Vec<Trial>, RunError> {
         let cheaper = self.trials.iter().rev().take(2).filter(|trial| trial.long_run.reached).last();
-        let Some(likely) = cheaper.or(self.trials.last()).filter(|trial| self.nature.is_guessed && trial.remembers) else {
+        let Some(likely) = cheaper.or(self.trials.last()).filter(|trial| self.nature.is_guessed && trial.remembers)
+        else {
             return Ok(Vec::new());
         };
         let (divisor, mut trials) = (likely.divisor, vec![likely.clone()]);
@@ -226,7 +270,8 @@ impl<'a> Ladder<'a> {
         let can_be_built = |&divisor: &f64| {
             self.shrunk(divisor).is_some_and(|(plan, _)| Simulation::new(&plan, self.terms.seed).is_ok())
         };
-        let divisors = std::iter::successors(Some(wanted), |divisor| Some((divisor * 0.8).floor()).filter(|&next| next > 1.0));
+        let divisors =
+            std::iter::successors(Some(wanted), |divisor| Some((divisor * 0.8).floor()).filter(|&next| next > 1.0));
         divisors.into_iter().find(can_be_built).unwrap_or(1.0)
     }
 }

@@ -6,6 +6,7 @@
 
 mod arrival;
 mod batches;
+mod estimates;
 mod intervals;
 mod ladder;
 mod trial;
@@ -149,7 +150,11 @@ pub struct Phase {
 impl std::fmt::Display for Phase {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.is_measuring { "measuring" } else { "warming up" })?;
-        if self.divisor > 1.0 { write!(f, " at 1/{:.0} of full size", self.divisor) } else { f.write_str(" at full size") }?;
+        if self.divisor > 1.0 {
+            write!(f, " at 1/{:.0} of full size", self.divisor)
+        } else {
+            f.write_str(" at full size")
+        }?;
         f.write_str(match self.guess {
             Guess::MoreReuse => ", with more reuse than the trace shows",
             Guess::NoReuse => ", with less reuse than the trace shows",

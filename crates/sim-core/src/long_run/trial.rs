@@ -2,8 +2,9 @@
 
 use super::{
     Guess, Nature, OnProgress, Ongoing, Phase, Setting, Terms,
-    arrival::{History, Reading, Unsettled, drifting},
-    batches::{AMPLIFICATION, Batches, Figures, MIN_BATCHES},
+    arrival::{BYTES_TOLERANCE, History, LATENCY_TOLERANCE, MOST_SLACK, Reading, Turning, Unsettled, trending},
+    batches::{Batches, MIN_BATCHES},
+    estimates::{AMPLIFICATION, Estimates, MEAN_LATENCY, TAIL_LATENCY, estimate},
 };
 use crate::{
     LongRun, Method, Outcome, RunError, Scale, Simulation, StackPlan, Time, config::Notes, ledger::Totals,
@@ -17,8 +18,13 @@ const STEP_REQUESTS: u64 = 64;
 const LEAST_REQUESTS: u64 = 16_384;
 
 /// Measuring may stop once amplification, mean latency and p99 have margins of these shares.
-const TIGHT_MARGINS: [(&str, f64); 3] =
-    [(AMPLIFICATION, 0.015), ("workload.latency.all.mean_s", 0.02), ("workload.latency.all.p99_s", 0.04)];
+const TIGHT_MARGINS: [(&str, f64); 3] = [(AMPLIFICATION, 0.015), (MEAN_LATENCY, 0.02), (TAIL_LATENCY, 0.04)];
+
+/// Measuring goes on beyond its allowance for tightening while amplification has a margin of more than this share.
+const LOOSE_MARGIN: f64 = 0.08;
+
+/// A drift that the warm-up's test let pass is at most its tolerance, and shows as at least this share of the margin.
+const DRIFT_IN_MARGIN: f64 = 0.25;
 
 /// Measuring that drifts by this many times a warm-up's limits shows that the warm-up ended on a plateau.
 const MEASURED_DRIFT_SLACK: f64 = 3.0;
@@ -48,8 +54,7 @@ pub(super) struct Trial {
     pub outcome: Outcome,
     pub long_run: LongRun,
     pub divisor: f64,
-    pub values: Figures,
-    pub margins: Figures,
+    pub estimates: Estimates,
     /// The work for the warm-up and one cycle, which grows in step with the size of the miniature.
     pub needed_work: f64,
     /// Whether the figures were still moving after a warm-up that had seemed enough.
@@ -104,7 +109,8 @@ impl Setup<'_> {
         let requests = self.workload.start(self.terms.seed, &setting);
         let steps = simulation.sampling_requests(self.terms.request_samples).in_steps(requests, self.nature.pace)?;
         let phase = Phase { is_measuring: false, divisor: setting.miniature.divisor, guess };
-        let mut run = Run { setup: self, steps, phase, on_progress, rehearsal, warm_up_requests: 0, totals: Totals::default() };
+        let mut run =
+            Run { setup: self, steps, phase, on_progress, rehearsal, warm_up_requests: 0, totals: Totals::default() };
         let ending = run.warm_up().and_then(|unsettled| match unsettled {
             Ok(arrival) => run.measure(arrival),
             Err(needed_work) => Ok(Err(needed_work)),
@@ -121,8 +127,9 @@ impl Setup<'_> {
 }
 
 /// How a warm-up ended.
-#[derive(Default)]
 struct Arrival {
+    /// How many times their tolerances the figures were allowed to move.
+    slack: f64,
     unsettled: Option<Unsettled>,
     /// The state whose turnover is the longest cycle.
     slowest: Option<(usize, &'static str)>,
@@ -133,11 +140,19 @@ struct Measured {
     batches: Batches,
     unsettled: Option<Unsettled>,
     has_drifted: bool,
+    slack: f64,
     warm_up: Time,
     needed_work: f64,
     /// The layer that ran out of room.
     fills: Option<String>,
     is_partial: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Precision {
+    Loose,
+    Fair,
+    Tight,
 }
 
 /// The outcome of a phase, or about the work that the trial would have taken.
@@ -168,9 +183,8 @@ impl Run<'_, '_> {
 
     /// What has happened since the last call.
     fn read_totals(&mut self) -> Totals {
-        let mut totals = self.steps.totals();
-        totals.add(&std::mem::replace(&mut self.totals, totals.clone()), -1.0);
-        totals
+        let earlier = std::mem::replace(&mut self.totals, self.steps.totals());
+        self.totals.since(&earlier)
     }
 
     /// Whether `requests` that took `work` are enough to judge by.
@@ -181,7 +195,7 @@ impl Run<'_, '_> {
     fn warm_up(&mut self) -> Unless<Arrival> {
         let Setup { nature, allowance, .. } = *self.setup;
         if nature.grows {
-            return Ok(Ok(Arrival::default()));
+            return Ok(Ok(Arrival { unsettled: None, slowest: None, slack: 1.0 }));
         }
         let mut history = History::new(nature.pass_requests.unwrap_or(1), self.setup.horizon().s());
         loop {
@@ -193,9 +207,11 @@ impl Run<'_, '_> {
             history.push(Reading { totals, gauges: self.steps.gauges(), turnovers: self.steps.turnovers() });
             let work = self.work();
             // A long trace cannot be played often enough to show a trend.
-            let can_judge = self.is_enough(end, work) && (history.can_show_drift() || work >= allowance.budget / 8.0);
+            let can_judge = self.is_enough(self.steps.completed(), work)
+                && (history.can_show_drift() || work >= allowance.budget / 8.0);
+            let slack = (MOST_SLACK * work / allowance.budget * 2.0).clamp(1.0, MOST_SLACK);
             let unsettled = match can_judge && work >= allowance.least_warm_up {
-                true => history.unsettled(self.steps.has_growing_backlog()),
+                true => history.unsettled(self.steps.has_growing_backlog(), slack),
                 false => Some(Unsettled::TooFewRequests),
             };
             let needed_work = work * unsettled.map_or(0.0, Unsettled::work_factor);
@@ -207,24 +223,30 @@ impl Run<'_, '_> {
                 None if allowance.gives_up && is_hopeless && can_judge => return Ok(Err(needed_work)),
                 None => unsettled.is_none() || has_outlived || can_judge && work >= 0.75 * allowance.limit,
             };
-            let least_time_work = work * self.setup.setting.miniature.period(nature.least_time).s() / self.steps.now().s();
+            let least_time_work =
+                work * self.setup.setting.miniature.period(nature.least_time).s() / self.steps.now().s();
             if is_over && allowance.gives_up && self.rehearsal.is_none() && least_time_work > allowance.limit {
                 return Ok(Err(least_time_work));
             } else if is_over {
-                let slowest = history.turning().first().map(|slowest| slowest.0);
-                return Ok(Ok(Arrival { unsettled: unsettled.filter(|_| !has_outlived), slowest }));
+                let slowest = history.slowest().map(|state| (state.layer, state.name));
+                return Ok(Ok(Arrival { unsettled: unsettled.filter(|_| !has_outlived), slowest, slack }));
             }
         }
     }
 
     fn measure(&mut self, arrival: Arrival) -> Unless<Measured> {
         let Setup { nature, allowance, .. } = *self.setup;
-        self.steps.begin_measuring();
-        (self.phase.is_measuring, self.warm_up_requests, self.totals) = (true, self.steps.issued(), self.steps.totals());
+        // A trace's requests are all measured. Under overload those in flight are too many to wait for uncounted.
+        let has_event = self.setup.plan.last_event().is_some();
+        let by_issue = has_event || nature.pass_requests.is_some() && !self.steps.has_growing_backlog();
+        self.steps.begin_measuring(by_issue);
+        (self.phase.is_measuring, self.warm_up_requests, self.totals) =
+            (true, self.steps.issued(), self.steps.totals());
         let mut measured = Measured {
             batches: Batches::new(nature.pass_requests.filter(|_| !nature.grows)),
             unsettled: arrival.unsettled,
             has_drifted: false,
+            slack: arrival.slack,
             warm_up: self.steps.now(),
             needed_work: 0.0,
             fills: None,
@@ -232,7 +254,7 @@ impl Run<'_, '_> {
         };
         let ending = match nature.grows {
             true => self.measure_life(&mut measured),
-            false => self.measure_cycles(&mut measured, arrival.slowest).map(Ok),
+            false => self.measure_cycles(&mut measured, arrival.slowest),
         };
         let has_requests = self.steps.totals().requests > 0.0;
         let has_passed = nature.pass_requests.is_none_or(|pass| self.steps.issued() >= pass);
@@ -240,111 +262,136 @@ impl Run<'_, '_> {
             Ok(Err(needed_work)) => return Ok(Err(needed_work)),
             Err(RunError::Failed { path, is_full: true, .. }) if nature.grows && has_requests && has_passed => {
                 measured.fills = path.rsplit('/').next().map(String::from);
-                self.steps.stop_counting();
             }
-            Err(RunError::Stopped) if self.setup.terms.keeps_partial && has_requests => {
-                measured.is_partial = true;
-                self.steps.end_workload()?;
-            }
+            Err(RunError::Stopped) if self.setup.terms.keeps_partial && has_requests => measured.is_partial = true,
             Err(error) => return Err(error),
-            Ok(Ok(())) => self.steps.end_workload()?,
+            Ok(Ok(())) => {}
+        }
+        if by_issue && measured.fills.is_none() {
+            self.steps.end_workload()?
+        } else {
+            self.steps.stop_counting()
         }
         self.close_batch(&mut measured.batches);
-        if nature.grows {
+        if measured.needed_work == 0.0 {
             measured.needed_work = self.work();
         }
-        if self.setup.plan.last_event().is_some() && measured.fills.is_none() {
+        if has_event && measured.fills.is_none() {
             self.steps.settle()?;
-        } else if !nature.grows && nature.pass_requests.is_none() && measured.unsettled.is_none() {
+        } else if !nature.grows
+            && nature.pass_requests.is_none()
+            && measured.unsettled.is_none()
+            && measured.batches.cycle_ends.len() != 2
+        {
+            // Within a single cycle, a drift cannot be told from the cycle itself.
             let totals = Vec::from_iter(measured.batches.full().iter().map(|batch| &batch.totals));
-            measured.unsettled = drifting(&totals, self.steps.has_growing_backlog(), MEASURED_DRIFT_SLACK);
+            measured.unsettled =
+                trending(&totals, self.steps.has_growing_backlog(), MEASURED_DRIFT_SLACK * measured.slack.sqrt());
             measured.has_drifted = measured.unsettled.is_some() && self.work() < allowance.limit;
         }
         Ok(Ok(measured))
     }
 
-    /// Issues a few requests of the present batch. Returns whether that has ended it.
-    fn step(&mut self, batches: &mut Batches) -> Result<bool, RunError> {
+    /// Issues a few requests of the present batch.
+    fn step(&mut self, batches: &mut Batches) -> Result<(), RunError> {
         let requests = batches.left_requests.min(STEP_REQUESTS);
         batches.left_requests -= requests;
         self.issue(requests)?;
-        let has_ended = batches.left_requests == 0;
-        if has_ended {
+        if batches.left_requests == 0 {
             self.close_batch(batches);
             batches.advance();
             self.steps.swap_latencies(&mut batches.all[batches.current].latencies);
         }
-        Ok(has_ended)
+        Ok(())
     }
 
     fn close_batch(&mut self, batches: &mut Batches) {
         let batch = &mut batches.all[batches.current];
-        batch.totals.add(&self.read_totals(), 1.0);
+        batch.totals.add(&self.read_totals());
         self.steps.swap_latencies(&mut batch.latencies);
     }
 
     /// Measures whole turnovers of the `slowest` state, until the figures are tight or the allowance is spent.
-    fn measure_cycles(&mut self, measured: &mut Measured, slowest: Option<(usize, &'static str)>) -> Result<(), RunError> {
+    fn measure_cycles(&mut self, measured: &mut Measured, slowest: Option<(usize, &'static str)>) -> Unless<()> {
         let Setup { nature, allowance, .. } = *self.setup;
         let (miniature, event) = (self.setup.setting.miniature, self.setup.plan.last_event());
-        // More requests would only thin out what a failure does to the figures.
+        let least_end = measured.warm_up + miniature.period(nature.least_time).max(event.unwrap_or(Time::ZERO) * 2);
         let least_requests = match event.filter(|_| nature.pass_requests.is_none()) {
             Some(_) => (nature.least_requests as f64 / miniature.divisor) as u64,
             None => nature.least_requests,
         };
-        let least_end = measured.warm_up + miniature.period(nature.least_time).max(event.unwrap_or(Time::ZERO) * 2);
         let turnovers = |steps: &Steps<'_>| slowest.and_then(|key| steps.turnovers().get(&key).copied());
         let (warm_up_work, first_turnovers) = (self.work(), turnovers(&self.steps));
+        let first_completed = self.steps.completed();
+        measured.batches.cycle_ends.extend(slowest.map(|_| self.totals.clone()));
         let (mut whole_cycles, mut next_look, mut next_estimate) = (0.0, 0, 0);
         loop {
-            let has_ended_batch = self.step(&mut measured.batches)?;
+            self.step(&mut measured.batches)?;
             let requests = self.steps.issued() - self.warm_up_requests;
             if let Some(rehearsal) = self.rehearsal {
-                if self.steps.issued() >= rehearsal.schedule.1 {
-                    measured.needed_work = rehearsal.needed_work;
-                    return Ok(());
-                }
-                continue;
-            }
-            let is_due = if nature.pass_requests.is_some() { has_ended_batch } else { requests >= next_look };
-            if !is_due || !measured.batches.is_between_passes() {
+                measured.needed_work = rehearsal.needed_work;
+                if self.steps.issued() >= rehearsal.schedule.1 { break } else { continue }
+            } else if requests < next_look || !measured.batches.is_between_passes() {
                 continue;
             }
             next_look = requests + requests / 256;
-            let work = self.work() - warm_up_work;
             let cycles = turnovers(&self.steps).zip(first_turnovers).map(|(now, first)| (now - first).floor());
-            let has_ended_cycle = cycles.is_none_or(|cycles| std::mem::replace(&mut whole_cycles, cycles) < cycles);
-            let is_overdue = work > allowance.tightening.max(warm_up_work) * if event.is_some() { 0.0 } else { 1.5 };
-            if measured.needed_work == 0.0 && (has_ended_cycle || is_overdue) && self.steps.now() >= least_end {
-                measured.needed_work = self.work();
+            let has_ended_cycle = cycles.is_none_or(|cycles| cycles > whole_cycles);
+            if let Some(cycles) = cycles.filter(|_| has_ended_cycle) {
+                whole_cycles = cycles;
+                measured.batches.cycle_ends.push(self.steps.totals());
             }
-            let has_least = requests >= least_requests && self.steps.now() >= least_end;
             let has_batches = nature.pass_requests.is_some() || measured.batches.full().len() >= MIN_BATCHES;
-            if self.steps.now() >= LAST_MEASURED_TIME || has_least && has_batches && is_overdue {
-                return Ok(());
-            } else if !(has_least && has_batches && has_ended_cycle && self.is_enough(requests, work)) {
+            if self.steps.now() >= LAST_MEASURED_TIME {
+                break;
+            } else if !has_batches || self.steps.now() < least_end {
                 continue;
             }
-            let next_cycle_work = work / whole_cycles.max(1.0) * f64::from(cycles.is_some());
-            if work + next_cycle_work > allowance.tightening
-                || self.steps.has_growing_backlog()
-                || requests >= next_estimate && self.is_tight(&mut measured.batches, requests)
-            {
-                return Ok(());
+            let (work, completed) = (self.work() - warm_up_work, self.steps.completed() - first_completed);
+            let has_least =
+                least_requests <= if event.is_some() || nature.pass_requests.is_some() { requests } else { completed };
+            let is_overdue = work > 1.5 * allowance.tightening.max(warm_up_work) && whole_cycles == 0.0
+                || work > allowance.limit.min(allowance.budget) - warm_up_work && work > warm_up_work;
+            // More requests would only thin out what a failure does to the figures.
+            if has_least && (is_overdue || event.is_some()) {
+                break;
+            } else if !has_ended_cycle || !self.is_enough(completed, work) || requests < next_estimate {
+                continue;
             }
-            next_estimate = if requests >= next_estimate { requests + requests / 4 } else { next_estimate };
+            next_estimate = requests + requests / 8;
+            let precision = self.precision(&mut measured.batches, requests);
+            let next_work = work * if cycles.is_some() { 1.0 + whole_cycles.recip() } else { 1.0 };
+            if precision == Precision::Loose && allowance.gives_up && warm_up_work + next_work > allowance.limit {
+                return Ok(Err(warm_up_work + 2.0 * next_work));
+            } else if precision != Precision::Loose && measured.needed_work == 0.0 {
+                measured.needed_work = self.work();
+            }
+            if has_least
+                && (precision == Precision::Tight || precision == Precision::Fair && next_work > allowance.tightening)
+            {
+                break;
+            }
         }
+        Ok(Ok(()))
     }
 
-    fn is_tight(&mut self, batches: &mut Batches, requests: u64) -> bool {
+    fn precision(&mut self, batches: &mut Batches, requests: u64) -> Precision {
         // A trace's margins are its own, and more passes only average out the stack's.
-        if batches.is_between_passes() && self.setup.nature.pass_requests.is_some() {
-            return self.phase.guess == Guess::Repeated || requests >= 16 * LEAST_REQUESTS;
+        if self.setup.nature.pass_requests.is_some() {
+            let is_tight = self.phase.guess == Guess::Repeated || requests >= 16 * LEAST_REQUESTS;
+            return if is_tight { Precision::Tight } else { Precision::Fair };
         }
         self.close_batch(batches);
-        let (values, margins) = batches.estimate(&self.steps, false);
+        let estimates = estimate(batches, &self.steps, false);
         self.steps.swap_latencies(&mut batches.all[batches.current].latencies);
-        TIGHT_MARGINS.iter().all(|&(path, share)| values.get(path).is_none_or(|value| margins[path] <= share * value))
+        let is_within =
+            |path: &str, share: f64| estimates.get(path).is_none_or(|own| own.margin() <= share * own.value);
+        let wanted = if self.steps.has_growing_backlog() { &TIGHT_MARGINS[..1] } else { &TIGHT_MARGINS[..] };
+        match wanted.iter().all(|&(path, share)| is_within(path, share)) {
+            true => Precision::Tight,
+            false if is_within(AMPLIFICATION, LOOSE_MARGIN) || batches.cycle_ends.is_empty() => Precision::Fair,
+            false => Precision::Loose,
+        }
     }
 
     /// Measures a store that only grows, to the end of its service life.
@@ -373,10 +420,15 @@ impl Run<'_, '_> {
     fn finish(mut self, measured: Measured) -> Trial {
         let Setup { nature, plan, .. } = *self.setup;
         let (miniature, requests) = (self.setup.setting.miniature, self.totals.requests);
-        let (values, margins) = measured.batches.estimate(&self.steps, nature.grows || plan.last_event().is_some());
+        let mut estimates = estimate(&measured.batches, &self.steps, nature.grows || plan.last_event().is_some());
+        for (path, own) in estimates.iter_mut().filter(|_| !measured.batches.cycle_ends.is_empty()) {
+            let tolerance = if path.starts_with("workload.latency") { LATENCY_TOLERANCE } else { BYTES_TOLERANCE };
+            *own = own.widened(measured.slack * (tolerance * own.value).min(own.margin() / DRIFT_IN_MARGIN));
+        }
         self.steps.swap_latencies(&mut measured.batches.whole().latencies);
         let machines = miniature.machine_share.recip();
-        let scale = Scale { time: nature.pass_requests.map_or(miniature.divisor, |pass| pass as f64 / requests), machines };
+        let scale =
+            Scale { time: nature.pass_requests.map_or(miniature.divisor, |pass| pass as f64 / requests), machines };
         let (schedule, end) = ((self.warm_up_requests, self.steps.issued()), self.totals.elapsed_s);
         let mut outcome = self.steps.into_outcome(scale);
         outcome.timeline.scale_up(miniature.divisor, machines);
@@ -410,7 +462,7 @@ impl Run<'_, '_> {
         };
         let Measured { needed_work, has_drifted, .. } = measured;
         let (divisor, remembers) = (miniature.divisor, self.phase.guess != Guess::Repeated);
-        Trial { outcome, long_run, divisor, values, margins, needed_work, has_drifted, remembers, schedule }
+        Trial { outcome, long_run, divisor, estimates, needed_work, has_drifted, remembers, schedule }
     }
 }
 
@@ -418,7 +470,7 @@ fn explain(unsettled: Unsettled, plan: &StackPlan<'_>) -> String {
     let name_of = |layer: usize| &plan.layers[layer].name;
     match unsettled {
         Unsettled::TooFewRequests => "too few requests could be simulated".to_owned(),
-        Unsettled::Turnover { layer, name, turnovers } => {
+        Unsettled::Turnover(Turning { layer, name, turnovers, .. }) => {
             format!("the {name} of {} had been replaced only {turnovers:.2} times", name_of(layer))
         }
         Unsettled::Bytes { layer } => format!("the traffic on the media of {} was still changing", name_of(layer)),

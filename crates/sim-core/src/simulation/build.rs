@@ -62,8 +62,7 @@ impl Instances {
             miniature: layer.miniature,
             notes: &mut self.notes,
         };
-        let built = layer.built().build(&mut site)
-            .map_err(|error| error.within(&["layers", &layer.name]))?;
+        let built = layer.built().build(&mut site).map_err(|error| error.within(&["layers", &layer.name]))?;
         let below = children.iter().map(|child| child.0.0).chain(sides.iter().map(|side| side.1.0)).collect();
         self.wiring.push(Wiring {
             layer: index as u32,

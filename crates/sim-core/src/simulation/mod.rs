@@ -12,8 +12,8 @@ use source::Source;
 pub(crate) use steps::{Levels, Steps};
 
 use crate::{
-    Abort, Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS,
-    Pace, Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
+    Abort, Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome,
+    PREFETCH_AHEAD_REQUESTS, Pace, Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
     kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
     ledger::{LayerFacts, Ledger, Reporter, RunFacts, Ticket},

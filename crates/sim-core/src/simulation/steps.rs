@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{RunError, Simulation, Source};
 use crate::{
-    Latencies, Outcome, Pace, Scale, Time, WarmUp, Workload,
+    Outcome, Pace, Scale, Time, WarmUp, Workload,
     config::Notes,
-    ledger::{LatencyTable, Totals},
+    ledger::{Distribution, LatencyTable, Totals},
 };
 
 /// A figure of each layer, as the mean over its instances, by layer and name.
@@ -60,6 +60,10 @@ impl Steps<'_> {
         self.source.issued
     }
 
+    pub fn completed(&self) -> u64 {
+        self.source.issued - self.source.outstanding
+    }
+
     pub fn now(&self) -> Time {
         self.simulation.engine.now
     }
@@ -96,11 +100,14 @@ impl Steps<'_> {
         sums.into_iter().map(|(key, (sum, count))| (key, sum / count)).collect()
     }
 
-    pub fn begin_measuring(&mut self) {
+    /// With `by_issue`, the requests that count are those issued from now on. Otherwise they are those that complete.
+    pub fn begin_measuring(&mut self, by_issue: bool) {
         let engine = &mut self.simulation.engine;
         self.warm_up_work += engine.ledger.work();
         engine.ledger.clear();
-        engine.flights.disown();
+        if by_issue {
+            engine.flights.disown();
+        }
         self.simulation.begin_measuring(&mut self.source);
     }
 
@@ -109,8 +116,8 @@ impl Steps<'_> {
         std::mem::swap(self.simulation.engine.ledger.workload_latencies(), table);
     }
 
-    pub fn summary_of(&self, table: &LatencyTable) -> Latencies {
-        table.summary(&self.simulation.engine.chains, 1.0)
+    pub fn distributions(&self, table: &LatencyTable) -> BTreeMap<String, Distribution> {
+        table.pooled(&self.simulation.engine.chains).by_path()
     }
 
     /// Issues no more, and waits for the requests that are outstanding.

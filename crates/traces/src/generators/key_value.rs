@@ -4,9 +4,11 @@ use rand::{Rng, RngExt};
 use rand_distr::Zipf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
-    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Preload, Request, Share, Time, Workload,
+use stacksim_core::{
+    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Miniature, Objects, Op, Pace, Preload, Request, Share,
+    Time, Workload,
     config::{ConfigError, Keys, require, require_within, to_keys},
+    long_run::{Nature, Ongoing, Setting, Sizes},
     random::{self, Permutation, Stream},
     spread_key,
 };
@@ -17,7 +19,10 @@ use super::{
     pattern::{DEFAULT_ZIPF_EXPONENT, MIN_SHRUNK_ITEMS, Picker, Shrunk, check_zipf_exponent, idle_exponent_warning},
     popularity::merged_gap,
 };
-use crate::{TraceError, source::{Source, Timing}};
+use crate::{
+    TraceError,
+    source::{Source, Timing},
+};
 
 /// Leaves room between neighbouring keys for those that `latest` inserts.
 const MAX_KEYS: u64 = 1 << 44;
@@ -304,7 +309,8 @@ impl Requests {
         let turn = match (is_insert, config.pattern) {
             (true, _) => std::mem::replace(inserted, *inserted + 1),
             (_, Pattern::Latest) => {
-                let ranks = Zipf::new(held as f64 * self.merged_keys, config.zipf_exponent).expect("the exponent has been checked");
+                let ranks = Zipf::new(held as f64 * self.merged_keys, config.zipf_exponent)
+                    .expect("the exponent has been checked");
                 held.saturating_sub((self.keys.sample(ranks) / self.merged_keys).ceil() as u64)
             }
             _ => self.keys.random_range(0..held),

@@ -3,9 +3,11 @@
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
-    Arrival, Chain, Chains, Control, Demand, Interface, Object, ObjectId, Objects, Op, Request, Time, Workload,
+use stacksim_core::{
+    Arrival, Chain, Chains, Control, Demand, Interface, Miniature, Object, ObjectId, Objects, Op, Pace, Request, Time,
+    Workload,
     config::{ConfigError, Keys, require_within, to_keys},
+    long_run::{Nature, Ongoing, Setting, Sizes},
     random::{self, Stream},
 };
 

@@ -35,7 +35,8 @@ impl Merging {
     /// No merged item comes more often than once in `gap` requests, unless even merging leaves it hotter.
     pub fn new(ranks: u64, items: u64, exponent: f64, gap: f64) -> Self {
         let (ranks, items) = (ranks as f64, items as f64);
-        let even = Self { exponent, first_merged: 0.0, first_even: 0.0, first_even_item: 0.0, items_per_rank: items / ranks };
+        let even =
+            Self { exponent, first_merged: 0.0, first_even: 0.0, first_even_item: 0.0, items_per_rank: items / ranks };
         let first_merged = (gap / even.weight_between(0.0, ranks)).powf(exponent.recip());
         let first_even = first_merged * (ranks / items).powf(exponent.recip());
         if !(first_merged >= 1.0 && first_even < ranks) {
@@ -50,7 +51,9 @@ impl Merging {
     #[inline]
     pub fn item_of(&self, rank: u64) -> u64 {
         match rank as f64 {
-            even if even >= self.first_even => (self.first_even_item + (even - self.first_even) * self.items_per_rank) as u64,
+            even if even >= self.first_even => {
+                (self.first_even_item + (even - self.first_even) * self.items_per_rank) as u64
+            }
             warm if warm >= self.first_merged => self.warm_item(warm) as u64,
             _ => rank,
         }

@@ -3,9 +3,10 @@
 use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Pace, Time, long_run::{Nature, Ongoing, Setting, Sizes}, 
-    Arrival, Bytes, Chain, Chains, Demand, Interface, Objects, Op, Request, Share, Workload,
+use stacksim_core::{
+    Arrival, Bytes, Chain, Chains, Demand, Interface, Miniature, Objects, Op, Pace, Request, Share, Time, Workload,
     config::{ConfigError, Keys, require, require_within, to_keys},
+    long_run::{Nature, Ongoing, Setting, Sizes},
     random::{self, Stream},
 };
 
@@ -183,13 +184,15 @@ impl Ongoing for Synthetic {
         let (miniature, capacity_bytes) = (setting.miniature, setting.capacity_bytes.unwrap_or(u64::MAX));
         let shrunk_bytes = miniature.size(self.span.unwrap_or(self.size)).0;
         // Amplification is sensitive to the share of a drive that is written, so that follows its rounding.
-        let spanned_bytes = self.spanned_share.map(|share| share * capacity_bytes as f64).filter(|bytes| {
-            miniature.divisor > 1.0 && (bytes / shrunk_bytes as f64 - 1.0).abs() < CAPACITY_ROUNDING
-        });
+        let spanned_bytes = self
+            .spanned_share
+            .map(|share| share * capacity_bytes as f64)
+            .filter(|bytes| miniature.divisor > 1.0 && (bytes / shrunk_bytes as f64 - 1.0).abs() < CAPACITY_ROUNDING);
         let span = Bytes(spanned_bytes.map_or(shrunk_bytes, |bytes| bytes as u64).min(capacity_bytes));
         let config = Self { span: Some(span), requests: u64::MAX, ..self.clone() };
         // Where write-back has been hurried, every popular page must be too.
-        let is_hurried = miniature.life_divisor > 1.0 && setting.stack.caches.iter().any(|cache| cache.dirty_time.is_some());
+        let is_hurried =
+            miniature.life_divisor > 1.0 && setting.stack.caches.iter().any(|cache| cache.dirty_time.is_some());
         let merged_gap = if is_hurried { 0.0 } else { merged_gap(&setting.stack, 1.0, config.places(), self.size.0) };
         Box::new(Requests::new(config, Some(Shrunk { full_count: self.places(), merged_gap }), seed))
     }
@@ -209,9 +212,12 @@ impl Requests {
         let (count, mut addresses) = (config.places(), random::stream(seed, "workload/addresses"));
         let picker = match config.pattern {
             Pattern::Uniform => Picker::Uniform { count },
-            Pattern::Sequential if config.streams == 1 && config.stride.is_none() => Picker::Sequential { count, next: 0 },
+            Pattern::Sequential if config.streams == 1 && config.stride.is_none() => {
+                Picker::Sequential { count, next: 0 }
+            }
             Pattern::Sequential => {
-                let (streams, stride) = (config.streams.into(), config.stride.map_or(1, |stride| stride.0 / config.size.0));
+                let (streams, stride) =
+                    (config.streams.into(), config.stride.map_or(1, |stride| stride.0 / config.size.0));
                 Picker::Streams { streams, stride, steps: (count / streams / stride).max(1), picked: 0 }
             }
             Pattern::Zipf => Picker::zipf(count, config.zipf_exponent, shrunk, &mut addresses),

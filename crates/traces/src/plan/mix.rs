@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use stacksim_core::{Miniature, Time, long_run::{Nature, Ongoing, Setting, Sizes}, 
-    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Objects, Op, Pace, Workload,
+use stacksim_core::{
+    Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Miniature, Objects, Op, Pace, Time, Workload,
     config::{ConfigError, Keys, require},
+    long_run::{Nature, Ongoing, Setting, Sizes},
 };
 
 use super::{WorkloadPlan, long_run::Endless};

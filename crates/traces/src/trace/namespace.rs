@@ -43,7 +43,13 @@ pub(super) struct Namespace {
 impl Namespace {
     /// `prior` is empty in the survey, and what the survey found in a replay.
     pub fn new(prior: PriorFiles) -> Self {
-        Self { entries: FxHashMap::default(), directories: FxHashMap::default(), prior, prior_ids: Vec::new(), inherited: Vec::new() }
+        Self {
+            entries: FxHashMap::default(),
+            directories: FxHashMap::default(),
+            prior,
+            prior_ids: Vec::new(),
+            inherited: Vec::new(),
+        }
     }
 
     /// Each object that still has a name, and how far the trace has written it without emptying it.
@@ -117,7 +123,8 @@ impl Namespace {
             let prior = self.prior_ids.len();
             self.prior.bytes.resize(self.prior.bytes.len().max(prior + 1), 0);
             let id = self.inherited.get(prior).copied().flatten().unwrap_or_else(|| {
-                objects.add(Object::file(name.0, String::from_utf8_lossy(&name.1)).pre_existing(self.prior.bytes[prior]))
+                objects
+                    .add(Object::file(name.0, String::from_utf8_lossy(&name.1)).pre_existing(self.prior.bytes[prior]))
             });
             self.prior_ids.push(id);
             self.add(name.clone(), id, Some(prior));

@@ -44,6 +44,8 @@ pub(super) struct Recurrence {
     pub range: Range<u64>,
     /// The distinct data.
     pub footprint_bytes: u64,
+    /// The part of a block trace's that recurs.
+    pub recurring_bytes: u64,
     /// What a pass leaves behind, in files or under transient keys.
     pub growth_bytes: u64,
     /// The mean size of the files that it writes.
@@ -60,7 +62,9 @@ impl Recurrence {
         let mut own = Self { grain_bytes, range: Range { start: u64::MAX, end: 0 }, ..Self::default() };
         let (mut replay, mut files) = (Replay::new(survey, info.requests, None), FileSizes::default());
         for index in 0..info.requests {
-            let Some(request) = replay.next_arrival(&mut objects, &mut chains)?.map(|arrival| arrival.request) else { break };
+            let Some(request) = replay.next_arrival(&mut objects, &mut chains)?.map(|arrival| arrival.request) else {
+                break;
+            };
             let uses = Uses { quarters: 1 << (u128::from(index * QUARTERS) / u128::from(info.requests)), count: 1 };
             match info.interface {
                 _ if matches!(request.op, Op::Flush | Op::Control(_)) => {}
@@ -78,9 +82,11 @@ impl Recurrence {
             Interface::KeyValue => own.sum_keys(mean_bytes, info.write_bytes / info.requests),
             Interface::File => own.sum_files(&replay, &files),
         }
+        own.recurring_bytes = own.uses.values().filter(|uses| uses.recurs()).count() as u64 * own.grain_bytes;
         own.range.start = own.range.start.min(own.range.end);
         let in_quarters = |count| own.uses.values().filter(|uses| uses.quarters.count_ones() == count).count() as f64;
-        (own.has_transients, own.decay) = (in_quarters(1) > 0.0, (2.0 * in_quarters(2) / in_quarters(1).max(1.0)).min(1.0));
+        (own.has_transients, own.decay) =
+            (in_quarters(1) > 0.0, (2.0 * in_quarters(2) / in_quarters(1).max(1.0)).min(1.0));
         Ok(own)
     }
 
@@ -96,7 +102,9 @@ impl Recurrence {
         }
         while self.uses.len() > MAX_PIECES {
             self.grain_bytes *= 2;
-            std::mem::take(&mut self.uses).into_iter().for_each(|(piece, uses)| self.uses.entry(piece / 2).or_default().add(uses));
+            std::mem::take(&mut self.uses)
+                .into_iter()
+                .for_each(|(piece, uses)| self.uses.entry(piece / 2).or_default().add(uses));
         }
     }
 

@@ -5,9 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use stacksim_core::{Time, long_run::Ongoing, 
-    Bytes, Demand, Interface, Workload,
+use stacksim_core::{
+    Bytes, Demand, Interface, Time, Workload,
     config::{ConfigError, Keys, require, to_keys},
+    long_run::Ongoing,
 };
 
 use super::{

@@ -119,7 +119,8 @@ impl Survey {
     /// From its start to that of a repeat, which comes a mean gap after its end, if it has arrival times.
     pub fn period(&self) -> Option<Time> {
         let span = self.span.1 - self.span.0;
-        (self.reading.timing == Timing::Arrivals).then(|| span + Time::from_ns(span.ns() / self.info.requests.saturating_sub(1).max(1)))
+        (self.reading.timing == Timing::Arrivals)
+            .then(|| span + Time::from_ns(span.ns() / self.info.requests.saturating_sub(1).max(1)))
     }
 
     pub(super) fn recurrence(&self) -> Result<Arc<Recurrence>, TraceError> {

@@ -49,8 +49,8 @@ fn front(analysis: &Analysis) -> Option<Chart> {
     let kinds: [(&str, usize, Look, Filter<'_>); 4] = [
         ("Pareto front", GREY - 1, Look::Stairs, &|design| design.is_on_front),
         (if has_requirements { "meets the requirements" } else { "design" }, 0, Look::Points, &Design::is_acceptable),
-        ("misses a requirement", 1, Look::Points, &|design| !design.misses.is_empty() && design.saturated.is_none()),
-        ("cannot keep up", 3, Look::Points, &|design| design.saturated.is_some()),
+        ("misses a requirement", 1, Look::Points, &|design| !design.misses.is_empty() && design.flaw.is_none()),
+        ("overloaded, full or inconclusive", 3, Look::Points, &|design| design.flaw.is_some()),
     ];
     let series = kinds.map(|(name, colour, look, is_of_kind)| {
         let mut points: Vec<_> =

@@ -7,8 +7,8 @@ mod rebuild;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Shape, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Miniature, Shape, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use slab::Slab;
-use stacksim_core::{Time, 
-    Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Port, Reply, Request, RequestId,
+use stacksim_core::{
+    Cause, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Port, Reply, Request, RequestId, Time,
     config::Site,
 };
 

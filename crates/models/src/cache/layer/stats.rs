@@ -58,7 +58,8 @@ impl CacheLayer {
                      longer workload may change that."
                 }
             };
-            findings.warn_of_short_run(format!("{} had not filled when measuring began, {consequence}", findings.layer));
+            findings
+                .warn_of_short_run(format!("{} had not filled when measuring began, {consequence}", findings.layer));
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Shrinking, 
-    Bytes, Cause, Chain, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Object, ObjectId, Op,
-    Port, Reply, Request, RequestId, Status, Time,
+use stacksim_core::{
+    Bytes, Cause, Chain, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Miniature, Object,
+    ObjectId, Op, Port, Reply, Request, RequestId, Shrinking, Status, Time,
     config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 

@@ -2,8 +2,8 @@
 
 use rand::Rng;
 use rustc_hash::FxHashMap;
-use stacksim_core::{Abort, 
-    Bytes, Cause, Chain, Context, Findings, Flags, Object, ObjectId, Op, Port, Request, Time, config::Site,
+use stacksim_core::{
+    Abort, Bytes, Cause, Chain, Context, Findings, Flags, Object, ObjectId, Op, Port, Request, Time, config::Site,
 };
 
 use super::{Ceph, placement::Placement};
@@ -55,7 +55,7 @@ impl Volume {
             object_count: size.0.div_ceil(config.object_size.0),
             usable,
             next_to_scrub: 0,
- scrub_begins: None,
+            scrub_begins: None,
             replica_cause: site.cause("replica"),
             copy_cause: site.cause("copy-up"),
             scrub_cause: site.cause("scrub"),
@@ -160,7 +160,9 @@ impl Planner for Volume {
             _ => 0..0,
         };
         if length(&objects) > MAX_OBJECTS_PER_REQUEST {
-            return Err(format!("a request covers more than {MAX_OBJECTS_PER_REQUEST} objects. Raise `object_size`").into());
+            return Err(
+                format!("a request covers more than {MAX_OBJECTS_PER_REQUEST} objects. Raise `object_size`").into()
+            );
         }
         let mut branches = Vec::from_iter(objects.clone().take(CONCURRENT_OBJECTS).map(|_| Vec::new()));
         for object in objects.clone() {

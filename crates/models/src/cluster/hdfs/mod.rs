@@ -12,8 +12,8 @@ mod transfers;
 pub use placement::{Placement, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Machines, Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Shape, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Machines, Miniature, Shape, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
 

@@ -203,7 +203,10 @@ impl Recovery {
                 "The workload ended before `fail_at` of {layer}, so nothing failed. Set an earlier time."
             ));
         };
-        findings.largest("recovery_s", (self.stranded_blocks == 0).then(|| findings.at_full_size((self.last_recovered_at - failed_at).s())));
+        findings.largest(
+            "recovery_s",
+            (self.stranded_blocks == 0).then(|| findings.at_full_size((self.last_recovered_at - failed_at).s())),
+        );
         if names.lost_blocks > 0 {
             findings.warn(format!(
                 "The failure in {layer} destroyed {} blocks for good. Keep more replicas.",

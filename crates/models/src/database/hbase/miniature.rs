@@ -45,12 +45,14 @@ pub(super) fn shrink(config: &mut HBase, demand: &Demand, miniature: &mut Miniat
     }
     let shortest = Some(config.memstore_flush_interval).filter(|&period| period > Time::ZERO);
     let shortest = shortest.map_or(config.wal_roll_period, |period| period.min(config.wal_roll_period));
-    config.wake_period = shortest.divided(WAKES_PER_PERIOD).clamp(miniature.period(config.wake_period), config.wake_period);
+    config.wake_period =
+        shortest.divided(WAKES_PER_PERIOD).clamp(miniature.period(config.wake_period), config.wake_period);
 
     let row_bytes = config.preload.map_or(0, |rows| format::preloaded_bytes(config, &rows));
     let stored_bytes = |bytes: u64| (bytes as f64 / config.compression_ratio) as u64;
     miniature.data_bytes = config.preload.map(|rows| stored_bytes(rows.rows.saturating_mul(row_bytes)));
     (miniature.file_divisor, miniature.file_bytes) = (file_divisor, Some(stored_bytes(full_flush_size.0)));
-    let memstore_bytes = config.memstore_flush_size.0.min(config.global_memstore_bytes() * u64::from(servers) / regions as u64);
+    let memstore_bytes =
+        config.memstore_flush_size.0.min(config.global_memstore_bytes() * u64::from(servers) / regions as u64);
     Shrinking::done_if(memstore_bytes >= MIN_MEMSTORE.0.max(MIN_MEMSTORE_ROWS * row_bytes), miniature)
 }

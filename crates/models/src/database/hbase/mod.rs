@@ -7,8 +7,8 @@ mod region;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{CacheSize, Machines, Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Preload, Shape, Share, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, CacheSize, Demand, Interface, Machines, Miniature, Preload, Shape, Share, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
 };
 

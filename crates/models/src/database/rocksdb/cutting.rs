@@ -38,7 +38,9 @@ pub(super) fn cut(config: &RocksDb, merged: Run, target_bytes: u64, below: &[Tab
                 || aligns && (skips_a_table || is_large_enough)
         });
         let next = at_edge.map(|step| step[0].0).or(full);
-        files.extend(merged.within(&(start..=next.map_or(last, |next| next - 1))).map(Run::tightened));
+        // Each of a miniature's rows stands for many, which reach to the ends of the file's range.
+        let file = merged.within(&(start..=next.map_or(last, |next| next - 1)));
+        files.extend(file.map(|file| if config.divisor > 1.0 { file } else { file.tightened() }));
         match next {
             Some(next) => start = next,
             None => return files,

@@ -83,7 +83,10 @@ impl Layout {
         let data_bytes = (plain_bytes as f64 / config.compression_ratio) as u64;
         let filter_bytes = (totals.cells as f64 * config.bloom_bits / 8.0) as u64;
         Self {
-            file_bytes: data_bytes + filter_bytes + blocks * INDEX_ENTRY_BYTES + FILE_OVERHEAD.divided(config.divisor).0,
+            file_bytes: data_bytes
+                + filter_bytes
+                + blocks * INDEX_ENTRY_BYTES
+                + FILE_OVERHEAD.divided(config.divisor).0,
             data_bytes,
             blocks,
             block_bytes: plain_bytes / blocks,

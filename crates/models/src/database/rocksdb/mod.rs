@@ -9,8 +9,8 @@ mod tree;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{CacheSize, Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Preload, Shape,
+use stacksim_core::{
+    Bandwidth, Bytes, CacheSize, Demand, Interface, Miniature, Preload, Shape, Shrinking,
     config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
 };
 
@@ -92,6 +92,9 @@ pub(super) struct RocksDb {
     /// How many times smaller a miniature's memtables and files are.
     #[serde(skip)]
     divisor: f64,
+    /// Whether a miniature's files are twice as large in each further level, where the real ones are not.
+    #[serde(skip)]
+    has_doubled_files: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -148,6 +151,7 @@ impl Default for RocksDb {
             tracked_keys: 8_000_000,
             preload: None,
             divisor: 1.0,
+            has_doubled_files: false,
         }
     }
 }
@@ -155,6 +159,13 @@ impl Default for RocksDb {
 impl RocksDb {
     fn is_leveled(&self) -> bool {
         self.compaction_style == CompactionStyle::Level
+    }
+
+    /// The real files that one stands for, in the first level that holds `level_bytes`.
+    fn files_in_one(&self, level_bytes: u64) -> u64 {
+        let steps =
+            (level_bytes as f64 / self.max_bytes_for_level_base.0 as f64).log(self.max_bytes_for_level_multiplier);
+        if self.has_doubled_files { 1 << (steps.ceil() as u32).min(self.num_levels.min(32) - 2) } else { 1 }
     }
 
     fn max_compaction_bytes(&self) -> u64 {

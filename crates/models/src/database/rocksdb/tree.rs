@@ -14,9 +14,12 @@ pub(super) struct Table {
     /// The numbers of the first and last flush that its cells may come from.
     pub flushes: (u64, u64),
     pub is_compacting: bool,
+    /// The real files that it stands for, which is more than one only deep in a miniature.
+    pub weight: u64,
 }
 
 impl Table {
+    #[inline]
     pub fn bytes(&self) -> u64 {
         self.layout.file_bytes
     }
@@ -47,13 +50,19 @@ pub(super) struct Tree {
     /// Level 0 is in order of age, oldest first, and the others in order of key.
     pub levels: Vec<Vec<Table>>,
     pub level_bytes: Vec<u64>,
+    /// By level, the bytes of the tables that compactions have taken.
+    pub compacting_bytes: Vec<u64>,
+    /// By level other than 0 and then by table, [`Tree::overlap_ratio`] with the next level. A large level has thousands.
+    pub overlap_ratios: Vec<Vec<u64>>,
     /// The level and keys of what each running compaction writes.
     pub claims: Vec<(usize, RangeInclusive<u64>)>,
 }
 
 impl Tree {
     pub fn new(levels: usize) -> Self {
-        Self { levels: (0..levels).map(|_| Vec::new()).collect(), level_bytes: vec![0; levels], claims: Vec::new() }
+        let (level_bytes, compacting_bytes) = (vec![0; levels], vec![0; levels]);
+        let (overlap_ratios, levels) = (vec![Vec::new(); levels], (0..levels).map(|_| Vec::new()).collect());
+        Self { levels, level_bytes, compacting_bytes, overlap_ratios, claims: Vec::new() }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -82,13 +91,39 @@ impl Tree {
     pub fn insert(&mut self, level: usize, table: Table) {
         let rank = |table: &Table| if level == 0 { table.flushes.1 } else { *table.run.keys().start() };
         let place = self.levels[level].partition_point(|other| rank(other) <= rank(&table));
-        self.level_bytes[level] += table.bytes();
-        self.levels[level].insert(place, table);
+        self.splice(level, place..place, vec![table]);
     }
 
     pub fn remove(&mut self, level: usize, index: usize) -> Table {
-        self.level_bytes[level] -= self.levels[level][index].bytes();
-        self.levels[level].remove(index)
+        self.splice(level, index..index + 1, Vec::new()).remove(0)
+    }
+
+    pub fn mark_compacting(&mut self, level: usize, index: usize) {
+        self.levels[level][index].is_compacting = true;
+        self.compacting_bytes[level] += self.levels[level][index].bytes();
+    }
+
+    /// Puts `tables` in the place of others, which it returns.
+    pub fn splice(&mut self, level: usize, places: Range<usize>, tables: Vec<Table>) -> Vec<Table> {
+        let keys = keys_of(self.levels[level][places.clone()].iter().chain(&tables));
+        if level > 0 {
+            let ratios = Vec::from_iter(tables.iter().map(|table| self.overlap_ratio(table, level + 1)));
+            self.overlap_ratios[level].splice(places.clone(), ratios);
+        }
+        self.level_bytes[level] += bytes_of(&tables);
+        let removed: Vec<_> = self.levels[level].splice(places, tables).collect();
+        self.level_bytes[level] -= bytes_of(&removed);
+        self.compacting_bytes[level] -= bytes_of(removed.iter().filter(|table| table.is_compacting));
+        for index in if level > 1 { self.overlapping(level - 1, &keys) } else { 0..0 } {
+            self.overlap_ratios[level - 1][index] = self.overlap_ratio(&self.levels[level - 1][index], level);
+        }
+        removed
+    }
+
+    /// The bytes of a `level` that lie under a table, for each 1024 of its own.
+    pub fn overlap_ratio(&self, table: &Table, level: usize) -> u64 {
+        let under = self.levels.get(level).map(|tables| &tables[self.overlapping(level, &table.keys())]);
+        bytes_of(under.unwrap_or_default()) * 1024 / table.bytes()
     }
 
     /// Oldest data first.
@@ -101,7 +136,19 @@ impl Tree {
         {
             return Err("two files of a level overlap".into());
         }
-        if !self.levels.iter().map(bytes_of).eq(self.level_bytes.iter().copied()) {
+        let has_ratios = |level: usize| {
+            self.levels[level]
+                .iter()
+                .map(|table| self.overlap_ratio(table, level + 1))
+                .eq(self.overlap_ratios[level].clone())
+        };
+        if !(1..self.levels.len()).all(has_ratios) {
+            return Err("a table's overlap with the next level is out of date".into());
+        }
+        let compacting = self.levels.iter().map(|tables| bytes_of(tables.iter().filter(|table| table.is_compacting)));
+        if !self.levels.iter().map(bytes_of).eq(self.level_bytes.clone())
+            || !compacting.eq(self.compacting_bytes.clone())
+        {
             return Err("a level's bytes are miscounted".into());
         }
         self.tables().try_for_each(|table| table.run.audit())

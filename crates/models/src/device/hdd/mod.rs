@@ -12,8 +12,8 @@ pub(super) use arm::Arm;
 pub(super) use keys::with_disk_keys;
 pub(super) use mechanics::Mechanics;
 pub(super) use recording::{Recording, Route, Stretch, Urgency};
-use stacksim_core::{Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Shape, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Miniature, Shape, Shrinking, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 

@@ -11,8 +11,8 @@ mod stats;
 mod streams;
 mod translation;
 
-use stacksim_core::{Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Miniature, Shrinking, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
@@ -146,12 +146,14 @@ impl Model for Smr {
         self.persistent_cache = miniature.size(self.persistent_cache);
         self.map_entries = miniature.size(Bytes(self.map_entries)).0;
         // Smaller files must still be streams, and fill as many bands.
-        for size in [&mut self.band_size, &mut self.stream_threshold, &mut self.log_entry_min, &mut self.log_entry_max] {
+        for size in [&mut self.band_size, &mut self.stream_threshold, &mut self.log_entry_min, &mut self.log_entry_max]
+        {
             *size = size.divided(miniature.file_divisor);
         }
         self.stream_window = self.stream_window.divided(miniature.file_divisor);
         let used_bytes = miniature.data_bytes.filter(|_| miniature.stays_in_place).unwrap_or(self.capacity.0);
-        let has_enough = self.map_entries >= MIN_SHRUNK_MAP_ENTRIES && used_bytes >= MIN_SHRUNK_BANDS * self.band_size.0;
+        let has_enough =
+            self.map_entries >= MIN_SHRUNK_MAP_ENTRIES && used_bytes >= MIN_SHRUNK_BANDS * self.band_size.0;
         Shrinking::done_if(is_disk_done && has_enough && self.resolve(demand).is_ok(), miniature)
     }
 

@@ -361,7 +361,9 @@ impl Layer for Controller {
         let slc_pages = self.dies.slc_pages;
         if slc_pages > 0 && slc_pages < self.dies.slc.capacity_pages && findings.is_closed_loop {
             let layer = findings.layer;
-            findings.warn_of_short_run(format!("{layer} wrote less than its SLC cache holds, so its speed is that of a burst."));
+            findings.warn_of_short_run(format!(
+                "{layer} wrote less than its SLC cache holds, so its speed is that of a burst."
+            ));
         }
     }
 

@@ -12,7 +12,7 @@ const MIN_PAGES_PER_BLOCK: f64 = 4.0;
 
 /// Where the workload's addresses and the spare together are this many times those addresses, collection finds next
 /// to nothing of the workload's to move. Any more spare would only take longer to use up.
-const AMPLE_ROOM: f64 = 4.0;
+const AMPLE_ROOM: f64 = 8.0;
 
 /// Appends must still have time to fill a page in the buffer.
 const SHORTEST_HOLD: Time = Time::from_ms(10);
@@ -29,7 +29,8 @@ pub(super) fn shrink(config: &mut Ssd, miniature: &Miniature) -> Shrinking {
         [full.logical_pages, collected_pages - full.logical_pages].map(|pages| pages as f64 / miniature.divisor);
 
     let used_bytes = miniature.data_bytes.filter(|_| miniature.stays_in_place && config.zone_size.is_none());
-    let used_pages = used_bytes.map_or(logical_pages, |bytes| logical_pages.min(bytes.div_ceil(full.page_bytes) as f64));
+    let used_pages =
+        used_bytes.map_or(logical_pages, |bytes| logical_pages.min(bytes.div_ceil(full.page_bytes) as f64));
     let room_pages = (AMPLE_ROOM * used_pages).max(used_pages + 16.0 * MIN_SPARE_BLOCKS * planes);
     if used_bytes.is_some() && room_pages < used_pages + spare_pages {
         // Untouched data shrinks with the room, since some policies move it once for each turn of that.

@@ -20,8 +20,8 @@ mod wear;
 use geometry::Geometry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Shrinking, 
-    Bandwidth, Bytes, Demand, Interface, Shape, Share, Time,
+use stacksim_core::{
+    Bandwidth, Bytes, Demand, Interface, Miniature, Shape, Share, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
 pub use victim::{Candidate, VictimChoice};

@@ -4,8 +4,8 @@ use std::{ops::Range, rc::Rc};
 
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
-use stacksim_core::{Abort, 
-    Cause, Chain, Context, Control, Findings, Flags, ObjectId, Objects, Op, Request, Share, Time, config::Site,
+use stacksim_core::{
+    Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Objects, Op, Request, Share, Time, config::Site,
 };
 
 use super::{

@@ -5,7 +5,9 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Op, Request, Time, config::Site};
+use stacksim_core::{
+    Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Op, Request, Time, config::Site,
+};
 
 use super::{
     CowFs,
@@ -62,13 +64,7 @@ impl Files {
     }
 
     /// Reads an inode. One from before the run gets its blocks now.
-    fn open(
-        &mut self,
-        ctx: &mut Context<'_>,
-        id: ObjectId,
-        chain: Chain,
-        script: &mut Script,
-    ) -> Result<usize, Abort> {
+    fn open(&mut self, ctx: &mut Context<'_>, id: ObjectId, chain: Chain, script: &mut Script) -> Result<usize, Abort> {
         let is_known = self.numbers.contains_key(&id);
         let number = *self.numbers.entry(id).or_insert_with(|| self.files.insert(File::default()));
         let node = Node::Inodes(number / self.inodes_per_node);

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use slab::Slab;
-use stacksim_core::{Abort, 
-    Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
+use stacksim_core::{
+    Abort, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
     config::Site,
 };
 
@@ -66,7 +66,7 @@ pub(super) struct Ext4Layer {
     failed_operations: u64,
     /// What the journal has outside a miniature.
     full_journal_bytes: u64,
-    /// How long a change takes to be committed and then written in place.
+    /// How long a change takes to be committed and then written in place, or the time for as many files as in that.
     write_back_cycle: Time,
 }
 
@@ -96,14 +96,17 @@ impl Ext4Layer {
             has_workload_ended: false,
             failed_operations: 0,
             full_journal_bytes: BLOCK.index(config.full_journal_size(site).0) * BLOCK.bytes(),
-            write_back_cycle: config.commit_interval + config.dirty_expire + config.dirty_check,
+            write_back_cycle: (config.commit_interval + config.dirty_expire + config.dirty_check)
+                .divided(site.long_run().unwrap_or_default().file_divisor),
         }
     }
 
     fn refuse(&mut self, ctx: &mut Context<'_>, id: RequestId, refusal: Refusal) {
         let size = self.tree.size();
         match refusal {
-            Refusal::NoBlocks => ctx.abort(Abort::full(format!("its {size} are full. Raise its `size` or its device's `capacity`"))),
+            Refusal::NoBlocks => {
+                ctx.abort(Abort::full(format!("its {size} are full. Raise its `size` or its device's `capacity`")))
+            }
             Refusal::NoInodes => {
                 ctx.abort(Abort::full(format!("its {size} have no inode left. Raise its `size` or `inodes_per_group`")))
             }

@@ -20,8 +20,8 @@ mod tree;
 use geometry::{BLOCK, Geometry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Shrinking, 
-    Bytes, Demand, Interface, Share, Time,
+use stacksim_core::{
+    Bytes, Demand, Interface, Miniature, Share, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 

@@ -10,10 +10,10 @@ use stacksim_core::{
 use super::{
     Messages,
     agenda::{Agenda, Task},
-    figures::{APPEND_MEAN_BYTES, GET_BYTES_PER_S, LOG_BYTES_PER_S},
+    figures::{APPEND_MEAN_BYTES, GET_BYTES_PER_S, LOG_BYTES_PER_S, LOG_ROLL_BYTES, RUNS_PER_REGION},
     log::Log,
     rows::Rows,
-    store::{Store, flushes_per_node_per_s},
+    store::Store,
 };
 
 pub(super) struct Requests {
@@ -76,13 +76,24 @@ impl Cluster {
         let stream = |name: &str| random::stream(seed, &format!("workload/{name}"));
         let machines = f64::from(config.nodes) * config.load_share;
         let arrivals = |node_rate_per_s: f64, name| Poisson::new(node_rate_per_s * machines, stream(name));
-        let (rows, get_chain) = (Rows::new(config.data_share, &mut stream("rows")), chains.activity("get"));
-        let store = Store::new(config.nodes, config.data_share, rows.file_bytes(), stream("store"), objects, chains);
+        let (rows, get_chain) = (
+            Rows::new(config.data_share, RUNS_PER_REGION / config.file_divisor, &mut stream("rows")),
+            chains.activity("get"),
+        );
+        let store = Store::new(config, rows.file_bytes(), stream("store"), objects, chains);
         let (mut agenda, mut logs) = (Agenda::default(), Vec::new());
         let mut appends = arrivals(LOG_BYTES_PER_S / APPEND_MEAN_BYTES as f64, "appends");
         if config.logging {
             let chain = chains.activity("wal");
-            let open = |node| Log::new(Task { node, chain }, objects, &mut agenda, &mut appends.random);
+            let open = |node| {
+                Log::new(
+                    Task { node, chain },
+                    LOG_ROLL_BYTES / config.file_divisor,
+                    objects,
+                    &mut agenda,
+                    &mut appends.random,
+                )
+            };
             logs.extend((0..config.nodes).map(open));
         } else {
             appends.next = Time::MAX;
@@ -91,7 +102,7 @@ impl Cluster {
         Self {
             nodes: config.nodes,
             gets: arrivals(GET_BYTES_PER_S / rows.mean_run_bytes(), "gets"),
-            flushes: arrivals(flushes_per_node_per_s(), "flushes"),
+            flushes: arrivals(store.flushes_per_node_per_s(), "flushes"),
             next_major: Time::from_s_f64(major_gap_s / 2.0),
             major_gap: Time::from_s_f64(major_gap_s),
             appends,

@@ -7,12 +7,13 @@ use stacksim_core::{Class, Object, ObjectId, Objects, Op, Request, Time, random:
 
 use super::{
     agenda::{Agenda, Task},
-    figures::{APPEND_MEAN_BYTES, LOG_ROLL_BYTES, LOGS_KEPT},
+    figures::{APPEND_MEAN_BYTES, LOGS_KEPT},
 };
 
 pub(super) struct Log {
     task: Task,
     open: ObjectId,
+    roll_bytes: u64,
     room_bytes: u64,
     written_bytes: u64,
     /// Oldest first.
@@ -27,14 +28,22 @@ fn log_file(node: u16, number: u64) -> Object {
 }
 
 impl Log {
-    pub fn new(task: Task, objects: &mut Objects, agenda: &mut Agenda, random: &mut Stream) -> Self {
+    pub fn new(task: Task, roll_bytes: u64, objects: &mut Objects, agenda: &mut Agenda, random: &mut Stream) -> Self {
         let files_made = LOGS_KEPT as u64;
-        let old_file = |number| objects.add(log_file(task.node, number).pre_existing(LOG_ROLL_BYTES));
+        let old_file = |number| objects.add(log_file(task.node, number).pre_existing(roll_bytes));
         let closed = (1..files_made).map(old_file).collect();
         let open = objects.add(log_file(task.node, files_made));
         agenda.add(Time::ZERO, task.request(Op::Create, open));
         // The first file is cut short, or all machines would roll together.
-        Self { task, open, room_bytes: random.random_range(1..=LOG_ROLL_BYTES), written_bytes: 0, closed, files_made }
+        Self {
+            task,
+            open,
+            roll_bytes,
+            room_bytes: random.random_range(1..=roll_bytes),
+            written_bytes: 0,
+            closed,
+            files_made,
+        }
     }
 
     /// The append that arrives `now`. If it fills the file, the roll goes on the agenda for the same instant.
@@ -55,7 +64,7 @@ impl Log {
         self.closed.push_back(self.open);
         self.files_made += 1;
         self.open = objects.add(log_file(self.task.node, self.files_made));
-        (self.written_bytes, self.room_bytes) = (0, LOG_ROLL_BYTES);
+        (self.written_bytes, self.room_bytes) = (0, self.roll_bytes);
         agenda.add(now, self.task.request(Op::Create, self.open));
         if let Some(oldest) = self.closed.pop_front() {
             agenda.add(now, self.task.request(Op::Delete, oldest));

@@ -9,9 +9,10 @@ mod store;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stacksim_core::{Miniature, Pace, long_run::{Nature, Ongoing, Setting, Sizes}, 
-    Demand, Interface, Time, Workload,
+use stacksim_core::{
+    Demand, Interface, Miniature, Pace, Time, Workload,
     config::{ConfigError, Keys, require_within, to_keys},
+    long_run::{Nature, Ongoing, Setting, Sizes},
 };
 
 use super::Generator;
@@ -21,7 +22,12 @@ use crate::source::{Source, Timing};
 const MAX_NODES: u16 = 256;
 
 /// A miniature keeps this much data on each machine, which makes regions enough for its compactions not to wait.
-const MIN_NODE_STORED_BYTES: f64 = 8e9;
+const MIN_NODE_STORED_BYTES: f64 = 1e9;
+
+/// One compaction of a real file would empty a miniature's caches. So once there are this many times fewer regions,
+/// files shrink too, but not so far that flushes become much smaller than gets.
+const FEWER_REGIONS_FIRST: f64 = 8.0;
+const MOST_FILE_DIVISOR: u64 = 16;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -38,11 +44,21 @@ pub(super) struct Messages {
     data_share: f64,
     #[serde(skip)]
     load_share: f64,
+    /// How many times smaller its files are: a power of two.
+    #[serde(skip)]
+    file_divisor: u64,
 }
 
 impl Default for Messages {
     fn default() -> Self {
-        Self { duration: figures::TRACED_TIME, nodes: figures::TRACED_NODES, logging: true, data_share: 1.0, load_share: 1.0 }
+        Self {
+            duration: figures::TRACED_TIME,
+            nodes: figures::TRACED_NODES,
+            logging: true,
+            data_share: 1.0,
+            load_share: 1.0,
+            file_divisor: 1,
+        }
     }
 }
 
@@ -95,11 +111,12 @@ impl Source for Messages {
 impl Messages {
     fn shrunk(&self, miniature: &Miniature) -> Self {
         let nodes = miniature.machines(self.nodes.into()) as u16;
-        Self { duration: Time::MAX, nodes, data_share: miniature.divisor.recip(), ..self.clone() }
+        let file_divisor = 1 << ((miniature.divisor / FEWER_REGIONS_FIRST) as u64).clamp(1, MOST_FILE_DIVISOR).ilog2();
+        Self { duration: Time::MAX, nodes, data_share: miniature.divisor.recip(), file_divisor, ..self.clone() }
     }
 }
 
-/// A miniature has fewer regions under the same load. Their files keep their size.
+/// A miniature has less data under the same load.
 impl Ongoing for Messages {
     fn nature(&self, stack: &Sizes, _: Time) -> Nature {
         let is_divisible = stack.machines == Some(self.nodes.into());
@@ -107,8 +124,10 @@ impl Ongoing for Messages {
     }
 
     fn shrink(&self, miniature: &mut Miniature, _: &Sizes) -> Option<Demand> {
-        (miniature.life_divisor, miniature.file_bytes) = (1.0, Some(figures::LOG_ROLL_BYTES));
-        (figures::NODE_STORED_BYTES / miniature.divisor >= MIN_NODE_STORED_BYTES).then(|| self.shrunk(miniature).demand())
+        let shrunk = self.shrunk(miniature);
+        (miniature.life_divisor, miniature.file_divisor) = (1.0, shrunk.file_divisor as f64);
+        miniature.file_bytes = Some(figures::LOG_ROLL_BYTES);
+        (figures::NODE_STORED_BYTES / miniature.divisor >= MIN_NODE_STORED_BYTES).then(|| shrunk.demand())
     }
 
     fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {

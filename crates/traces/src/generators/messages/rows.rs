@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use stacksim_core::random::{self, Stream};
 
-use super::figures::{POPULARITY_SCALE_BYTES, POPULARITY_TAIL, RUN_MEDIAN_BYTES, RUN_SIGMA, RUNS_PER_REGION};
+use super::figures::{POPULARITY_SCALE_BYTES, POPULARITY_TAIL, RUN_MEDIAN_BYTES, RUN_SIGMA};
 
 /// Shares no factor with the number of runs, so it visits each once, and keeps a region's hot runs far apart.
 const RUN_STRIDE: u64 = 2531;
@@ -23,21 +23,25 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(share: f64, random: &mut Stream) -> Self {
+    pub fn new(share: f64, runs: u64, random: &mut Stream) -> Self {
         let (mut run_starts, mut end) = (vec![0], 0);
-        for _ in 0..RUNS_PER_REGION {
+        for _ in 0..runs {
             end += log_normal_bytes(RUN_MEDIAN_BYTES, RUN_SIGMA, random);
             run_starts.push(end);
         }
-        Self { run_starts, popularity_scale_runs: share * POPULARITY_SCALE_BYTES / end as f64 * RUNS_PER_REGION as f64 }
+        Self { run_starts, popularity_scale_runs: share * POPULARITY_SCALE_BYTES / end as f64 * runs as f64 }
+    }
+
+    fn runs(&self) -> u64 {
+        self.run_starts.len() as u64 - 1
     }
 
     pub fn file_bytes(&self) -> u64 {
-        self.run_starts[RUNS_PER_REGION as usize]
+        self.run_starts[self.runs() as usize]
     }
 
     pub fn mean_run_bytes(&self) -> f64 {
-        self.file_bytes() as f64 / RUNS_PER_REGION as f64
+        self.file_bytes() as f64 / self.runs() as f64
     }
 
     /// One of a machine's `regions`, and the part of its main file that a get reads.
@@ -46,8 +50,8 @@ impl Rows {
         let colder_share = 1.0 - random.random::<f64>();
         let rank = (self.popularity_scale_runs * (colder_share.powf(-1.0 / POPULARITY_TAIL) - 1.0)) as u64;
         // Ranks are dealt to the regions in turn. The few beyond the last run wrap round.
-        let (region, rank_in_region) = (rank % regions as u64, rank / regions as u64 % RUNS_PER_REGION);
-        let run = (random::mix(region).wrapping_add(rank_in_region * RUN_STRIDE) % RUNS_PER_REGION) as usize;
+        let (region, rank_in_region) = (rank % regions as u64, rank / regions as u64 % self.runs());
+        let run = (random::mix(region).wrapping_add(rank_in_region * RUN_STRIDE) % self.runs()) as usize;
         (region as usize, self.run_starts[run]..self.run_starts[run + 1])
     }
 }

@@ -8,6 +8,7 @@ use rand_distr::Poisson;
 use stacksim_core::{Chain, Chains, Class, Flags, Object, ObjectId, Objects, Op, Time, random::Stream};
 
 use super::{
+    Messages,
     agenda::{Agenda, Task},
     figures::*,
     rows::log_normal_bytes,
@@ -37,6 +38,7 @@ pub(super) struct Store {
     regions_per_node: usize,
     nodes: usize,
     main_bytes: u64,
+    flush_median_bytes: f64,
     majors_begun: usize,
     files_made: u64,
     flush_chain: Chain,
@@ -44,30 +46,20 @@ pub(super) struct Store {
     random: Stream,
 }
 
-pub(super) fn flushes_per_node_per_s() -> f64 {
-    FLUSH_BYTES_PER_S / (FLUSH_MEDIAN_BYTES * (FLUSH_SIGMA * FLUSH_SIGMA / 2.0).exp())
-}
-
 /// Merges write what was flushed once more, and major compactions write the rest.
 const MAJOR_BYTES_PER_S: f64 = COMPACTION_WRITE_BYTES_PER_S - FLUSH_BYTES_PER_S;
 
 impl Store {
     /// The store as it is after running for long.
-    pub fn new(
-        nodes: u16,
-        share: f64,
-        main_bytes: u64,
-        random: Stream,
-        objects: &mut Objects,
-        chains: &mut Chains,
-    ) -> Self {
+    pub fn new(config: &Messages, main_bytes: u64, random: Stream, objects: &mut Objects, chains: &mut Chains) -> Self {
         // On average a region is half way to its next major compaction, and has half of that round's flushes.
         let region_bytes = main_bytes as f64 * (1.0 + FLUSH_BYTES_PER_S / MAJOR_BYTES_PER_S / 2.0);
-        let regions_per_node = (share * NODE_STORED_BYTES / region_bytes).round().max(1.0) as usize;
+        let regions_per_node = (config.data_share * NODE_STORED_BYTES / region_bytes).round().max(1.0) as usize;
         let mut store = Self {
             regions: Vec::new(),
             regions_per_node,
-            nodes: nodes.into(),
+            nodes: config.nodes.into(),
+            flush_median_bytes: FLUSH_MEDIAN_BYTES / config.file_divisor as f64,
             main_bytes,
             majors_begun: 0,
             files_made: 0,
@@ -75,7 +67,7 @@ impl Store {
             compaction_chain: chains.activity("compaction"),
             random,
         };
-        let flushes_per_round = flushes_per_node_per_s() / store.majors_per_node_per_s();
+        let flushes_per_round = store.flushes_per_node_per_s() / store.majors_per_node_per_s();
         for index in 0..regions_per_node * store.nodes {
             let share_of_round = 1.0 - (index % regions_per_node) as f64 / regions_per_node as f64;
             let flushes = Poisson::new(flushes_per_round * share_of_round).expect("the mean is above zero");
@@ -106,6 +98,10 @@ impl Store {
 
     pub fn regions_per_node(&self) -> usize {
         self.regions_per_node
+    }
+
+    pub fn flushes_per_node_per_s(&self) -> f64 {
+        FLUSH_BYTES_PER_S / (self.flush_median_bytes * (FLUSH_SIGMA * FLUSH_SIGMA / 2.0).exp())
     }
 
     pub fn majors_per_node_per_s(&self) -> f64 {
@@ -193,7 +189,7 @@ impl Store {
     }
 
     fn draw_flush_bytes(&mut self) -> u64 {
-        log_normal_bytes(FLUSH_MEDIAN_BYTES, FLUSH_SIGMA, &mut self.random)
+        log_normal_bytes(self.flush_median_bytes, FLUSH_SIGMA, &mut self.random)
     }
 
     fn new_file(&mut self, index: usize, class: Class) -> Object {

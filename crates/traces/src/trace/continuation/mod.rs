@@ -15,10 +15,9 @@ use super::{recurrence::Recurrence, replay::Replay, survey::Survey};
 use crate::source::Timing;
 
 /// The trace's own data does not shrink. So a miniature's caches keep room for it this many times, its addresses span it
-/// this many times, and its disks hold it this many times.
+/// this many times if there is a cache, and its disks hold what stays of it this many times.
 const CACHED_FOOTPRINTS: u64 = 2;
-const SPANNED_FOOTPRINTS: u64 = 4;
-const SPANNED_FOOTPRINTS_WITH_A_CACHE: u64 = 16;
+const SPANNED_FOOTPRINTS: u64 = 16;
 const STORED_FOOTPRINTS: u64 = 32;
 /// What file systems make of a device without a limit.
 const UNLIMITED_DEVICE_BYTES: u64 = 1 << 40;
@@ -77,18 +76,19 @@ impl Ongoing for Continuation {
     fn shrink(&self, miniature: &mut Miniature, stack: &Sizes) -> Option<Demand> {
         let footprint_bytes = self.recurrence.footprint_bytes.max(self.survey.largest_request_bytes);
         miniature.kept_bytes = footprint_bytes.saturating_mul(CACHED_FOOTPRINTS);
+        let (device_bytes, devices) = stack.devices.unwrap_or((UNLIMITED_DEVICE_BYTES, 1));
+        let stored_bytes = (device_bytes as f64 * devices as f64 / miniature.divisor) as u64;
         let has_room = match self.demand.interface {
             Interface::Block => {
                 let range = self.range(miniature.divisor);
                 (miniature.data_bytes, miniature.stays_in_place, miniature.life_divisor) = (Some(range.end), true, 1.0);
-                let spanned = if stack.caches.is_empty() { SPANNED_FOOTPRINTS } else { SPANNED_FOOTPRINTS_WITH_A_CACHE };
-                (range.end - range.start) / spanned >= footprint_bytes.max(1)
+                let spanned_footprints = if stack.caches.is_empty() { 1 } else { SPANNED_FOOTPRINTS };
+                (range.end - range.start) / spanned_footprints >= footprint_bytes.max(1)
+                    && stored_bytes / STORED_FOOTPRINTS >= self.recurrence.recurring_bytes
             }
             Interface::File => {
                 (miniature.file_bytes, miniature.life_divisor) = (Some(self.recurrence.file_bytes), 1.0);
-                let (bytes, count) = stack.devices.unwrap_or((UNLIMITED_DEVICE_BYTES, 1));
-                let device_bytes = (bytes as f64 / miniature.divisor) as u64;
-                device_bytes >= footprint_bytes && device_bytes.saturating_mul(count) / STORED_FOOTPRINTS >= footprint_bytes
+                stored_bytes / devices.max(STORED_FOOTPRINTS) >= footprint_bytes
             }
             Interface::KeyValue => true,
         };
@@ -153,7 +153,8 @@ impl Passes<'_> {
         let turn_bytes = range_bytes.max(1).next_multiple_of(alignment);
         let shift = if copy == 0 { 0 } else { mix(copy) % turn_bytes / alignment * alignment };
         request.length = request.length.min(range_bytes);
-        request.offset = self.range.start + ((request.offset - self.origin + shift) % turn_bytes).min(range_bytes - request.length);
+        request.offset =
+            self.range.start + ((request.offset - self.origin + shift) % turn_bytes).min(range_bytes - request.length);
     }
 
     #[inline]

@@ -103,7 +103,9 @@ impl Cluster {
             region.rewrites.note_rewrite();
         }
         let files = &mut region.files[selection.files];
-        ctx.record_effort(files.iter().map(|file| file.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT);
+        ctx.record_effort(
+            files.iter().map(|file| file.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT,
+        );
         files.iter_mut().for_each(|file| file.is_compacting = true);
         let run = Run::merge(&files.iter().map(|file| &file.run).collect::<Vec<_>>(), takes_all_files);
         let reads: Vec<_> = files.iter().map(|file| (file.object, file.byte_range())).collect();

@@ -47,7 +47,9 @@ impl Cluster {
             // A major compaction that a check has already failed to start must not keep the timer going.
             let awaits_major = region.major_due().is_some_and(|due| due > self.upkeep.last_compaction_check);
             has_work |= oldest_edit.is_some() || region.snapshot.is_some() || awaits_major;
-            if oldest_edit.is_some_and(|edit| now - edit.0 + Time::from_s_f64(interval.s() * region.head_start) >= interval) {
+            if oldest_edit
+                .is_some_and(|edit| now - edit.0 + Time::from_s_f64(interval.s() * region.head_start) >= interval)
+            {
                 self.counts.flushes_for_age += u64::from(self.queue_flush(index));
             }
             if checks_compactions {

@@ -20,6 +20,9 @@ use crate::{
 /// RocksDB's buffer for writing a file, and a read ahead of the same size.
 const STREAMING: Streaming = Streaming { piece_bytes: 1 << 20, window: 2, ending: Op::Fsync };
 
+/// What choosing, cutting and installing a file costs the simulator.
+const EFFORT_PER_FILE: u64 = 100;
+
 type Reads = Vec<(ObjectId, Range<u64>)>;
 
 /// A flush or a compaction.
@@ -63,8 +66,8 @@ impl Store {
                 let table = self.tree.remove(level, index);
                 if let Action::Move(into) = action {
                     self.note_descent(into, table.bytes());
+                    self.counts.trivial_moves += table.weight;
                     self.tree.insert(into, table);
-                    self.counts.trivial_moves += 1;
                 } else {
                     self.release(ctx, table.object);
                     self.counts.dropped_files += 1;
@@ -75,14 +78,16 @@ impl Store {
 
     /// `places` are levels and indexes, oldest data first.
     fn start_merge(&mut self, ctx: &mut Context<'_>, places: Vec<(usize, usize)>, into: usize, target_file_bytes: u64) {
-        places.iter().for_each(|&(level, index)| self.tree.levels[level][index].is_compacting = true);
+        places.iter().for_each(|&(level, index)| self.tree.mark_compacting(level, index));
         let from_above = places.iter().filter(|place| place.0 < into);
         self.note_descent(into, bytes_of(from_above.map(|&(level, index)| &self.tree.levels[level][index])));
         if into == 0 && places[0].1 == 0 {
             self.turnover.rewrites.note_rewrite();
         }
         let inputs: Vec<_> = places.iter().map(|&(level, index)| &self.tree.levels[level][index]).collect();
-        ctx.record_effort(inputs.iter().map(|table| table.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT);
+        ctx.record_effort(
+            inputs.iter().map(|table| table.run.tracked_keys() as u64).sum::<u64>() / MERGED_CELLS_PER_EFFORT,
+        );
         let keys = keys_of(inputs.iter().copied());
         let below = self.tree.overlapping_below(into, &keys);
         let is_oldest_data = below.is_empty() && (into > 0 || places[0].1 == 0);
@@ -116,14 +121,19 @@ impl Store {
             sources.fold((u64::MAX, 0), |(first, last), table| (first.min(table.flushes.0), last.max(table.flushes.1)))
         };
         let flushes: Vec<_> = runs.iter().map(flushes_in).collect();
+        let weight = if self.config.has_doubled_files && into > 0 {
+            target_file_bytes / self.config.target_file_size_base.0
+        } else {
+            1
+        };
+        self.counts.compactions += inputs[inputs.len() - 1].weight;
         let outputs = runs
             .into_iter()
             .zip(flushes)
-            .map(|(run, flushes)| self.new_table(ctx, run, Class::Rewrite, flushes))
+            .map(|(run, flushes)| Table { weight, ..self.new_table(ctx, run, Class::Rewrite, flushes) })
             .zip(reads)
             .collect();
         self.tree.claims.push((into, keys.clone()));
-        self.counts.compactions += 1;
         self.begin_work(ctx, 0, objects, (into, keys), outputs);
     }
 
@@ -141,12 +151,15 @@ impl Store {
     }
 
     fn start_job(&mut self, ctx: &mut Context<'_>, slot: usize) {
+        ctx.record_effort(EFFORT_PER_FILE);
         let is_flush = self.work[slot].memtables > 0;
         let (cause, flags) =
             if is_flush { (self.causes.flush, Flags::NONE) } else { (self.causes.compaction, Flags::REWRITE) };
         // A miniature writes as many files as the real store has in one, and pays for making them durable only once.
-        self.unsynced_share += self.config.divisor.recip();
-        let streaming = if self.unsynced_share >= 1.0 { STREAMING } else { Streaming { ending: Op::WriteBack, ..STREAMING } };
+        let work = &self.work[slot];
+        self.unsynced_share += work.outputs[work.finished_outputs].0.weight as f64 / self.config.divisor;
+        let streaming =
+            if self.unsynced_share >= 1.0 { STREAMING } else { Streaming { ending: Op::WriteBack, ..STREAMING } };
         self.unsynced_share = self.unsynced_share.fract();
         let (channel, work) =
             (self.own_channel(ctx, cause, flags | Flags::BACKGROUND, Topic::Work.tag(slot)), &mut self.work[slot]);
@@ -198,7 +211,7 @@ impl Store {
         let Work { memtables, inputs, claim, outputs, .. } = self.work.remove(slot);
         let stored_bytes = self.tree.bytes() + bytes_of(outputs.iter().map(|output| &output.0));
         self.counts.peak_store_bytes = self.counts.peak_store_bytes.max(stored_bytes);
-        for level in 0..=claim.0 {
+        for level in 0..claim.0.max(1) {
             let places = if level == 0 { 0..self.tree.levels[0].len() } else { self.tree.overlapping(level, &claim.1) };
             for index in places.rev() {
                 if inputs.contains(&self.tree.levels[level][index].object) {
@@ -207,12 +220,12 @@ impl Store {
             }
         }
         inputs.into_iter().for_each(|object| self.release(ctx, object));
-        for (table, _) in outputs {
-            if table.run.totals().cells > 0 {
-                self.tree.insert(claim.0, table)
-            } else {
-                self.release(ctx, table.object)
-            }
+        let (kept, empty): (Vec<_>, _) =
+            outputs.into_iter().map(|output| output.0).partition(|table| table.run.totals().cells > 0);
+        empty.into_iter().for_each(|table| self.release(ctx, table.object));
+        match claim.0 {
+            0 => kept.into_iter().for_each(|table| self.tree.insert(0, table)),
+            level => _ = self.tree.splice(level, self.tree.overlapping(level, &claim.1), kept),
         }
         if memtables > 0 {
             self.full_memtables.drain(..memtables);

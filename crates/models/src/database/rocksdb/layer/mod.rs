@@ -151,13 +151,15 @@ impl Store {
         let Some(preload) = self.config.preload else { return };
         let rows =
             Preloaded::new(preload.rows, format::cell_bytes(&self.config, preload.key_bytes, preload.value_bytes));
-        let target_bytes = if self.config.is_leveled() { self.config.target_file_size_base.0 } else { u64::MAX };
         let all = Run::preloaded(rows);
-        let level = self.preloaded_level(Layout::new(&self.config, all.totals()).file_bytes);
+        let bytes = Layout::new(&self.config, all.totals()).file_bytes;
+        let (level, weight) = (self.preloaded_level(bytes), self.config.files_in_one(bytes));
+        let target_bytes =
+            if self.config.is_leveled() { weight * self.config.target_file_size_base.0 } else { u64::MAX };
         for run in cut(&self.config, all, target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0) {
             let table = self.new_table(ctx, run, Class::Data, (0, 0));
             ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
-            self.tree.insert(level, table);
+            self.tree.insert(level, Table { weight, ..table });
         }
     }
 
@@ -172,7 +174,7 @@ impl Store {
         (file.class, file.group) = (class, Some(0));
         let object = ctx.objects().add(file);
         self.live_files.retain(object);
-        Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false }
+        Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false, weight: 1 }
     }
 
     fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId) {

@@ -35,7 +35,7 @@ impl Store {
         findings.add("stalled_writes", counts.stalled_writes);
         findings.add("block_cache_hits", self.reads.hits);
         findings.add("block_cache_misses", self.reads.misses);
-        findings.add_held_shrunk("store_files", self.tree.tables().count() as u64, divisor);
+        findings.add_held_shrunk("store_files", self.tree.tables().map(|table| table.weight).sum(), divisor);
         findings.add_held("store_bytes", store_bytes);
         findings.add_held("peak_store_bytes", counts.peak_store_bytes.max(store_bytes));
         let live = Run::merge(&Vec::from_iter(self.tree.tables().map(|table| &table.run)), true).totals();

@@ -26,8 +26,8 @@ impl Store {
         self.turnover.arrived_bytes += if into > 0 && into >= deepest { bytes } else { 0 };
     }
 
-    /// A leveled tree has turned over once when its upper levels are full, and again each time that they have emptied
-    /// into the deepest.
+    /// A leveled tree has turned over once when its upper levels are full, and again each time that half of what they
+    /// hold has gone down into the deepest.
     pub(super) fn level_turnovers(&self) -> f64 {
         let (config, turnover) = (&self.config, &self.turnover);
         let put_bytes = turnover.flushed_bytes as f64 + self.memtable_bytes;
@@ -36,11 +36,16 @@ impl Store {
         match config.compaction_style {
             CompactionStyle::Fifo => put_bytes / config.compaction_options_fifo.max_table_files_size.0.max(1) as f64,
             _ if put_bytes == 0.0 => 0.0,
-            CompactionStyle::Universal if turnover.flushed_bytes == 0 => put_bytes / (put_bytes + self.tree.bytes() as f64),
-            CompactionStyle::Universal => 1.0 + turnover.rewrites.count(self.tree.levels[0].first().map_or(0, |run| run.bytes())),
-            _ if turnover.arrived_bytes > 0 => 1.0 + turnover.arrived_bytes as f64 / peak_upper_bytes,
+            CompactionStyle::Universal if turnover.flushed_bytes == 0 => {
+                put_bytes / (put_bytes + self.tree.bytes() as f64)
+            }
+            CompactionStyle::Universal => {
+                1.0 + turnover.rewrites.count(self.tree.levels[0].first().map_or(0, |run| run.bytes()))
+            }
+            _ if turnover.arrived_bytes > 0 => 1.0 + 2.0 * turnover.arrived_bytes as f64 / peak_upper_bytes,
             _ => {
-                let likely_bytes = self.tree.level_bytes[self.deepest_level()] as f64 / config.max_bytes_for_level_multiplier;
+                let likely_bytes =
+                    self.tree.level_bytes[self.deepest_level()] as f64 / config.max_bytes_for_level_multiplier;
                 peak_upper_bytes / (peak_upper_bytes + likely_bytes.max(level_0_bytes))
             }
         }

@@ -58,7 +58,8 @@ impl<'a> Shape<'a> {
         }
         let mut scores = vec![(score, 0)];
         for level in self.base_level..self.bytes.len() - 1 {
-            let (bytes, target) = (bytes_of(free(level)) as f64, self.target_bytes[level]);
+            let (bytes, target) =
+                (self.bytes[level] - self.tree.compacting_bytes[level] as f64, self.target_bytes[level]);
             scores.push((
                 if is_dynamic && bytes >= target {
                     OVER_TARGET_SCALE * bytes / (target + coming_bytes)
@@ -78,19 +79,26 @@ impl<'a> Shape<'a> {
         if level == 0 { self.base_level } else { level + 1 }
     }
 
-    fn by_priority(&self, level: usize) -> Vec<usize> {
-        let (tables, below) = (&self.tree.levels[level], self.level_below(level));
-        let rank = |table: &Table| match self.config.compaction_pri {
-            CompactionPriority::MinOverlappingRatio => {
-                bytes_of(&self.tree.levels[below][self.tree.overlapping(below, &table.keys())]) * 1024 / table.bytes()
-            }
-            CompactionPriority::ByCompensatedSize => u64::MAX - table.bytes(),
-            CompactionPriority::OldestLargestSeqFirst => table.flushes.1,
-            CompactionPriority::OldestSmallestSeqFirst => table.flushes.0,
+    /// The first usually serves, so the rest are put in order only if it does not.
+    fn by_priority(&self, level: usize) -> impl Iterator<Item = usize> {
+        let tables = &self.tree.levels[level];
+        let rank = move |&index: &usize| match self.config.compaction_pri {
+            CompactionPriority::MinOverlappingRatio if level > 0 => self.tree.overlap_ratios[level][index],
+            CompactionPriority::MinOverlappingRatio => self.tree.overlap_ratio(&tables[index], self.base_level),
+            CompactionPriority::ByCompensatedSize => u64::MAX - tables[index].bytes(),
+            CompactionPriority::OldestLargestSeqFirst => tables[index].flushes.1,
+            CompactionPriority::OldestSmallestSeqFirst => tables[index].flushes.0,
         };
-        let mut order: Vec<_> = (0..tables.len()).filter(|&index| !tables[index].is_compacting).collect();
-        order.sort_by_cached_key(|&index| rank(&tables[index]));
-        order
+        let rest = std::iter::once_with(move || {
+            let mut order = Vec::from_iter(0..tables.len());
+            order.sort_by_cached_key(rank);
+            order.into_iter().skip(1)
+        });
+        (0..tables.len())
+            .min_by_key(rank)
+            .into_iter()
+            .chain(rest.flatten())
+            .filter(|&index| !tables[index].is_compacting)
     }
 
     /// A table of level 0, and all that overlap it or each other.
@@ -193,7 +201,7 @@ impl Style for Leveled {
     fn pick(&self, config: &RocksDb, tree: &Tree) -> Option<Pick> {
         let (shape, mut is_level_0_blocked) = (Shape::new(config, tree), false);
         shape.levels_by_score().into_iter().find_map(|level| {
-            let from_best = || shape.by_priority(level).into_iter().find_map(|first| shape.starting_from(level, first));
+            let from_best = || shape.by_priority(level).find_map(|first| shape.starting_from(level, first));
             if level > 0 {
                 // Emptying the base level would keep level 0 waiting longer.
                 return if is_level_0_blocked && level == shape.base_level { None } else { from_best() };
