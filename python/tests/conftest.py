@@ -39,7 +39,7 @@ def scenario():
     """Every request takes exactly the disk's latency."""
     return {
         "stack": ["disk"],
-        "workload": {"generator": "synthetic", "requests": 100, "size": "4 KiB", "span": "1 GiB", "read_share": 0},
+        "workload": {"generator": "synthetic", "warmup": 0, "requests": 100, "span": "1 GiB", "read_share": 0},
         "layers": {"disk": {"model": "ideal", "latency": "2 ms"}},
     }
 
@@ -85,7 +85,7 @@ def scenario_file(tmp_path):
     """The name of a file in the test's folder that holds a scenario of 100 writes."""
     (tmp_path / "scenario.toml").write_text(
         'stack = ["ideal"]\n'
-        'workload = { generator = "synthetic", requests = 100, span = "1 GiB", read_share = 0 }\n'
+        'workload = { generator = "synthetic", warmup = 0, requests = 100, span = "1 GiB", read_share = 0 }\n'
         'layers.ideal.latency = "2 ms"\n'
     )
     return "scenario.toml"

@@ -41,10 +41,10 @@ def file_name(scenario):
     return named[1] if named else "scenario.toml"
 
 
-def shortened(example):
-    """A debug build would take a minute over the examples' millions of requests."""
+def shortened(scenario):
+    """A debug build would take minutes over the millions of requests of an example or a long run."""
     millions = re.compile(r"^(requests|warmup) = ([\d_]{9,})", re.MULTILINE)
-    return millions.sub(lambda key: f"{key[1]} = {int(key[2]) // 100}", example)
+    return "effort = 0.01\n" + millions.sub(lambda key: f"{key[1]} = {int(key[2]) // 100}", scenario)
 
 
 PAGES = {name: Page(name) for name in ["README.md", "docs/tutorial.md"]}
@@ -65,7 +65,7 @@ def follow(program, tmp_path):
 
     def type_in(page, command):
         for name in page.files.keys() & command.split():
-            (tmp_path / name).write_text(page.files[name])
+            (tmp_path / name).write_text(shortened(page.files[name]))
         shell = ["bash", "-eo", "pipefail", "-c", STAND_INS.get(command, command)]
         done = subprocess.run(shell, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=DEADLINE_S)
         assert done.returncode == 0, f"{command}\n{done.stderr}"

@@ -105,12 +105,21 @@ class Bench:
             print(f"ten times the {name}: {time:.1f} times the time, {memory:.2f} times {base.memory_mib:.0f} MiB")
         compare("1,000 nodes", cluster(1000, 10_000), None, self.folder, 1)
 
+    def long_run(self) -> None:
+        unit = self.run(HERE / "cache.toml", "workload.generator=synthetic", "workload.requests=10000000")
+        scenarios = sorted(HERE.glob("long-run/*.toml"))
+        base, *costs = alternate([unit, *map(self.run, scenarios)], self.folder, self.rounds)
+        for scenario, cost in zip(scenarios, costs, strict=True):
+            reached = json.loads(cost.output)["long_run"]["reached"]
+            line = f"{scenario.stem}: {cost.cpu_s / base.cpu_s:.1f} times {base.cpu_s:.2f} s, {cost.memory_mib:.0f} MiB"
+            print(line if reached else f"{line}, and the long run was not reached")
+
 
 def main() -> None:
     def path(text: str) -> Path:
         return Path(text).absolute()
 
-    kinds = ["cache", "ssd", "hdd", "stack", "scaling"]
+    kinds = ["cache", "ssd", "hdd", "stack", "scaling", "long_run"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds)
     parser.add_argument("--stacksim", type=path, default=REPOSITORY / "target/release/stacksim")

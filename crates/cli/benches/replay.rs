@@ -45,7 +45,7 @@ fn main() {
         ),
     ] {
         let scenario = format!(
-            "stack = [{stack}]\n[workload]\ngenerator = 'synthetic'\nrequests = {REQUESTS}\n{workload}\n[layers]\n{layers}"
+            "stack = [{stack}]\n[workload]\ngenerator = 'synthetic'\nwarmup = 0\nrequests = {REQUESTS}\n{workload}\n[layers]\n{layers}"
         );
         measure(&mut criterion, name, REQUESTS, &scenario, folder.path());
     }
@@ -53,7 +53,7 @@ fn main() {
     for policy in ["fifo", "clock", "sieve", "arc", "2q", "s3-fifo", "lfu", "lru"] {
         let scenario = format!(
             "stack = ['cache', 'ideal']\nlayers.cache = {{ size = 819_200_000, policy = '{policy}' }}\n\
-             [workload]\ngenerator = 'synthetic'\nrequests = {}\nread_share = 1\n{zipf}",
+             [workload]\ngenerator = 'synthetic'\nwarmup = 0\nrequests = {}\nread_share = 1\n{zipf}",
             10 * REQUESTS
         );
         measure(&mut criterion, &format!("policy-{policy}"), 10 * REQUESTS, &scenario, folder.path());
@@ -73,6 +73,12 @@ fn main() {
             .unwrap();
     }
     std::fs::write(folder.path().join("trace.csv"), trace).unwrap();
-    measure(&mut criterion, "csv", REQUESTS, "stack = ['ideal']\nworkload.trace = 'trace.csv'", folder.path());
+    measure(
+        &mut criterion,
+        "csv",
+        REQUESTS,
+        "stack = ['ideal']\nworkload = { trace = 'trace.csv', warmup = 0 }",
+        folder.path(),
+    );
     criterion.final_summary();
 }

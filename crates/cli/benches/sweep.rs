@@ -3,7 +3,7 @@
 use std::{process::Command, time::Instant};
 
 const ROUNDS: usize = 5;
-const SCENARIO: &str = "stack = ['cache', 'hdd']\n[workload]\ngenerator = 'synthetic'\nrequests = 500_000\nrate = 50\n\
+const SCENARIO: &str = "stack = ['cache', 'hdd']\n[workload]\ngenerator = 'synthetic'\nwarmup = 0\nrequests = 500_000\nrate = 50\n\
                         pattern = 'zipf'\n[sweep]\n'layers.cache.size' = { from = '10 MB', to = '160 MB', count = 16 }";
 
 fn sweep_s(jobs: &str) -> f64 {

@@ -121,10 +121,11 @@ fn the_quick_comparisons_all_hold() {
 #[test]
 fn a_saved_workload_replays_as_its_scenario_does() {
     let folder = Folder::with_scenario(
-        "stack = ['hdd']\nworkload = { generator = 'synthetic', requests = 200, depth = 8, zipf_exponent = 2 }",
+        "stack = ['hdd']\nworkload = { generator = 'synthetic', warmup = 0, requests = 200, depth = 8, zipf_exponent = 2 }",
     );
     let notes = folder.stacksim(0, &["trace", "generate", "scenario.toml", "--out", "t.csv"]).1;
     assert_has(&notes, &["`depth = 8`", "`zipf_exponent` changes nothing"]);
-    let replayed = folder.json(&["run", "scenario.toml", "--set", "workload={ trace = 't.csv', depth = 8 }"]);
+    let replayed =
+        folder.json(&["run", "scenario.toml", "--set", "workload={ trace = 't.csv', warmup = 0, depth = 8 }"]);
     assert_eq!(replayed["fingerprint"], folder.json(&["run", "scenario.toml"])["fingerprint"]);
 }

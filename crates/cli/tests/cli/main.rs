@@ -5,6 +5,8 @@ mod commands;
 mod docs;
 mod examples;
 mod init;
+mod long_run;
+mod long_run_accuracy;
 mod program;
 mod refusals;
 mod sweeps;

@@ -21,11 +21,12 @@ fn a_wrong_key_is_shown_at_its_line_with_the_nearest_name() {
         ("[layers.hdd]\nrpm = nan", ["layers.hdd.rpm", "expected a number"]),
         ("[layers.hdd]\npreset = \"wd5000\"", ["layers.hdd.preset", "`wd5000ys`"]),
         ("[layers.hdd]\ncapacity = 1 TB", ["not valid TOML", "capacity"]),
-        ("\nwarmup = 2000", ["workload.warmup", "none of the workload's 2000"]),
         ("\nspan = \"21 TB\"", ["workload.span", "capacity of hdd"]),
     ] {
-        assert_refused(&format!("{SMALL}{table}\n"), &[], &[words[0], words[1], "scenario.toml:8:"]);
+        assert_refused(&format!("{SMALL}{table}\n"), &[], &[words[0], words[1], "scenario.toml:9:"]);
     }
+    let all_warm_up = SMALL.replace("warmup = 0", "warmup = 2000");
+    assert_refused(&all_warm_up, &[], &["workload.warmup", "none of the workload's 2000", "scenario.toml:5:"]);
 }
 
 #[test]

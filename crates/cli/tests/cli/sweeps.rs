@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::program::*;
 
 /// A device whose latency is its only property, and whose price is an axis too.
-const IDEAL: &str = "stack = ['ideal']\n[workload]\ngenerator = 'synthetic'\nrequests = 100\n";
+const IDEAL: &str = "stack = ['ideal']\n[workload]\ngenerator = 'synthetic'\nwarmup = 0\nrequests = 100\n";
 const PRICED: &str = "[sweep]\n'layers.ideal.latency' = ['9 ms', '4 ms', '5 ms', '1 ms']\n'layers.ideal.price' = [10, 20, 30, 40]\n\
                       [study]\nlockstep = ['layers.ideal.latency', 'layers.ideal.price']\n";
 const SWEEP: [&str; 4] = ["sweep", "scenario.toml", "--out", "out"];
@@ -145,7 +145,7 @@ fn mistakes_are_refused_before_anything_runs() {
 
 #[test]
 fn flash_that_wears_out_is_bought_again() {
-    let scenario = "stack = ['ssd']\n[workload]\ngenerator = 'synthetic'\nrequests = 1000\nrate = 50_000\n[layers.ssd]\nprice = 100";
+    let scenario = "stack = ['ssd']\n[workload]\ngenerator = 'synthetic'\nwarmup = 0\nrequests = 1000\nrate = 50_000\n[layers.ssd]\nprice = 100";
     let folder = Folder::with_scenario(scenario);
     let years = folder.json(&["run", "scenario.toml"])["flash_lifetime_years"].as_f64().unwrap();
     let cost = |lives: f64| {

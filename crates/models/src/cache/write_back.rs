@@ -7,6 +7,9 @@ use stacksim_core::{Cause, Class, Completion, Context, Flags, Op, Reply, Request
 use super::{Cache, dirty::DirtyPages, lower::Lower};
 use crate::shared::length;
 
+/// What it costs the simulator to list a run of dirty pages, and to take it off the list.
+const EFFORT_PER_WRITE: u64 = 6;
+
 /// The most writes outstanding, however many the devices below would take.
 const MAX_WINDOW: u64 = 1024;
 
@@ -117,6 +120,7 @@ impl WriteBack {
             let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
             ctx.send(lower.port, request.with(flags), Reply::Tag(write.epoch));
+            ctx.record_effort(EFFORT_PER_WRITE);
         }
         if !self.is_timer_set
             && let Some(oldest) = self.dirty.oldest()

@@ -108,6 +108,12 @@ impl History {
         self.turning().min_by(|a, b| a.recent_turnovers.total_cmp(&b.recent_turnovers))
     }
 
+    /// How many times larger the miniature could be for the same warm-up. A trace's is at least a few whole passes.
+    pub fn headroom(&self) -> f64 {
+        let slowest = self.slowest().filter(|_| !self.can_show_drift());
+        slowest.map_or(1.0, |state| (state.turnovers / WARM_UP_TURNOVERS).max(1.0))
+    }
+
     /// The latency of a stack that `is_saturated` never settles, and need not. Figures may move by `slack` times their
     /// tolerances.
     pub fn unsettled(&self, is_saturated: bool, slack: f64) -> Option<Unsettled> {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{Outcome, Stat, Time};
 
-/// Two scales agree if these figures differ by less than these shares.
+/// Two scales agree if these figures differ by less than these shares. Those less than four times apart must be closer.
 const AGREEMENT: [(&str, f64); 3] = [(AMPLIFICATION, 0.025), (MEAN_LATENCY, 0.03), (TAIL_LATENCY, 0.06)];
 
 /// A figure that differs by this factor between two scales, and by more than chance, is taken to go on changing so.
@@ -24,9 +24,10 @@ pub(super) struct Evidence {
 }
 
 pub(super) fn agree(last: &Trial, companion: &Trial) -> bool {
+    let strictness = ((companion.divisor / last.divisor).sqrt() - 1.0).min(1.0);
     let is_close = |path: &str, share: f64| {
         let both = last.estimates.get(path).zip(companion.estimates.get(path));
-        both.is_none_or(|(own, other)| (own.value - other.value).abs() <= share * own.value)
+        both.is_none_or(|(own, other)| (own.value - other.value).abs() <= strictness * share * own.value)
     };
     let wears_alike = (0..last.outcome.layers.len()).all(|layer| is_close(&wear_path(layer), AGREEMENT[0].1));
     let compared = if last.outcome.saturated.is_some() { &AGREEMENT[..1] } else { &AGREEMENT[..] };

@@ -133,6 +133,8 @@ struct Arrival {
     unsettled: Option<Unsettled>,
     /// The state whose turnover is the longest cycle.
     slowest: Option<(usize, &'static str)>,
+    /// See [`History::headroom`].
+    headroom: f64,
 }
 
 /// How measuring ended.
@@ -195,7 +197,7 @@ impl Run<'_, '_> {
     fn warm_up(&mut self) -> Unless<Arrival> {
         let Setup { nature, allowance, .. } = *self.setup;
         if nature.grows {
-            return Ok(Ok(Arrival { unsettled: None, slowest: None, slack: 1.0 }));
+            return Ok(Ok(Arrival { unsettled: None, slowest: None, slack: 1.0, headroom: 1.0 }));
         }
         let mut history = History::new(nature.pass_requests.unwrap_or(1), self.setup.horizon().s());
         loop {
@@ -229,7 +231,8 @@ impl Run<'_, '_> {
                 return Ok(Err(least_time_work));
             } else if is_over {
                 let slowest = history.slowest().map(|state| (state.layer, state.name));
-                return Ok(Ok(Arrival { unsettled: unsettled.filter(|_| !has_outlived), slowest, slack }));
+                let unsettled = unsettled.filter(|_| !has_outlived);
+                return Ok(Ok(Arrival { unsettled, slowest, slack, headroom: history.headroom() }));
             }
         }
     }
@@ -276,6 +279,7 @@ impl Run<'_, '_> {
         if measured.needed_work == 0.0 {
             measured.needed_work = self.work();
         }
+        measured.needed_work /= arrival.headroom;
         if has_event && measured.fills.is_none() {
             self.steps.settle()?;
         } else if !nature.grows

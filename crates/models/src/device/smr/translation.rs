@@ -19,6 +19,9 @@ use crate::{
     shared::length,
 };
 
+/// What it costs the simulator to map a write into the cache, and to clean it out again.
+const EFFORT_PER_LOGGED_WRITE: u64 = 8;
+
 pub(super) struct Translation {
     bands: Bands,
     log: Log,
@@ -127,6 +130,7 @@ impl Recording for Translation {
     }
 
     fn add_to_entry(&mut self, ctx: &mut Context<'_>, bytes: &Range<u64>, parts: &[(Chain, u64)]) {
+        ctx.record_effort(EFFORT_PER_LOGGED_WRITE);
         for (band, piece) in self.bands.split(bytes) {
             self.map.insert(&mut self.log, band, piece.clone(), share(length(&piece), parts));
         }

@@ -32,7 +32,7 @@ impl Requests {
 impl Workload for Requests {
     fn next_arrival(&mut self, objects: &mut Objects, chains: &mut Chains) -> Result<Option<Arrival>, String> {
         let cluster = self.cluster.get_or_insert_with(|| Cluster::new(&self.config, self.seed, objects, chains));
-        Ok(cluster.next_before(self.config.duration, objects))
+        Ok(cluster.next_before(self.config.whole_time(), objects))
     }
 }
 

@@ -32,9 +32,9 @@ const MOST_FILE_DIVISOR: u64 = 16;
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Messages {
-    /// The shortest time that a long run measures. With a `warmup` of your own it is the whole time, that included. The
-    /// default is the length of the study's traces.
-    duration: Time,
+    /// The shortest time that a long run measures: left out, a day. With a `warmup` of your own it is the whole time, that
+    /// included: left out, the 8.3 days of the study's traces.
+    duration: Option<Time>,
     /// The machines, each of which has the load of one in the study. The default is the study's.
     nodes: u16,
     /// Whether puts are logged. Without logs there are a quarter as many requests, and those are unchanged.
@@ -52,7 +52,7 @@ pub(super) struct Messages {
 impl Default for Messages {
     fn default() -> Self {
         Self {
-            duration: figures::TRACED_TIME,
+            duration: None,
             nodes: figures::TRACED_NODES,
             logging: true,
             data_share: 1.0,
@@ -64,7 +64,7 @@ impl Default for Messages {
 
 impl Generator for Messages {
     fn resolve(&mut self) -> Result<(), ConfigError> {
-        require_within("duration", self.duration, Time::from_s(1)..=Time::DAY * 365)?;
+        require_within("duration", self.whole_time(), Time::from_s(1)..=Time::DAY * 365)?;
         require_within("nodes", self.nodes, 1..=MAX_NODES)
     }
 }
@@ -109,10 +109,14 @@ impl Source for Messages {
 }
 
 impl Messages {
+    fn whole_time(&self) -> Time {
+        self.duration.unwrap_or(figures::TRACED_TIME)
+    }
+
     fn shrunk(&self, miniature: &Miniature) -> Self {
         let nodes = miniature.machines(self.nodes.into()) as u16;
         let file_divisor = 1 << ((miniature.divisor / FEWER_REGIONS_FIRST) as u64).clamp(1, MOST_FILE_DIVISOR).ilog2();
-        Self { duration: Time::MAX, nodes, data_share: miniature.divisor.recip(), file_divisor, ..self.clone() }
+        Self { duration: Some(Time::MAX), nodes, data_share: miniature.divisor.recip(), file_divisor, ..self.clone() }
     }
 }
 
@@ -120,7 +124,7 @@ impl Messages {
 impl Ongoing for Messages {
     fn nature(&self, stack: &Sizes, _: Time) -> Nature {
         let is_divisible = stack.machines == Some(self.nodes.into());
-        Nature { least_time: self.duration, is_divisible, ..Nature::steady(Pace::Timed, 0) }
+        Nature { least_time: self.duration.unwrap_or(Time::DAY), is_divisible, ..Nature::steady(Pace::Timed, 0) }
     }
 
     fn shrink(&self, miniature: &mut Miniature, _: &Sizes) -> Option<Demand> {

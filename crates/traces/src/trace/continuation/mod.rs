@@ -29,8 +29,8 @@ const NOTABLE_GROWTH_SHARE: f64 = 0.02;
 const GROUP_BYTES: u64 = 16 << 20;
 const SHIFT_ALIGNMENT_BYTES: u64 = 1 << 20;
 
-/// The guess with more reuse has new data run out this many times as fast.
-const FASTER_DECAY: f64 = 1.5;
+/// The guess with more reuse has new data run out this many times as fast. It is an estimate.
+const FASTER_DECAY: f64 = 1.25;
 
 pub(super) struct Continuation {
     pub survey: Arc<Survey>,

@@ -146,6 +146,7 @@ impl<R: Recording> Drive<R> {
         if self.job.is_some() {
             return;
         }
+        ctx.record_effort((self.commands.len() + self.buffer.runs.len()) as u64 / 4);
         let Some(choice) = self.choose_owed_read(ctx.now()).or_else(|| self.choose(ctx.now())) else {
             return self.use_idle_time(ctx);
         };
