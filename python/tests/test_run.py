@@ -102,3 +102,12 @@ def test_a_dicts_preset_file_is_in_the_working_directory(scenario, tmp_path, mon
 def test_nested_layers_set_only_their_own_keys(scenario):
     result = stacksim.run(scenario, {"layers": {"disk": {"latency": "3 ms"}}})
     assert result["workload.latency.all.max_s"] == pytest.approx(0.003)
+
+
+def test_a_long_run_has_intervals_and_an_explicit_warm_up_has_none(scenario):
+    queue = {"workload.rate": 250, "layers.disk.parallelism": 1, "effort": 0.1}
+    mean = "workload.latency.all.mean_s"
+    low, high = stacksim.run(scenario, queue | {"workload.warmup": "auto"}).interval(mean)
+    # Fixed service at half its load waits for half a service time.
+    assert 2.8e-3 < low < 3e-3 < high < 3.2e-3
+    assert stacksim.run(scenario, queue).interval(mean) is None

@@ -24,7 +24,7 @@ fn the_fitted_preset_runs_at_the_measured_speed() {
     ];
     for (jobs, model, iops) in [(&disk[..], "hdd", 80.0), (&ssd, "ssd", 9e3)] {
         let folder = Folder::with_scenario(
-            "stack = ['mine']\nlayers.mine.preset = 'device.toml'\nworkload = { generator = 'synthetic', requests = 3000, read_share = 1 }",
+            "stack = ['mine']\nlayers.mine.preset = 'device.toml'\nworkload = { generator = 'synthetic', warmup = 0, requests = 3000, read_share = 1 }",
         );
         folder.write("fio.json", fio_output(jobs));
         assert_has(&folder.stacksim(0, &["calibrate", "fio.json", "--capacity", "4TB"]).0, &["randread-1", "fitted"]);

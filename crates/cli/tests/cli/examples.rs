@@ -6,7 +6,7 @@ fn fingerprint(example: &Path) -> String {
     let text = std::fs::read_to_string(example).unwrap();
     let shortenings = [
         ("\"makedirs\"", "workload.directories=2000"),
-        ("duration = ", "workload.duration=1min"),
+        ("\"messages\"", "workload.duration=1min"),
         ("\"synthetic\"", "workload.requests=20000"),
         ("\"kv\"", "workload.requests=20000"),
         ("stack = ", "workload.warmup=0"),

@@ -41,7 +41,8 @@ fn a_clusters_settings_are_carried_over_and_the_rest_are_listed() {
     assert_has(&listed, &["compactionThreshold (hbase-site.xml:5)", "multiwal", "flusher.count", "keystore.password"]);
     assert!(!(listed + &folder.read("scenario.toml")).contains("secret"));
 
-    let layers = &folder.json(&["run", "scenario.toml", "--set", "workload.requests=100"])["scenario"]["layers"];
+    let layers = &folder.json(&["run", "scenario.toml", "--set=workload.requests=100", "--set=workload.warmup=0"])["scenario"]
+        ["layers"];
     let keys = [
         ("hbase", "compaction_min"),
         ("hbase", "memstore_flush_size"),
@@ -71,8 +72,8 @@ fn a_rocksdb_options_file_is_carried_over() {
         &folder.stacksim(0, &["init", "--force", "--from", "OPTIONS-000007"]).1,
         &["kSnappyCompression", "line 14", "1 other options"],
     );
-    let keys =
-        &folder.json(&["run", "scenario.toml", "--set", "workload.requests=100"])["scenario"]["layers"]["rocksdb"];
+    let keys = &folder.json(&["run", "scenario.toml", "--set=workload.requests=100", "--set=workload.warmup=0"])["scenario"]
+        ["layers"]["rocksdb"];
     let values = [
         "max_background_jobs",
         "write_buffer_size",

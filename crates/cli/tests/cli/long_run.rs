@@ -83,7 +83,7 @@ fn the_interval_holds_a_queues_true_latency_for_most_seeds() {
 
 #[test]
 fn saturation_is_a_backlog_without_end() {
-    assert_eq!(run(QUEUE, &["workload.rate=1015"])["saturated"], "ideal");
+    assert_eq!(run(QUEUE, &["workload.rate=1015", "effort=1"])["saturated"], "ideal");
     assert_eq!(run(QUEUE, &["workload.rate=950"])["saturated"], Value::Null);
     let hidden =
         ["stack=['cache', 'ideal']", "layers.cache={ write = 'back', size = '64 GiB' }", "workload.read_share=0"];
@@ -122,7 +122,7 @@ fn a_store_that_only_grows_says_when_its_disk_is_full() {
     let folder = Folder::with_scenario(scenario);
     let result = run_in(&folder, &[]);
     assert_near(&result, "long_run.fills_after_s", 100e9 / 10_000.0, 0.15);
-    assert_has(&folder.stacksim(0, &["run", "scenario.toml"]).0, &["is full after"]);
+    assert_has(&folder.stacksim(0, &["run", "scenario.toml"]).0, &["Full", "extent-fs, after 11"]);
     let brief = run_in(&folder, &["service_life=30 days"]);
     assert_eq!((&brief["long_run"]["method"], &brief["long_run"]["fills"]), (&json!("service-life"), &Value::Null));
     assert_near(&brief, "elapsed_s", 30.0 * 86_400.0, 0.02);
@@ -161,7 +161,7 @@ fn a_long_run_that_is_not_reached_gives_no_lifetime_and_is_never_best() {
     assert_eq!(result["long_run"]["reached"], false);
     assert_eq!((&result["flash_lifetime_years"], &result["service_cost_usd"]), (&Value::Null, &Value::Null));
     let report = folder.stacksim(0, &["run", "scenario.toml", "--set", "effort=0.001"]).0;
-    assert_has(&String::from_iter(report.lines().take(3)), &["not reached"]);
+    assert_has(&String::from_iter(report.lines().take(3)), &["NOT REACHED"]);
     let designs = folder.json(&["sweep", "scenario.toml", "--out", "swept"]);
     assert_has(&designs[0]["verdict"].to_string(), &["inconclusive"]);
     assert_eq!((&designs[0]["best"], &designs[1]["best"]), (&json!(false), &json!(true)));

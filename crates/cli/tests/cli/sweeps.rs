@@ -95,7 +95,7 @@ fn volumes_are_averaged_and_paired_with_the_baseline() {
     let tables = "[sweep]\n'layers.ideal.latency' = ['1 s', '2 s']\n'workload.volume' = ['a', 'b', 'c']\n\
                   [study]\naverage_over = 'workload.volume'\nbaseline = { 'layers.ideal.latency' = '1000 ms' }";
     let folder = Folder::with_scenario(format!(
-        "stack = ['ideal']\nworkload.trace = 't.csv'\nlayers.ideal.bandwidth = '1 kB/s'\n{tables}"
+        "stack = ['ideal']\nworkload = {{ trace = 't.csv', warmup = 0 }}\nlayers.ideal.bandwidth = '1 kB/s'\n{tables}"
     ));
     folder.write("t.csv", "op,offset,size,volume\nread,0,1000,a\nread,0,2000,b\nread,0,3000,c\n");
     let slower = &folder.json(&SWEEP)["designs"][1];
@@ -128,11 +128,11 @@ fn stacks_and_presets_are_axes_and_a_bad_point_is_a_row() {
 #[test]
 fn mistakes_are_refused_before_anything_runs() {
     for (tables, words) in [
-        ("[sweep]\n'layers.ideal.latncy' = ['1 ms']", &["scenario.toml:6", "`latency`"][..]),
-        ("[sweep]\n'layers.idael.latency' = ['1 ms']", &["scenario.toml:6", "`ideal`"]),
+        ("[sweep]\n'layers.ideal.latncy' = ['1 ms']", &["scenario.toml:7", "`latency`"][..]),
+        ("[sweep]\n'layers.idael.latency' = ['1 ms']", &["scenario.toml:7", "`ideal`"]),
         ("[sweep]\nseed = []", &["empty"]),
         ("[sweep]\nseed = { from = 3, to = 1 }", &["empty"]),
-        ("[sweep]\nseed = [1]\n[study]\nminimize = 'cost'", &["scenario.toml:8", "cost_usd"]),
+        ("[sweep]\nseed = [1]\n[study]\nminimize = 'cost'", &["scenario.toml:9", "cost_usd"]),
         ("[sweep]\nseed = [1]\n[study]\nrequire = ['cost_usd < 5 ms']", &["unit"]),
         ("[sweep]\nseed = [1]\n'workload.depth' = [1, 2]\n[study]\nlockstep = ['seed', 'workload.depth']", &["has 2"]),
         ("", &["no axis"]),
@@ -157,7 +157,7 @@ fn flash_that_wears_out_is_bought_again() {
 #[test]
 fn a_saved_run_is_reported_again_and_compared() {
     let folder = Folder::with_scenario(
-        "stack = ['ideal']\nrequest_samples = 10\nworkload.trace = 't.csv'\nlayers.ideal.latency = '1 ms'",
+        "stack = ['ideal']\nrequest_samples = 10\nworkload = { trace = 't.csv', warmup = 0 }\nlayers.ideal.latency = '1 ms'",
     );
     folder.write("t.csv", "op,offset,size,activity\nwrite,512,512,=<b>\u{1}\n");
     let printed = folder.stacksim(0, &["run", "scenario.toml", "--out", "out"]).0;
@@ -183,8 +183,9 @@ fn more_metrics_do_not_change_the_answer() {
 #[test]
 fn a_part_of_a_mix_is_an_axis() {
     let part = "[[workload.mix]]\ngenerator = 'synthetic'\nrequests = 10\nrate = 1\n";
-    let folder =
-        Folder::with_scenario(format!("stack = ['ideal']\n{part}{part}[sweep]\n'workload.mix.1.requests' = [1, 2]"));
+    let folder = Folder::with_scenario(format!(
+        "stack = ['ideal']\n[workload]\nwarmup = 0\n{part}{part}[sweep]\n'workload.mix.1.requests' = [1, 2]"
+    ));
     sweep(&folder, 0, &[]);
     assert_eq!(column(&folder, "results", "workload.requests"), ["11", "12"]);
     assert_has(&sweep(&folder, 2, &["--set", "workload.mix.2.rate=1"]).1, &["by its place"]);

@@ -37,7 +37,7 @@ impl Ledger {
         if !is_timed && (facts.max_lag > NOTABLE_LAG || facts.max_lag.s() > NOTABLE_LAG_SHARE * schedule_s) {
             return (None, Some(slide_warning(name, facts.max_lag)));
         }
-        let Some((layer, work)) = self.deferred_overload() else { return (None, None) };
+        let Some((layer, work)) = self.deferred_overload() else { return (None, limit_note(facts)) };
         let warning = format!(
             "{} had {work} of work from a workload of {}, and did the rest while settling. Latency and throughput \
              are those of a burst that caches absorbed. Leave out `warmup` to see what can be sustained.",
@@ -69,12 +69,14 @@ fn saturation_warning(layer: &str, facts: &RunFacts<'_>) -> String {
         Time::ZERO => "its queue was still growing at the end".to_owned(),
         lag => format!("the replay fell up to {lag} behind"),
     };
-    let limit = facts.reached_limit.map(|requests| {
-        format!(" The replay issues no more while {requests} requests are outstanding, and it reached that limit.")
-    });
     format!(
         "{layer} could not keep up: {extent}, and latency includes that backlog. \
          Use faster hardware, or if the application would have waited, `replay = \"paced\"` with its `depth`.{}",
-        limit.unwrap_or_default()
+        limit_note(facts).map_or(String::new(), |note| format!(" {note}"))
     )
+}
+
+fn limit_note(facts: &RunFacts<'_>) -> Option<String> {
+    let requests = facts.reached_limit?;
+    Some(format!("The replay issues no more while {requests} requests are outstanding, and it reached that limit."))
 }

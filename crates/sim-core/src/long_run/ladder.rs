@@ -10,7 +10,7 @@ use crate::{Miniature, Outcome, Pace, RunError, Simulation, StackPlan};
 /// The work that a long run may take for each layer of its stack. A unit takes about a fifth of a microsecond.
 const WORK_PER_LAYER: f64 = 25e6;
 /// A cluster that is cut to a few machines may take this many times that.
-const CLUSTER_EFFORT: f64 = 3.0;
+const CLUSTER_EFFORT: f64 = 2.0;
 /// A trace adds this much for each of its requests, so that it can always be played a few times.
 const WORK_PER_TRACED_REQUEST: f64 = 30.0;
 

@@ -260,7 +260,7 @@ impl Run<'_, '_> {
             false => self.measure_cycles(&mut measured, arrival.slowest),
         };
         let has_requests = self.steps.totals().requests > 0.0;
-        let has_passed = nature.pass_requests.is_none_or(|pass| self.steps.issued() >= pass);
+        let has_passed = nature.pass_requests.is_none_or(|pass| self.steps.issued() > pass);
         match ending {
             Ok(Err(needed_work)) => return Ok(Err(needed_work)),
             Err(RunError::Failed { path, is_full: true, .. }) if nature.grows && has_requests && has_passed => {

@@ -17,7 +17,7 @@ fn a_mix_is_merged_by_time_with_addresses_apart() {
 
 #[test]
 fn a_sample_keeps_every_request_for_its_share_of_the_addresses() {
-    let keys = json!({"generator": "synthetic", "requests": 3 * 2560, "span": "10 MiB", "pattern": "sequential", "sample": 0.1});
+    let keys = json!({"generator": "synthetic", "requests": 3 * 2560, "span": "10 MiB", "pattern": "sequential", "sample": 0.1, "warmup": 0});
     let offsets = replay(&[], keys, None).unwrap().offsets();
     assert_eq!((offsets.len(), HashSet::<_>::from_iter(&offsets).len()), (3 * 256, 256));
     assert!(offsets.iter().all(|&offset| offset < 1 << 20));

@@ -32,7 +32,7 @@ pub(super) struct Raid {
     /// The disks that fail, numbered from 0.
     #[schemars(extend("x-unit" = "list of counts"))]
     failed_disks: Vec<u32>,
-    /// When they do.
+    /// When they do, counted from the start of the run, or in the long run of measuring.
     fail_at: Time,
     /// The layers, top to bottom, of a disk that the first of those is rebuilt onto.
     spare: OneOrMany,
