@@ -110,4 +110,5 @@ def test_a_long_run_has_intervals_and_an_explicit_warm_up_has_none(scenario):
     low, high = stacksim.run(scenario, queue | {"workload.warmup": "auto"}).interval(mean)
     # Fixed service at half its load waits for half a service time.
     assert 2.8e-3 < low < 3e-3 < high < 3.2e-3
-    assert stacksim.run(scenario, queue).interval(mean) is None
+    with pytest.raises(stacksim.InputError, match="only a long run"):
+        stacksim.run(scenario, queue).interval(mean)

@@ -162,7 +162,7 @@ fn a_long_run_that_is_not_reached_gives_no_lifetime_and_is_never_best() {
     assert_eq!((&result["flash_lifetime_years"], &result["service_cost_usd"]), (&Value::Null, &Value::Null));
     let report = folder.stacksim(0, &["run", "scenario.toml", "--set", "effort=0.001"]).0;
     assert_has(&String::from_iter(report.lines().take(3)), &["NOT REACHED"]);
-    let designs = folder.json(&["sweep", "scenario.toml", "--out", "swept"]);
+    let designs = &folder.json(&["sweep", "scenario.toml", "--out", "swept"])["designs"];
     assert_has(&designs[0]["verdict"].to_string(), &["inconclusive"]);
     assert_eq!((&designs[0]["best"], &designs[1]["best"]), (&json!(false), &json!(true)));
 }
