@@ -19,21 +19,15 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
     let mut bytes = Vec::new();
     let file = fs::File::open(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
-    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    decoded.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(format!("cannot be read: {error}")))?;
     if bytes.len() as u64 == MAX_TEXT_BYTES {
         return Err(refuse("it is too large to be a scenario".into()));
     }
-    // Text that is not UTF-8 is most likely from a Western Windows program.
-    let text =
-        String::from_utf8(bytes).unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect());
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn read_json_text(path: &Path) -> io::Result<String> {
-    let (file, mut text) = (fs::File::open(path)?, String::new());
-    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
-    Ok(text)
+    Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into())
 }
 
 /// Refuses a JSON file whose `format` is newer than `known_format`. Any other passes, and so does one that is missing.

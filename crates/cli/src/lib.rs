@@ -10,6 +10,7 @@ mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod import;
+mod memory;
 mod report;
 mod run;
 mod scenario;

@@ -11,7 +11,7 @@ use stacksim_core::{
 };
 use stacksim_traces::{TraceCache, TraceInfo, WorkloadError, WorkloadPlan};
 
-use crate::{Error, Scenario, files, scenario::ScenarioKeys, service_cost};
+use crate::{Error, Scenario, files, memory, scenario::ScenarioKeys, service_cost};
 
 pub(crate) const RESULT_FORMAT: u32 = 1;
 
@@ -111,6 +111,7 @@ impl<'r> Plan<'r> {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
         }
         let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
+        memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
         Ok(Self { keys, workload, stack, preset_warnings, keeps_partial: false })
     }
 
@@ -130,6 +131,14 @@ impl<'r> Plan<'r> {
 
     pub fn warnings(&self) -> &[String] {
         self.stack.warnings()
+    }
+
+    pub fn unpriced_devices(&self) -> Vec<&str> {
+        self.stack.unpriced_devices()
+    }
+
+    pub fn is_priced(&self) -> bool {
+        self.stack.cost_usd() > 0.0
     }
 
     /// The workload as the stack would get it.
@@ -187,7 +196,7 @@ impl<'r> Plan<'r> {
 /// Builds the stack, and fits the workload to it.
 fn build<'p>(stack: &'p StackPlan<'p>, seed: u64, workload: &mut WorkloadPlan) -> Result<Simulation<'p>, Fault> {
     let simulation = Simulation::new(stack, seed).map_err(Fault::Key)?;
-    workload.fit(simulation.shape().capacity_bytes, simulation.capacity_owner()).map_err(WorkloadError::from)?;
+    workload.fit(simulation.shape(), simulation.capacity_owner()).map_err(WorkloadError::from)?;
     Ok(simulation)
 }
 

@@ -2,11 +2,14 @@
 
 use stacksim_core::{Outcome, Time};
 
+/// A drive's life ends with its flash or with its warranty.
+pub(crate) const LIFETIMES: [&str; 2] = ["lifetime_years", "rated_lifetime_years"];
+
 /// The purchase price, and that of the flash that is bought again. It also goes among the outcome's intervals.
 ///
 /// There is none if flash was worn and the long run was not reached.
 pub(crate) fn estimate(outcome: &mut Outcome, service_life: Time) -> Option<f64> {
-    let lifetime_of = |name: &str| outcome.layers[name].stats.get("lifetime_years")?.value();
+    let lifetime_of = |name: &str, stat: &str| outcome.layers[name].stats.get(stat)?.value();
     let likely_usd = cost_usd(outcome, service_life, lifetime_of);
     let Some(long_run) = &outcome.long_run else { return Some(likely_usd) };
     let mut flash = outcome.layers.values().filter(|layer| layer.stats.contains_key("lifetime_years"));
@@ -14,8 +17,8 @@ pub(crate) fn estimate(outcome: &mut Outcome, service_life: Time) -> Option<f64>
         return None;
     }
     let bounds = [1, 0].map(|end| {
-        cost_usd(outcome, service_life, |name| {
-            Some(long_run.intervals.get(&format!("layers.{name}.stats.lifetime_years"))?[end])
+        cost_usd(outcome, service_life, |name, stat| {
+            Some(long_run.intervals.get(&format!("layers.{name}.stats.{stat}"))?[end])
         })
     });
     outcome.long_run.as_mut()?.intervals.insert("service_cost_usd".into(), bounds);
@@ -23,11 +26,12 @@ pub(crate) fn estimate(outcome: &mut Outcome, service_life: Time) -> Option<f64>
 }
 
 /// A layer that wears out is bought again, whole, each time that its shortest-lived instance does.
-fn cost_usd(outcome: &Outcome, service_life: Time, lifetime_years: impl Fn(&str) -> Option<f64>) -> f64 {
+fn cost_usd(outcome: &Outcome, service_life: Time, lifetime_years: impl Fn(&str, &str) -> Option<f64>) -> f64 {
     let purchases = |years: f64| (service_life.s() / Time::YEAR.s() / years).ceil().max(1.0);
+    let shortest = |name| LIFETIMES.iter().filter_map(|stat| lifetime_years(name, stat)).reduce(f64::min);
     let costs = outcome
         .layers
         .iter()
-        .map(|(name, layer)| layer.cost_usd * lifetime_years(name).filter(|&years| years > 0.0).map_or(1.0, purchases));
+        .map(|(name, layer)| layer.cost_usd * shortest(name).filter(|&years| years > 0.0).map_or(1.0, purchases));
     costs.sum()
 }

@@ -123,8 +123,17 @@ impl Findings<'_> {
 
     /// A flash device's `lifetime_years`, which also counts towards the run's shortest.
     pub fn flash_lifetime(&mut self, years: Option<f64>) {
+        self.add_lifetime("lifetime_years", years);
+    }
+
+    /// As [`Findings::flash_lifetime`], for the time until its warranty's writes are used up.
+    pub fn rated_lifetime(&mut self, years: Option<f64>) {
+        self.add_lifetime("rated_lifetime_years", years);
+    }
+
+    fn add_lifetime(&mut self, name: &str, years: Option<f64>) {
         let years = years.map(|years| self.at_full_size(years));
-        self.smallest("lifetime_years", years);
+        self.smallest(name, years);
         *self.flash_lifetime_years = self.flash_lifetime_years.iter().copied().chain(years).reduce(f64::min);
     }
 

@@ -1,6 +1,6 @@
 //! The behaviour of one layer instance.
 
-use crate::{Context, Control, Findings, Request, RequestId, Status, Time};
+use crate::{Context, Control, Findings, ObjectId, Request, RequestId, Status, Time};
 
 /// How long before a request [`Layer::prefetch`] hears of it: enough for several dependent accesses to memory.
 pub const PREFETCH_AHEAD_REQUESTS: usize = 32;
@@ -34,6 +34,11 @@ pub trait Layer {
 
     /// Reports levels for the timeline, under the same names each time.
     fn gauges(&self, _record: &mut dyn FnMut(&'static str, f64)) {}
+
+    /// A file from before the run is to take its room now, without any I/O. `origin` is the node that owns it.
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, origin: u16) {
+        ctx.occupy_below(file, origin);
+    }
 
     /// Reports how many times each kind of state that changes slowly has been replaced since the start, under the same
     /// names each time: a cache's pages, or a drive's spare. The long run begins after two such turnovers, and is

@@ -60,7 +60,8 @@ pub enum Op {
     Stat,
     /// Reads a key: `length` is key plus value as the workload expects them, or 0, and `argument` the key alone.
     Get,
-    /// Writes a key: `length` is key plus value, and `argument` the key alone.
+    /// Writes a key: `length` is key plus value, and `argument` the key alone. If it changes only part of a row,
+    /// `offset` is the size of the rest.
     Put,
     /// Reads `length` bytes of rows, from a key on.
     Scan,
@@ -93,7 +94,7 @@ impl Op {
 
 /// Marks on a request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Flags(u8);
+pub struct Flags(u16);
 
 impl Flags {
     /// No marks.
@@ -108,6 +109,16 @@ impl Flags {
     pub const REWRITE: Self = Self(8);
     /// The writer sends to all copies at once, and not down a pipeline.
     pub const FAN_OUT: Self = Self(16);
+    /// The fsync is an `fdatasync`: it leaves out metadata that reading the data does not need.
+    pub const DATA_ONLY: Self = Self(32);
+    /// Page caches are to forget what it reads or writes.
+    pub const DROP_BEHIND: Self = Self(64);
+    /// The reader checks the data itself, and needs no checksums from below.
+    pub const OWN_CHECKSUMS: Self = Self(128);
+    /// A workload's write that must wait for the flush just before it, as Linux's preflush.
+    pub const AFTER_FLUSH: Self = Self(256);
+    /// The flush was recorded, so it also covers earlier writes that have yet to complete in the replay.
+    pub const RECORDED: Self = Self(512);
 
     /// Whether every mark of `other` is set.
     pub fn contains(self, other: Self) -> bool {

@@ -14,6 +14,8 @@ pub struct Shape {
     pub disks: u32,
     /// The size of its zones, if it has any. Each must be written in order, and is reset by a discard that covers it.
     pub zone_bytes: Option<u64>,
+    /// The size of the stripes that it spreads its addresses in, if it does.
+    pub stripe_bytes: Option<u64>,
 }
 
 impl Shape {

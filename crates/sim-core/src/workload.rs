@@ -78,6 +78,10 @@ pub struct Demand {
     pub sample: Share,
     /// The distinct bytes that it reads and writes, if a layer has asked.
     pub footprint_bytes: Option<u64>,
+    /// The files that the layers above keep in one instance of this layer before the run.
+    pub stored_bytes: u64,
+    /// The nodes of the cluster in the stack, if it has one.
+    pub cluster_nodes: Option<u32>,
 }
 
 /// Rows that exist before the run. Their keys are [`spread_key`] of each index below `rows`.
@@ -99,7 +103,15 @@ pub fn spread_key(index: u64, rows: u64) -> u64 {
 impl Demand {
     /// A workload from one node.
     pub fn new(interface: Interface) -> Self {
-        Self { interface, nodes: 1, preload: None, sample: Share::new(1.0), footprint_bytes: None }
+        Self {
+            interface,
+            nodes: 1,
+            preload: None,
+            sample: Share::new(1.0),
+            footprint_bytes: None,
+            stored_bytes: 0,
+            cluster_nodes: None,
+        }
     }
 }
 

@@ -23,10 +23,10 @@ const TEMPLATES: &[(&str, &str)] = templates!["hbase", "rocksdb", "cache", "ssd"
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stacksim init ssd\n  stacksim init --from hbase-site.xml hdfs-site.xml")]
 pub(super) struct Init {
-    /// What to simulate. Left out it is hbase, or rocksdb for an OPTIONS file.
+    /// What to simulate. Left out it is hbase, or rocksdb for an OPTIONS file or a LOG.
     #[arg(value_parser = PossibleValuesParser::new(TEMPLATES.iter().map(|entry| entry.0)))]
     template: Option<String>,
-    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml, or of RocksDB from an OPTIONS file.
+    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml, or of RocksDB from its OPTIONS file and its LOG.
     #[arg(long, num_args = 1.., value_name = "FILE")]
     from: Vec<PathBuf>,
     /// The file to write.
@@ -44,6 +44,10 @@ impl Init {
         let draft = draft(registry, self.template.as_deref(), &self.from, &self.out)?;
         files::write_whole(&self.out, draft.text().as_bytes())?;
         print_warnings(&draft.omissions().map(|omission| format!("not carried over: {omission}")).collect::<Vec<_>>());
+        let guesses = draft.guesses().join(", ");
+        print_warnings(&Vec::from_iter(
+            (!guesses.is_empty()).then(|| format!("Your files do not give these, so they are guesses: {guesses}.")),
+        ));
         let carried = if self.from.is_empty() {
             String::new()
         } else {
@@ -60,12 +64,12 @@ pub(crate) fn draft(
     from: &[PathBuf],
     out: &Path,
 ) -> Result<import::Draft, Error> {
-    let (options, sites): (Vec<_>, Vec<_>) =
-        from.iter().cloned().partition(|path| import::rocksdb::is_options_file(path));
+    let (options, sites): (Vec<_>, Vec<_>) = from.iter().cloned().partition(|path| import::is_rocksdb_file(path));
     let name = template.unwrap_or(if options.is_empty() { "hbase" } else { "rocksdb" });
     let mut draft = import::Draft::new(TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1);
+    draft.is_import = !from.is_empty();
     import::hadoop::carry_over(&sites, &mut draft)?;
-    options.iter().try_for_each(|path| import::rocksdb::carry_over(path, &mut draft))?;
+    import::rocksdb::carry_over(&options, &mut draft)?;
     draft.drop_refused(|text| match Plan::new(registry, &Scenario::parse(text, out).ok()?, &Default::default()) {
         Err(Fault::Key(error)) => Some(error),
         _ => None,

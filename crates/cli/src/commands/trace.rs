@@ -189,7 +189,7 @@ fn generate(registry: &Registry, scenario: &Scenario, out: &Path) -> Result<(Str
     let keys = scenario.unchecked_keys().map_err(|error| scenario.refuse(&error))?;
     let without_stack = || {
         let mut workload = WorkloadPlan::new(&keys.workload, &|key| scenario.folder_of(&["workload", key]))?;
-        workload.fit(None, "")?;
+        workload.fit(Default::default(), "")?;
         Ok::<_, WorkloadError>(workload)
     };
     let workload = match keys.stack.0.is_empty() {

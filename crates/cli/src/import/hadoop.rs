@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexSet;
 use stacksim_core::Bytes;
 use toml::Value;
 
@@ -25,8 +26,8 @@ enum Form {
     Duration(&'static str),
     /// Text that ends in one of these words, each with what it becomes.
     Choice(&'static [(&'static str, &'static str)]),
-    /// The number of entries in a list.
-    ListLength,
+    /// The number of hard disks in a list of directories.
+    DiskCount,
 }
 
 use Form::*;
@@ -45,8 +46,8 @@ const SETTINGS: &[(&str, &str, &str, Form)] = &[
     ("hbase.hregion.memstore.flush.size", "hbase", "memstore_flush_size", Size),
     ("hbase.hregion.memstore.block.multiplier", "hbase", "memstore_block_multiplier", Count),
     ("hbase.regionserver.optionalcacheflushinterval", "hbase", "memstore_flush_interval", Duration("ms")),
-    ("hbase.regionserver.global.memstore.size", "hbase", "global_memstore_share", Number),
     ("hbase.regionserver.global.memstore.upperLimit", "hbase", "global_memstore_share", Number),
+    ("hbase.regionserver.global.memstore.size", "hbase", "global_memstore_share", Number),
     ("hbase.regionserver.global.memstore.size.lower.limit", "hbase", "global_memstore_lower_limit", Number),
     ("hbase.hstore.flusher.count", "hbase", "flush_threads", Count),
     ("hbase.hstore.blockingStoreFiles", "hbase", "blocking_store_files", Count),
@@ -72,6 +73,11 @@ const SETTINGS: &[(&str, &str, &str, Form)] = &[
     ("hbase.hregion.majorcompaction.jitter", "hbase", "major_compaction_jitter", Number),
     ("hbase.hregion.max.filesize", "hbase", "region_max_size", Size),
     ("hbase.regionserver.region.split.policy", "hbase", "split_policy", Choice(SPLIT_POLICIES)),
+    ("hbase.hregion.max.filesize.jitter", "hbase", "region_max_size_jitter", Number),
+    ("hbase.master.logcleaner.ttl", "hbase", "wal_retention", Duration("ms")),
+    ("hbase.master.hfilecleaner.ttl", "hbase", "file_retention", Duration("ms")),
+    ("hbase.regionserver.compaction.drop.cache", "hbase", "compaction_drops_cache", Flag),
+    ("hbase.regionserver.checksum.verify", "hbase", "verifies_checksums", Flag),
     ("io.storefile.bloom.enabled", "hbase", "bloom_filter", Flag),
     ("io.storefile.bloom.error.rate", "hbase", "bloom_error_rate", Number),
     ("hfile.block.cache.size", "hbase", "block_cache_share", Number),
@@ -82,9 +88,40 @@ const SETTINGS: &[(&str, &str, &str, Form)] = &[
     ("dfs.namenode.redundancy.interval.seconds", "hdfs", "recovery_interval", Duration("s")),
     ("dfs.namenode.replication.work.multiplier.per.iteration", "hdfs", "recovery_blocks", Count),
     ("dfs.namenode.replication.max-streams", "hdfs", "recovery_streams", Count),
-    ("dfs.data.dir", "volumes", "count", ListLength),
-    ("dfs.datanode.data.dir", "volumes", "count", ListLength),
+    ("dfs.data.dir", "volumes", "count", DiskCount),
+    ("dfs.datanode.data.dir", "volumes", "count", DiskCount),
 ];
+
+/// Settings whose names have one of these words change no I/O.
+const HARMLESS_WORDS: [&str; 24] = [
+    "zookeeper",
+    "address",
+    "port",
+    "bindaddress",
+    "hostname",
+    "dns",
+    "security",
+    "kerberos",
+    "keytab",
+    "principal",
+    "ssl",
+    "password",
+    "permissions",
+    "acls",
+    "http",
+    "webhdfs",
+    "rootdir",
+    "distributed",
+    "nameservices",
+    "ha",
+    "tmp",
+    "defaultfs",
+    "socket",
+    "info",
+];
+
+/// Before HBase 1.0 it was a share of the heap, and not of the upper limit.
+const OLD_LOWER_LIMIT: &str = "hbase.regionserver.global.memstore.lowerLimit";
 
 /// These two only make a key together.
 const LOG_BLOCK_SIZE: &str = "hbase.regionserver.hlog.blocksize";
@@ -98,8 +135,14 @@ pub(crate) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Err
     // A newer name wins over the one that it replaced, wherever each stands.
     let rank = |property: &Property| SETTINGS.iter().position(|setting| setting.0 == property.name);
     properties.sort_by_key(|property| rank(property).unwrap_or(usize::MAX));
-    for property in properties.iter().filter(|property| ![LOG_BLOCK_SIZE, LOG_ROLL_SHARE].contains(&&*property.name)) {
+    for property in properties
+        .iter()
+        .filter(|property| ![LOG_BLOCK_SIZE, LOG_ROLL_SHARE, OLD_LOWER_LIMIT].contains(&&*property.name))
+    {
         let Some((_, layer, key, form)) = rank(property).map(|index| SETTINGS[index]) else {
+            if property.name.to_lowercase().split(['.', '-']).any(|word| HARMLESS_WORDS.contains(&word)) {
+                continue;
+            }
             let reason = if property.name == "<include>" {
                 "name that file after --from too"
             } else {
@@ -108,12 +151,18 @@ pub(crate) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Err
             draft.omit(&property.origin, reason);
             continue;
         };
+        if matches!(form, DiskCount) {
+            for kind in property.value.split(',').filter_map(other_storage).collect::<IndexSet<_>>() {
+                draft.omit(&property.origin, &format!("its [{kind}] directories are no hard disks, and are left out"));
+            }
+        }
         match form.convert(&property.value) {
             Some(value) => draft.carry(Carried { layer, key, value, origin: property.origin.clone() }),
             None => omit_unreadable(property, draft),
         }
     }
     carry_log_size(&properties, draft);
+    carry_old_lower_limit(&properties, draft);
     make_room_for_replicas(&properties, draft);
     Ok(())
 }
@@ -146,6 +195,26 @@ fn carry_log_size(properties: &[Property], draft: &mut Draft) {
     draft.carry(Carried { layer: "hbase", key: "wal_roll_size", value, origin: origin.origin.clone() });
 }
 
+fn carry_old_lower_limit(properties: &[Property], draft: &mut Draft) {
+    let Some(property) = last(properties, &[OLD_LOWER_LIMIT]) else { return };
+    let share = |property: &Property| Number.convert(&property.value)?.as_float();
+    let upper =
+        last(properties, &["hbase.regionserver.global.memstore.size", "hbase.regionserver.global.memstore.upperLimit"]);
+    match share(property).zip(upper.map_or(Some(0.4), share)) {
+        Some((lower, upper)) => {
+            let value = ((lower / upper).min(1.0) * 1e6).round() / 1e6;
+            draft.assume("hbase", "global_memstore_lower_limit", value.into(), &property.origin);
+        }
+        None => omit_unreadable(property, draft),
+    }
+}
+
+/// The storage type of a directory, unless that is a hard disk.
+fn other_storage(directory: &str) -> Option<String> {
+    let kind = directory.trim().strip_prefix('[')?.split_once(']')?.0.trim().to_uppercase();
+    (kind != "DISK" && kind != "ARCHIVE").then_some(kind)
+}
+
 fn make_room_for_replicas(properties: &[Property], draft: &mut Draft) {
     let Some(property) = last(properties, &["dfs.replication"]) else { return };
     if let Ok(replicas @ 4..=512) = property.value.parse::<i64>() {
@@ -173,12 +242,13 @@ impl Form {
                 .1
                 .into(),
             // A variable alone may stand for any number of entries.
-            ListLength
-                if text.split(',').any(|entry| entry.trim().starts_with("${") && entry.trim().ends_with('}')) =>
-            {
+            DiskCount if text.split(',').any(|entry| entry.trim().starts_with("${") && entry.trim().ends_with('}')) => {
                 return None;
             }
-            ListLength => (text.split(',').filter(|entry| !entry.trim().is_empty()).count() as i64).into(),
+            DiskCount => {
+                let disks = text.split(',').filter(|entry| !entry.trim().is_empty() && other_storage(entry).is_none());
+                Some(disks.count() as i64).filter(|&count| count > 0)?.into()
+            }
         })
     }
 }

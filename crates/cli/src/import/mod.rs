@@ -2,11 +2,15 @@
 
 pub(crate) mod hadoop;
 pub(crate) mod rocksdb;
+mod rocksdb_files;
 mod site_file;
 
+pub(crate) use rocksdb_files::is_rocksdb_file;
 use stacksim_core::config::ConfigError;
 
 use crate::{report::text::printable, sweep::quantity::exact_size};
+
+const GUESS: &str = "a guess, not from your files";
 
 /// A setting of the real system, as a key of a layer.
 pub(crate) struct Carried {
@@ -22,16 +26,18 @@ pub(crate) struct Draft {
     template: &'static str,
     carried: Vec<Carried>,
     omissions: Vec<String>,
+    /// Whether any file has been read. The template's own values are then guesses.
+    pub is_import: bool,
 }
 
 impl Draft {
     pub fn new(template: &'static str) -> Self {
-        Self { template, carried: Vec::new(), omissions: Vec::new() }
+        Self { template, carried: Vec::new(), omissions: Vec::new(), is_import: false }
     }
 
     /// Replaces an earlier value of the same key.
     pub fn carry(&mut self, setting: Carried) {
-        if !self.template.lines().any(|line| table_of(line) == Some(setting.layer)) {
+        if !self.has_layer(setting.layer) {
             return self.omit(&setting.origin, &format!("this template has no {} layer", setting.layer));
         }
         if let Some(index) = self.position(setting.layer, setting.key) {
@@ -64,18 +70,41 @@ impl Draft {
     }
 
     pub fn carried_count(&self) -> usize {
-        self.carried.len()
+        self.carried.iter().filter(|setting| !setting.origin.contains(GUESS)).count()
     }
 
     pub fn omissions(&self) -> impl Iterator<Item = &String> {
         self.omissions.iter()
     }
 
+    /// Gives a key that the files leave out the value that the real system then has, or says that it is a guess.
+    pub fn assume(&mut self, layer: &'static str, key: &'static str, value: toml::Value, origin: &str) {
+        if self.position(layer, key).is_none() && self.has_layer(layer) {
+            self.carried.push(Carried { layer, key, value, origin: origin.into() });
+        }
+    }
+
+    fn has_layer(&self, layer: &str) -> bool {
+        self.template.lines().any(|line| table_of(line) == Some(layer))
+    }
+
+    /// The keys, by their dotted paths, whose values are not from the files.
+    pub fn guesses(&self) -> Vec<String> {
+        let (text, mut table) = (self.text(), String::new());
+        let guess = |line: &str| {
+            if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+                table = name.to_owned();
+            }
+            Some(format!("{table}.{}", line.split_once(" = ").filter(|_| line.contains(GUESS))?.0))
+        };
+        text.lines().filter_map(guess).collect()
+    }
+
     pub fn text(&self) -> String {
-        let (mut lines, mut table) = (Vec::new(), None);
+        let (mut lines, mut table, mut is_in_table) = (Vec::new(), None, false);
         for line in self.template.lines() {
             if line.starts_with('[') {
-                table = table_of(line);
+                (table, is_in_table) = (table_of(line), true);
                 lines.push(line.to_owned());
                 let own = self.carried.iter().filter(|setting| Some(setting.layer) == table);
                 lines.extend(
@@ -86,7 +115,8 @@ impl Draft {
                 .and_then(|(table, (key, _))| self.position(table, key))
                 .is_none()
             {
-                lines.push(line.to_owned());
+                let is_guess = self.is_import && is_in_table && line.starts_with(char::is_alphabetic);
+                lines.push(if is_guess { format!("{line}  # {GUESS}") } else { line.to_owned() });
             }
         }
         if !self.omissions.is_empty() {

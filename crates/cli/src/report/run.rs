@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Error, RunResult,
+    service_cost::LIFETIMES,
     sweep::quantity::{Unit, label},
 };
 
@@ -82,6 +83,13 @@ fn answers(result: &RunResult) -> Body {
             None => "no device that models wear was written".into(),
         },
     ));
+    for (name, drive) in present(outcome) {
+        let own =
+            |stat: &str| Some(shown(&format!("layers.{name}.stats.{stat}"), &years, drive.stats.get(stat)?.value()?));
+        if let [Some(wear), Some(rated)] = LIFETIMES.map(own) {
+            rows.push((format!("  of {name}"), format!("{wear} by wear, and {rated} by its rated endurance")));
+        }
+    }
     if outcome.cost_usd > 0.0 {
         let dollars = |usd| figure(Unit::Dollars, Some(usd));
         let priced = present(outcome).filter(|(_, layer)| layer.cost_usd > 0.0);

@@ -52,9 +52,11 @@ fn verdict(design: &Design) -> String {
     match (&design.failure, &design.flaw) {
         (Some(status), _) => status.clone(),
         (_, Some(Flaw::Inconclusive)) => "inconclusive".into(),
+        (_, Some(Flaw::FailsRequests)) => "fails requests".into(),
         (_, Some(Flaw::Saturated(layer))) => format!("{layer} cannot keep up"),
         (_, Some(Flaw::Fills(layer, seconds))) => format!("{layer} is full after {}", duration(*seconds)),
         _ if !design.misses.is_empty() => format!("misses {}", design.misses.join(", ")),
+        _ if design.misses_other_load => "will not do under another load".into(),
         _ => "ok".into(),
     }
 }
@@ -125,7 +127,9 @@ fn answer(analysis: &Analysis) -> Body {
             None if analysis.designs.iter().any(|design| design.flaw == Some(Flaw::Inconclusive)) => {
                 "none: no design that reached the long run will do".into()
             }
-            None if requirements.is_empty() => "none: no design keeps up with the workload, or holds its data".into(),
+            None if requirements.is_empty() => {
+                "none: no design keeps up with the workload, holds its data and serves every request".into()
+            }
             None => "none: no design meets the requirements".into(),
         },
     ));

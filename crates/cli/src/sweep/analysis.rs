@@ -1,7 +1,9 @@
 //! What a sweep's results say: each design's figures, the front of cost against latency, and the best design.
 
+use std::cmp::Ordering;
+
 use indexmap::{IndexMap, IndexSet};
-use stacksim_core::Outcome;
+use stacksim_core::{Outcome, Status};
 
 use super::{
     estimate::Estimate,
@@ -24,10 +26,17 @@ pub(crate) enum Flaw {
     Fills(String, f64),
     /// The long run was not reached.
     Inconclusive,
+    /// Some requests end in an error, or get wrong data.
+    FailsRequests,
 }
 
 impl Flaw {
-    fn of(outcome: &Outcome) -> Option<Self> {
+    /// A study that has a requirement on failures `tolerates_failures` as far as that says.
+    fn of(outcome: &Outcome, tolerates_failures: bool) -> Option<Self> {
+        // A file that a trace finds missing is missing on any hardware.
+        if !tolerates_failures && outcome.workload.failed.keys().any(|&status| status != Status::Missing) {
+            return Some(Self::FailsRequests);
+        }
         let long_run = outcome.long_run.as_ref();
         let fills = long_run.and_then(|run| Some(Self::Fills(run.fills.clone()?, run.fills_after_s?)));
         match long_run.is_some_and(|run| !run.reached) {
@@ -50,6 +59,8 @@ pub(crate) struct Design {
     /// The requirements that it misses.
     pub misses: Vec<String>,
     pub flaw: Option<Flaw>,
+    /// Whether the same hardware will not do under another of the study's loads.
+    pub misses_other_load: bool,
     pub is_on_front: bool,
 }
 
@@ -59,7 +70,7 @@ impl Design {
     }
 
     pub fn is_acceptable(&self) -> bool {
-        self.failure.is_none() && self.flaw.is_none() && self.misses.is_empty()
+        self.failure.is_none() && self.flaw.is_none() && self.misses.is_empty() && !self.misses_other_load
     }
 }
 
@@ -124,12 +135,16 @@ impl Analysis {
             .map(String::from)
             .collect();
 
+        let tolerates_failures =
+            study.requirements().any(|(_, condition)| condition.left.starts_with("workload.failed."));
         let (mut known, mut warnings) = (IndexSet::new(), IndexMap::<_, SharedWarning>::new());
         let mut read = |point: usize, result: crate::RunResult| {
             let fields = Fields::of(&result);
             let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
-            let (intervals, flaw) =
-                (metrics.iter().map(|metric| fields.interval(metric)).collect(), Flaw::of(&result.outcome));
+            let (intervals, flaw) = (
+                metrics.iter().map(|metric| fields.interval(metric)).collect(),
+                Flaw::of(&result.outcome, tolerates_failures),
+            );
             known.extend(fields.0.into_keys());
             let distinct: IndexMap<_, _> =
                 result.outcome.warnings.into_iter().map(|warning| (gist(&warning), warning)).collect();
@@ -228,6 +243,7 @@ impl Analysis {
                     .collect(),
                 misses: Vec::new(),
                 flaw: points.values().find_map(|&point| runs[point].as_ref().ok()?.flaw.clone()),
+                misses_other_load: false,
                 is_on_front: false,
             }
         };
@@ -251,6 +267,17 @@ impl Analysis {
         }
     }
 
+    /// The designs that differ only in their load, which is a condition and no choice. Each set is as good as its worst.
+    fn designs_by_hardware(&self) -> Vec<Vec<usize>> {
+        let Manifest { axes, study, points, .. } = &self.manifest;
+        let mut sets = IndexMap::<Vec<usize>, Vec<usize>>::new();
+        for (index, design) in self.designs.iter().enumerate() {
+            let chosen_axes = self.axes.iter().filter(|&&axis| !study.is_condition(&axes[axis]));
+            sets.entry(chosen_axes.map(|&axis| points[design.point].choices[axis]).collect()).or_default().push(index);
+        }
+        sets.into_values().collect()
+    }
+
     fn judge(&mut self) {
         let (cost, latency, goal) = (self.cost, self.latency, self.goal);
         let mut close_calls = Vec::new();
@@ -267,8 +294,28 @@ impl Analysis {
                 }
             }
         }
+        let loads = self.designs_by_hardware();
+        for own in &loads {
+            let has_miss = own.iter().any(|&index| !self.designs[index].is_acceptable());
+            own.iter().for_each(|&index| {
+                self.designs[index].misses_other_load = has_miss && self.designs[index].is_acceptable()
+            });
+        }
+        let worst = |own: &Vec<usize>, badness: &dyn Fn(&Design) -> [f64; 2]| {
+            let each = own.iter().map(|&index| (index, &self.designs[index]));
+            each.max_by(|a, b| badness(a.1).partial_cmp(&badness(b.1)).unwrap_or(Ordering::Equal))
+        };
+        let slowness = |design: &Design| design.mean(latency).unwrap_or(0.0);
         // The latency of a saturated design says only how long the run was.
-        let sound = self.designs.iter().enumerate().filter(|(_, design)| self.is_priced && design.flaw.is_none());
+        let sound =
+            loads.iter().filter(|own| self.is_priced && own.iter().all(|&index| self.designs[index].flaw.is_none()));
+        let sound = sound.filter_map(|own| worst(own, &|design| [slowness(design), 0.0]));
+        let sign = if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 };
+        let badness = |design: &Design| [sign * design.mean(goal).unwrap_or(f64::NAN), slowness(design)];
+        let ranked = loads.iter().filter_map(|own| worst(own, &badness));
+        let ranked = ranked.filter(|(_, design)| design.is_acceptable() && design.mean(goal).is_some());
+        let best =
+            ranked.min_by(|a, b| badness(a.1).partial_cmp(&badness(b.1)).unwrap_or(Ordering::Equal)).map(|best| best.0);
         let mut placed: Vec<_> =
             sound.filter_map(|(index, design)| Some((design.mean(cost)?, design.mean(latency)?, index))).collect();
         placed.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -277,12 +324,7 @@ impl Analysis {
             self.designs[index].is_on_front = latency_s < fastest_s;
             fastest_s = fastest_s.min(latency_s);
         }
-        let sign = if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 };
-        let acceptable = self.designs.iter().enumerate().filter(|(_, design)| design.is_acceptable());
-        let ranked = acceptable.filter_map(|(index, design)| {
-            Some((sign * design.mean(goal)?, design.mean(latency).unwrap_or(0.0), index))
-        });
-        self.best = ranked.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|best| best.2);
+        self.best = best;
         for (_, text) in close_calls.into_iter().filter(|call| Some(call.0) == self.best) {
             self.warnings.insert(
                 0,

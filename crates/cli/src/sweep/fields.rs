@@ -41,5 +41,5 @@ impl Fields {
 }
 
 pub(super) fn is_lifetime(path: &str) -> bool {
-    path == "flash_lifetime_years" || path.ends_with(".stats.lifetime_years")
+    path.ends_with("lifetime_years")
 }

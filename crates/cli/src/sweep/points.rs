@@ -60,6 +60,9 @@ struct Checked {
     layers: Vec<String>,
     /// By axis, whether the resolved scenario has its key.
     has_key: Vec<bool>,
+    is_priced: bool,
+    /// Each device without a price, and its keys.
+    unpriced: Vec<(String, Value)>,
 }
 
 impl<'r> Sweep<'r> {
@@ -72,6 +75,7 @@ impl<'r> Sweep<'r> {
         let mut sweep = Self { manifest, registry, scenario, traces, program_digest: program_digest()? };
         let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices)).collect();
         sweep.refuse_if_hopeless(&checked)?;
+        sweep.check_prices(&checked).map_err(|error| sweep.scenario.refuse(&error))?;
         sweep.manifest.points = checked.into_iter().map(|checked| checked.point).collect();
         Ok(sweep)
     }
@@ -113,6 +117,9 @@ impl<'r> Sweep<'r> {
             if written.is_u64() { written.clone() } else { number.map_or(written.clone(), quantity::plain) }
         };
         let key = plan.as_ref().ok().map(|plan| self.key(plan));
+        let is_priced = plan.as_ref().is_ok_and(Plan::is_priced);
+        let unpriced = plan.iter().flat_map(Plan::unpriced_devices);
+        let unpriced = unpriced.map(|name| (name.to_owned(), resolved["layers"][name].clone())).collect();
         let (axes, fault) = (&self.manifest.axes, plan.err());
         Checked {
             point: Point {
@@ -122,10 +129,31 @@ impl<'r> Sweep<'r> {
                 error: fault.as_ref().map(Fault::summary),
             },
             fault,
+            is_priced,
+            unpriced,
             layers: resolved["layers"].as_object().map(|layers| layers.keys().cloned().collect()).unwrap_or_default(),
             // A policy's parameter is resolved only as part of its table.
             has_key: axes.iter().map(|axis| axis.key.split('.').take(3).try_fold(&resolved, entry).is_some()).collect(),
         }
+    }
+
+    /// A device without a price would look free. That is harmless only if no goal is named, and all designs have it.
+    fn check_prices(&self, checked: &[Checked]) -> Result<(), ConfigError> {
+        let (study, mut sound) = (&self.manifest.study, checked.iter().filter(|checked| checked.fault.is_none()));
+        let Some(lacking) = sound.clone().find(|checked| !checked.unpriced.is_empty()) else { return Ok(()) };
+        let is_misled = match study.minimize.as_ref().or(study.maximize.as_ref()) {
+            Some(goal) => ["cost_usd", "service_cost_usd"].contains(&goal.as_str()),
+            None => {
+                sound.clone().any(|checked| checked.is_priced)
+                    && sound.any(|checked| checked.unpriced != lacking.unpriced)
+            }
+        };
+        let name = &lacking.unpriced[0].0;
+        let message = format!(
+            "the cheapest design cannot be found, since {name} has no price. Give [layers.{name}] a `price` or a \
+             `price_per_gb`, which is 0 if you own it already"
+        );
+        require(!is_misled, "minimize", message).map_err(|error| error.within(&["study"]))
     }
 
     /// A misspelt axis, or a fault that no axis causes, refuses the whole sweep.

@@ -79,6 +79,12 @@ impl Study {
             .collect()
     }
 
+    /// Whether an axis is a load that a design must bear, and not a choice. Averaged axes are neither.
+    pub fn is_condition(&self, axis: &Axis) -> bool {
+        let is_goal = |goal: &String| goal.strip_prefix("scenario.").unwrap_or(goal) == axis.key;
+        axis.key.split('.').next() == Some("workload") && !self.maximize.iter().chain(&self.minimize).any(is_goal)
+    }
+
     /// By axis, the index of the baseline's value, where it names one.
     pub fn baseline_choices(&self, axes: &[Axis]) -> Result<Vec<Option<usize>>, ConfigError> {
         let mut choices = vec![None; axes.len()];

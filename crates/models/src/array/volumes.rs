@@ -56,6 +56,7 @@ impl Model for Volumes {
             queue_depth: shape.queue_depth.saturating_mul(self.count.into()),
             disks: self.count,
             zone_bytes: None,
+            stripe_bytes: None,
         };
         Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log }, shape))
     }
@@ -165,6 +166,12 @@ impl Layer for VolumesLayer {
         }
         self.send(ctx, home, id, request);
         ctx.complete(id);
+    }
+
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, origin: u16) {
+        if let Home::Disk(port) = self.home(ctx, file) {
+            ctx.occupy(port, file, origin);
+        }
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, deleted_segment: Completion) {

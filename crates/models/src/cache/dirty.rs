@@ -146,6 +146,13 @@ impl<T> DirtyPages<T> {
         }
     }
 
+    /// As [`DirtyPages::write_now`], but nothing will wait for them.
+    pub fn write_soon(&mut self, object: u64, pages: Range<u64>) {
+        while let Some(write) = self.take(object, &pages, false) {
+            self.urgent.push_back(write);
+        }
+    }
+
     /// Writes a file's dirty pages. Gives `waiter` back if it has nothing to wait for.
     pub fn write_and_wait(&mut self, object: u64, waiter: T) -> Option<T> {
         self.write_now(object, ALL_PAGES);

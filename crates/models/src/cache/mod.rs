@@ -52,10 +52,12 @@ struct Cache {
     page: Bytes,
     /// Which page to evict.
     policy: PolicyChoice<dyn Eviction>,
-    /// `through` writes below and keeps the page, `around` writes below and drops it, and `back` writes later.
-    write: WritePolicy,
-    /// How far to read beyond a run of reads that follow one another.
-    read_ahead: Bytes,
+    /// `through` writes below and keeps the page, `around` writes below and drops it, and `back` writes later. Left
+    /// out it is `back` for files, as in Linux, and `through` for blocks.
+    write: Option<WritePolicy>,
+    /// How far to read beyond a run of reads that follow one another. Left out it is Linux's 128 KiB for files, and 0 for
+    /// blocks.
+    read_ahead: Option<Bytes>,
     /// The layers, top to bottom, of a flash tier that takes what memory evicts. It is as large as its device.
     flash: OneOrMany,
     /// `promote` moves a page that is read from flash into memory, so the tiers are one list. `keep` leaves it in flash.
@@ -125,8 +127,8 @@ impl Default for Cache {
             footprint_share: None,
             page: Bytes::kib(4),
             policy: PolicyChoice::named("lru"),
-            write: WritePolicy::Through,
-            read_ahead: Bytes(0),
+            write: None,
+            read_ahead: None,
             flash: OneOrMany::default(),
             flash_hit: FlashHit::Promote,
             flash_policy: PolicyChoice::named("lru"),
@@ -178,7 +180,12 @@ impl Model for Cache {
             format!("{} is less than one page of {}; add a unit, or write 0 for no cache", self.size, self.page);
         require(self.size.0 == 0 || self.size >= self.page, "size", message)?;
         require(self.pages() <= MAX_PAGES, "size", format!("is more than {MAX_PAGES} pages: use a larger `page`"))?;
-        require_within("read_ahead", self.read_ahead, Bytes(0)..=Bytes::gib(1))?;
+        let (write, read_ahead) = match demand.interface {
+            Interface::File => (WritePolicy::Back, Bytes::kib(128)),
+            _ => (WritePolicy::Through, Bytes(0)),
+        };
+        self.write.get_or_insert(write);
+        require_within("read_ahead", *self.read_ahead.get_or_insert(read_ahead), Bytes(0)..=Bytes::gib(1))?;
         require(self.dirty_check >= Time::from_ms(1), "dirty_check", "must be at least 1 ms")?;
         if self.flash_write == FlashWrite::Back {
             let advice = "give the flash a cache of its own, with `size = 0`";
@@ -188,7 +195,7 @@ impl Model for Cache {
                 format!("`back` needs blocks: {advice}, below the file system"),
             )?;
             require(
-                self.write != WritePolicy::Back || self.size.0 == 0,
+                self.write != Some(WritePolicy::Back) || self.size.0 == 0,
                 "flash_write",
                 format!("one cache writes back from one tier: {advice}, below this one"),
             )?;
@@ -215,7 +222,7 @@ impl Model for Cache {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         let is_log = self.flash_layout == FlashLayout::Log;
-        let memory_is_dirty = self.write == WritePolicy::Back && self.pages() > 0;
+        let memory_is_dirty = self.write == Some(WritePolicy::Back) && self.pages() > 0;
         let flash_is_dirty = self.flash_write == FlashWrite::Back && !self.flash.0.is_empty();
         vec![
             IdleKeys::when(
@@ -246,7 +253,7 @@ impl Model for Cache {
     }
 
     fn cache_size(&self) -> Option<CacheSize> {
-        let dirty_time = (self.write == WritePolicy::Back && self.pages() > 0).then_some(self.dirty_expire);
+        let dirty_time = (self.write == Some(WritePolicy::Back) && self.pages() > 0).then_some(self.dirty_expire);
         Some(CacheSize { bytes: self.size.0, entry_bytes: self.page.0, dirty_time })
     }
 

@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Time, config::Site};
+use rustc_hash::FxHashMap;
+use stacksim_core::{
+    Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Status, Time, config::Site,
+};
 
 use super::{Cache, dirty::DirtyPages, lower::Lower};
 use crate::shared::length;
@@ -32,6 +35,8 @@ pub(super) struct WriteBack {
     free_window: u64,
     /// The files whose clone or rename waits for another file's pages. Nothing later may overtake that.
     held_files: Vec<u64>,
+    /// The files of which a write has failed since their last fsync, which is to say so.
+    failures: FxHashMap<u64, Status>,
     expire: Time,
     check_every: Time,
     is_timer_set: bool,
@@ -59,6 +64,7 @@ impl WriteBack {
             controls: slab::Slab::new(),
             free_window: site.children()[0].1.queue_depth.clamp(1, MAX_WINDOW),
             held_files: Vec::new(),
+            failures: FxHashMap::default(),
             expire: config.dirty_expire,
             check_every: config.dirty_check,
             is_timer_set: false,
@@ -83,6 +89,9 @@ impl WriteBack {
     pub fn on_written(&mut self, ctx: &mut Context<'_>, lower: &Lower, completion: Completion) {
         let request = completion.request;
         ctx.note_unreported(&request, completion.status);
+        if completion.status != Status::Ok {
+            self.failures.insert(request.target, completion.status);
+        }
         self.free_window += 1;
         let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), completion.tag);
         for then in ready {
@@ -205,6 +214,11 @@ impl WriteBack {
         match then {
             Then::Forward(id, request) => {
                 self.held_files.retain(|&file| !has_two_files(&request) || file != request.target);
+                let is_sync = matches!(request.op, Op::Fsync | Op::Flush);
+                if let Some(status) = is_sync.then(|| self.failures.remove(&request.target)).flatten() {
+                    ctx.hold(id);
+                    ctx.release(id, status);
+                }
                 ctx.forward(lower.port, id, request);
             }
             Then::CountOff(control) => {

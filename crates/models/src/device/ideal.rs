@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Abort, Bandwidth, Bytes, Context, Demand, Interface, Layer, Op, Request, RequestId, Shape, Time,
+    Abort, Bandwidth, Bytes, Chain, Context, Demand, Interface, Layer, ObjectId, Op, Request, RequestId, Shape, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
@@ -86,6 +86,14 @@ impl Layer for IdealDevice {
         }
         ctx.record_media(request.op, &[(request.chain, moved_bytes)]);
         ctx.complete_at(id, end);
+    }
+
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) {
+        let bytes = ctx.objects().get(file).and_then(|file| file.initial_bytes).unwrap_or(0);
+        let whole = Request::new(Op::Write, 0, bytes, Chain::PRE_EXISTING).on(file);
+        if self.space.as_mut().is_some_and(|space| !space.fits(&whole)) {
+            ctx.abort("it cannot hold the files from before the run");
+        }
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, busy_ns: u64) {

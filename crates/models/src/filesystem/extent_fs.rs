@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Cause, Context, Demand, Findings, Interface, Layer, Op, Reply, Request, RequestId,
+    Bytes, Cause, Context, Demand, Findings, Interface, Layer, ObjectId, Op, Reply, Request, RequestId,
     config::{Built, ConfigError, Model, Site, require_within},
     random::Stream,
 };
@@ -213,6 +213,10 @@ impl Layer for ExtentLayer {
             _ => request.removed_object().into_iter().for_each(|removed| self.remove(ctx, id, request, removed.into())),
         }
         ctx.complete(id);
+    }
+
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) {
+        self.open(ctx, file.into());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

@@ -20,6 +20,9 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     /// keep the full ones.
     const SCALED_KEYS: &'static [&'static str] = &[];
 
+    /// The sizes that makers give in proportion to a product's `capacity`. A preset's follow a `capacity` beside it.
+    const KEYS_BY_CAPACITY: &'static [&'static str] = &[];
+
     /// What it gives to the layer below when it takes `taken`. A device gives nothing.
     fn gives(taken: Interface) -> Option<Interface>;
 
@@ -31,6 +34,16 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     /// What the layer below is told. `demand` is what this one was told.
     fn demand_below(&self, demand: &Demand) -> Demand {
         demand.clone()
+    }
+
+    /// The nodes that it runs on, if it is a cluster. The other layers hear of them in [`Demand::cluster_nodes`].
+    fn cluster_nodes(&self) -> Option<u32> {
+        None
+    }
+
+    /// About how much of the simulator's memory an instance takes before its first request.
+    fn idle_memory_bytes(&self) -> u64 {
+        1024
     }
 
     /// How many instances of the rest of the stack stand below each instance of this layer.
@@ -187,6 +200,8 @@ pub(crate) trait AnyModel: Send + Sync {
     fn idle_keys(&self) -> Vec<IdleKeys>;
     fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking;
     fn machines(&self) -> Option<Machines>;
+    fn cluster_nodes(&self) -> Option<u32>;
+    fn idle_memory_bytes(&self) -> u64;
     fn cache_size(&self) -> Option<CacheSize>;
     fn event_time(&self) -> Option<Time>;
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
@@ -196,6 +211,14 @@ pub(crate) trait AnyModel: Send + Sync {
 impl<M: Model> AnyModel for M {
     fn demand_below(&self, demand: &Demand) -> Demand {
         Model::demand_below(self, demand)
+    }
+
+    fn cluster_nodes(&self) -> Option<u32> {
+        Model::cluster_nodes(self)
+    }
+
+    fn idle_memory_bytes(&self) -> u64 {
+        Model::idle_memory_bytes(self)
     }
 
     fn fan_out(&self) -> u32 {

@@ -24,6 +24,7 @@ pub struct ModelEntry {
     /// Lists its keys.
     pub keys: fn() -> Vec<KeyHelp>,
     pub(crate) scaled_keys: &'static [&'static str],
+    pub(crate) keys_by_capacity: &'static [&'static str],
     pub(crate) defaults: fn() -> Keys,
     pub(crate) resolve: Resolver,
 }
@@ -84,6 +85,7 @@ impl Registry {
             gives: M::gives,
             keys: describe_keys::<M>,
             scaled_keys: M::SCALED_KEYS,
+            keys_by_capacity: M::KEYS_BY_CAPACITY,
             defaults: || parse_keys::<M>(&Keys::new(), &[]).map(|model| to_keys(&model)).unwrap_or_default(),
             resolve,
         };

@@ -1,11 +1,11 @@
 //! Everything that a layer can do.
 
 use super::{
-    engine::Engine,
+    engine::{Engine, Message},
     events::Action,
     flights::{Listener, RequestId},
 };
-use crate::{Cause, Chain, Chains, Objects, Op, Request, Status, Time};
+use crate::{Cause, Chain, Chains, Interface, ObjectId, Objects, Op, Request, Status, Time};
 
 /// A child instance or a side stack, to send requests to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -165,6 +165,7 @@ impl Context<'_> {
     /// Counts one read or write of a device's media, whose bytes are shared among `parts`.
     #[inline]
     pub fn record_media(&mut self, op: Op, parts: &[(Chain, u64)]) {
+        self.engine.progress += 1;
         self.engine.ledger.count_media(self.instance, op, parts);
     }
 
@@ -211,6 +212,21 @@ impl Context<'_> {
     pub fn note_unreported(&mut self, sent: &Request, status: Status) {
         if status != Status::Ok && sent.op.is_write() {
             self.engine.ledger.count_lost_write(self.instance);
+        }
+    }
+
+    /// Has a file from before the run take its room at `port`. See [`Layer::occupy`](crate::Layer::occupy).
+    pub fn occupy(&mut self, port: Port, file: ObjectId, origin: u16) {
+        self.engine.occupations.push_back((port.0, file, origin));
+        self.engine.messages.push_back(Message::Occupy);
+    }
+
+    /// As [`Context::occupy`], at each child that takes files.
+    pub fn occupy_below(&mut self, file: ObjectId, origin: u16) {
+        for below in self.engine.wiring[self.instance as usize].below.clone() {
+            if self.engine.wiring[below as usize].takes == Interface::File {
+                self.occupy(Port(below), file, origin);
+            }
         }
     }
 

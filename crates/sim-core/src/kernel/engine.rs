@@ -14,6 +14,8 @@ use crate::{Chains, Interface, Objects, Op, Request, Shape, Status, Time, ledger
 pub(crate) enum Message {
     Deliver(u32),
     Finish(u32),
+    /// The first of the engine's `occupations`.
+    Occupy,
 }
 
 /// Where an instance stands in the stack.
@@ -44,6 +46,10 @@ pub(crate) struct Engine {
     pub finishing: Option<u32>,
     /// See [`Context::record_effort`](crate::Context::record_effort).
     pub own_work: u64,
+    /// The requests and the operations on media so far.
+    pub progress: u64,
+    /// Each with its instance and its origin.
+    pub occupations: VecDeque<(u32, crate::ObjectId, u16)>,
     /// The instance that ended the run, and why.
     pub abort: Option<(u32, Abort)>,
 }
@@ -51,6 +57,7 @@ pub(crate) struct Engine {
 impl Engine {
     #[inline(always)]
     pub fn send(&mut self, instance: u32, request: Request, listener: Listener) {
+        self.progress += 1;
         let layer = self.wiring[instance as usize].layer;
         let ticket = self.ledger.count_incoming(instance, layer, &request, &self.chains);
         if self.ledger.request_samples.limit > 0

@@ -63,8 +63,8 @@ impl Ledger {
         warnings.extend(self.failure_warning());
         warnings.extend(self.layers.iter().zip(plans).filter(|(book, _)| book.lost_writes > 0).map(|(book, plan)| {
             format!(
-                "{} lost data: {} of its own writes failed, and no request was told. They are not in \
-                 `workload.failed`, nor in the bytes written to the media.",
+                "{} lost data: {} of its own writes failed, and only a later fsync can have been told. They are not in \
+                 the bytes written to the media.",
                 plan.name, book.lost_writes
             )
         }));

@@ -16,6 +16,7 @@ pub(crate) struct Totals {
     /// By layer.
     pub media_read_bytes: Vec<f64>,
     pub media_write_bytes: Vec<f64>,
+    pub incoming_write_bytes: Vec<f64>,
 }
 
 impl Totals {
@@ -37,6 +38,7 @@ impl Totals {
         for (own, other) in [
             (&mut self.media_read_bytes, &other.media_read_bytes),
             (&mut self.media_write_bytes, &other.media_write_bytes),
+            (&mut self.incoming_write_bytes, &other.incoming_write_bytes),
         ] {
             own.resize(own.len().max(other.len()), 0.0);
             own.iter_mut().zip(other).for_each(|(own, other)| *own += sign * other);
@@ -75,6 +77,11 @@ impl Ledger {
             latency_sum_s: self.workload.latency_sum_ns as f64 / 1e9,
             media_read_bytes: media().map(|traffic| traffic.read_bytes as f64).collect(),
             media_write_bytes: media().map(|traffic| traffic.write_bytes as f64).collect(),
+            incoming_write_bytes: self
+                .layers
+                .iter()
+                .map(|book| Tally::sum(&book.incoming).traffic().write_bytes as f64)
+                .collect(),
         }
     }
 

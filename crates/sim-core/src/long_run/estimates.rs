@@ -23,6 +23,11 @@ pub(super) fn wear_path(layer: usize) -> String {
     format!("wear.{layer}")
 }
 
+/// As [`wear_path`], for the bytes a second that a layer is asked to write.
+pub(super) fn intake_path(layer: usize) -> String {
+    format!("intake.{layer}")
+}
+
 /// A figure, and its 95% interval.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Estimate {
@@ -70,6 +75,9 @@ pub(super) fn estimate(batches: &Batches, steps: &Steps<'_>, has_trend: bool) ->
     };
     add_ratio(AMPLIFICATION.into(), &|totals| (totals.media_write_bytes.iter().sum(), totals.write_bytes));
     for layer in 0..whole.totals.media_write_bytes.len() {
+        add_ratio(intake_path(layer), &|totals| {
+            (totals.incoming_write_bytes.get(layer).copied().unwrap_or(0.0), totals.elapsed_s)
+        });
         add_ratio(wear_path(layer), &|totals| {
             (totals.media_write_bytes.get(layer).copied().unwrap_or(0.0), totals.elapsed_s)
         });

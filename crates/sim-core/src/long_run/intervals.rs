@@ -1,7 +1,7 @@
 //! Joins the errors of chance, of scaling and of guessing how a trace goes on into one interval for each figure.
 
 use super::{
-    estimates::{AMPLIFICATION, Estimate, MEAN_LATENCY, TAIL_LATENCY, wear_path},
+    estimates::{AMPLIFICATION, Estimate, MEAN_LATENCY, TAIL_LATENCY, intake_path, wear_path},
     trial::Trial,
 };
 use crate::{Outcome, Stat, Time};
@@ -53,12 +53,14 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
             let lifetimes = layer.stats.iter_mut().filter(|(name, _)| name.ends_with("lifetime_years"));
             lifetimes.for_each(|(_, years)| *years = Stat::Figure(None));
         }
-        let Some(years) = layer.stats.get("lifetime_years").and_then(|years| years.value()) else { continue };
-        let Some(wear) = last.estimates.get(&wear_path(index)) else { continue };
-        let [least, most] = interval(&wear_path(index), &last, evidence);
-        let own = [most, least].map(|bound| (years * wear.value / bound).min(f64::MAX));
-        long_run.intervals.insert(format!("layers.{name}.stats.lifetime_years"), own);
-        shortest = Some(shortest.map_or(own, |other| [0, 1].map(|end| own[end].min(other[end]))));
+        for (stat, path) in [("lifetime_years", wear_path(index)), ("rated_lifetime_years", intake_path(index))] {
+            let Some(years) = layer.stats.get(stat).and_then(|years| years.value()) else { continue };
+            let Some(wear) = last.estimates.get(&path) else { continue };
+            let [least, most] = interval(&path, &last, evidence);
+            let own = [most, least].map(|bound| (years * wear.value / bound).min(f64::MAX));
+            long_run.intervals.insert(format!("layers.{name}.stats.{stat}"), own);
+            shortest = Some(shortest.map_or(own, |other| [0, 1].map(|end| own[end].min(other[end]))));
+        }
     }
     long_run.intervals.extend(shortest.map(|years| ("flash_lifetime_years".to_owned(), years)));
     long_run.intervals.insert("cost_usd".to_owned(), [outcome.cost_usd; 2]);

@@ -20,6 +20,10 @@ const LEAST_REQUESTS: u64 = 16_384;
 /// Measuring may stop once amplification, mean latency and p99 have margins of these shares.
 const TIGHT_MARGINS: [(&str, f64); 3] = [(AMPLIFICATION, 0.015), (MEAN_LATENCY, 0.02), (TAIL_LATENCY, 0.04)];
 
+/// At full size, margins beyond this many times those may take this many times the work that tightening is allowed.
+const FAIR_TIMES_TIGHT: f64 = 2.5;
+const ROUGH_EFFORT: f64 = 2.5;
+
 /// Measuring goes on beyond its allowance for tightening while amplification has a margin of more than this share.
 const LOOSE_MARGIN: f64 = 0.08;
 
@@ -153,6 +157,7 @@ struct Measured {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Precision {
     Loose,
+    Rough,
     Fair,
     Tight,
 }
@@ -354,8 +359,11 @@ impl Run<'_, '_> {
             let (work, completed) = (self.work() - warm_up_work, self.steps.completed() - first_completed);
             let has_least =
                 least_requests <= if event.is_some() || nature.pass_requests.is_some() { requests } else { completed };
+            // The limit is for finding out whether this scale will do. Once it will, the whole budget is its own.
+            let most_work =
+                if measured.needed_work > 0.0 { allowance.budget } else { allowance.limit.min(allowance.budget) };
             let is_overdue = work > 1.5 * allowance.tightening.max(warm_up_work) && whole_cycles == 0.0
-                || work > allowance.limit.min(allowance.budget) - warm_up_work && work > warm_up_work;
+                || work > most_work - warm_up_work && work > warm_up_work;
             // More requests would only thin out what a failure does to the figures.
             if has_least && (is_overdue || event.is_some()) {
                 break;
@@ -370,9 +378,15 @@ impl Run<'_, '_> {
             } else if precision != Precision::Loose && measured.needed_work == 0.0 {
                 measured.needed_work = self.work();
             }
-            if has_least
-                && (precision == Precision::Tight || precision == Precision::Fair && next_work > allowance.tightening)
-            {
+            let is_done = match precision {
+                Precision::Loose => false,
+                Precision::Rough => {
+                    next_work > allowance.tightening * if miniature.divisor == 1.0 { ROUGH_EFFORT } else { 1.0 }
+                }
+                Precision::Fair => next_work > allowance.tightening,
+                Precision::Tight => true,
+            };
+            if has_least && is_done {
                 break;
             }
         }
@@ -393,7 +407,8 @@ impl Run<'_, '_> {
         let wanted = if self.steps.has_growing_backlog() { &TIGHT_MARGINS[..1] } else { &TIGHT_MARGINS[..] };
         match wanted.iter().all(|&(path, share)| is_within(path, share)) {
             true => Precision::Tight,
-            false if is_within(AMPLIFICATION, LOOSE_MARGIN) || batches.cycle_ends.is_empty() => Precision::Fair,
+            false if wanted.iter().all(|&(path, share)| is_within(path, FAIR_TIMES_TIGHT * share)) => Precision::Fair,
+            false if is_within(AMPLIFICATION, LOOSE_MARGIN) || batches.cycle_ends.is_empty() => Precision::Rough,
             false => Precision::Loose,
         }
     }

@@ -82,7 +82,7 @@ impl StackPlan<'_> {
         self.layers.iter().filter(|layer| layer.instances > 0).filter_map(|layer| layer.built().event_time()).max()
     }
 
-    fn main_stack(&self) -> impl Iterator<Item = &LayerPlan> {
+    pub(super) fn main_stack(&self) -> impl Iterator<Item = &LayerPlan> {
         std::iter::successors(self.layers.first(), |layer| Some(&self.layers[layer.below?]))
     }
 }

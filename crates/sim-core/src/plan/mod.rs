@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Demand, Interface, Miniature,
+    Bytes, Demand, Interface, Miniature,
     config::{
         AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
         to_keys, unknown_name,
@@ -54,9 +54,11 @@ pub(crate) struct LayerPlan {
     /// 0 for the layers of an absent side stack.
     pub instances: u64,
     common: CommonKeys,
+    /// A price of 0 says that it is owned already.
+    has_price_key: bool,
     /// What its model was made from.
     keys: Keys,
-    demand: Demand,
+    pub demand: Demand,
 }
 
 impl LayerPlan {
@@ -70,10 +72,6 @@ impl LayerPlan {
         let price_usd =
             self.common.price + self.common.price_per_gb * self.model.priced_bytes().unwrap_or(0) as f64 / 1e9;
         price_usd * self.instances as f64
-    }
-
-    fn is_priced(&self) -> bool {
-        self.common.price > 0.0 || self.common.price_per_gb > 0.0
     }
 }
 
@@ -118,6 +116,10 @@ impl<'r> StackPlan<'r> {
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
         let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), workload: demand.clone() };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
+        let cluster_nodes = plan.main_stack().find_map(|layer| layer.model.cluster_nodes());
+        if cluster_nodes != demand.cluster_nodes && demand.cluster_nodes.is_none() {
+            return Self::new(registry, stack, tables, &Demand { cluster_nodes, ..demand.clone() });
+        }
         plan.add_warnings(tables);
         Ok(plan)
     }
@@ -137,6 +139,22 @@ impl<'r> StackPlan<'r> {
     /// What may mislead about it, as far as is known before a run.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// About how much memory its instances take before the first request.
+    pub fn idle_memory_bytes(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.instances * layer.built().idle_memory_bytes()).sum()
+    }
+
+    /// The price of all its layers.
+    pub fn cost_usd(&self) -> f64 {
+        self.layers.iter().map(LayerPlan::cost_usd).sum()
+    }
+
+    /// The devices that have neither a `price` nor a `price_per_gb`.
+    pub fn unpriced_devices(&self) -> Vec<&str> {
+        let devices = self.layers.iter().filter(|layer| layer.instances > 0 && layer.below.is_none());
+        devices.filter(|layer| !layer.has_price_key).map(|layer| layer.name.as_str()).collect()
     }
 
     /// Adds `names`, which the scenario lists at `listed_at`, below a layer that gives `above`. Returns the top one.
@@ -172,6 +190,8 @@ impl<'r> StackPlan<'r> {
             let scaled = scaled_model(entry, model.as_ref(), &keys, &demand).map_err(in_table)?;
             let own_demand = demand.clone();
             demand = model.demand_below(&demand);
+            demand.stored_bytes =
+                if takes == Interface::Block { 0 } else { demand.stored_bytes / u64::from(model.fan_out()) };
             let message = format!("{name} has no size or capacity to price: give it one, or use `price`");
             require(common.price_per_gb == 0.0 || model.priced_bytes().is_some(), "price_per_gb", message)
                 .map_err(in_table)?;
@@ -188,6 +208,9 @@ impl<'r> StackPlan<'r> {
                 sides: Vec::new(),
                 instances,
                 common: CommonKeys { model: Some(entry.name.to_owned()), ..common },
+                has_price_key: ["price", "price_per_gb"]
+                    .iter()
+                    .any(|key| tables.get(name).is_some_and(|table| table.get(key).is_some())),
                 keys,
                 demand: own_demand,
             });
@@ -260,6 +283,13 @@ impl<'r> StackPlan<'r> {
         }
         let mut keys =
             self.find_preset(&common).map_err(in_table)?.map(|preset| preset.keys.clone()).unwrap_or_default();
+        let by_capacity = self.find_model(name, &common).map_or(&[][..], |entry| entry.keys_by_capacity);
+        let bytes =
+            |keys: &Keys, key: &str| Some(serde_json::from_value::<Bytes>(keys.get(key)?.clone()).ok()?.0 as f64);
+        for &key in by_capacity {
+            let scaled = || Some(bytes(&keys, key)? * bytes(&own, "capacity")? / bytes(&keys, "capacity")?);
+            keys.extend(scaled().map(|bytes| (key.to_owned(), (bytes as u64).into())));
+        }
         keys.extend(own);
         Ok((common, keys))
     }

@@ -1,6 +1,6 @@
 //! What may mislead about a stack that is valid.
 
-use super::{LayerPlan, StackPlan};
+use super::StackPlan;
 use crate::config::{IdleKeys, Keys};
 
 impl StackPlan<'_> {
@@ -45,7 +45,12 @@ impl StackPlan<'_> {
             };
             let Some(table) = tables[&layer.name].as_object() else { continue };
             self.warnings.extend(preset.estimates_warning(name, &layer.name, table));
-            let sizes = self.registry.model(layer.model_name).into_iter().flat_map(|entry| entry.scaled_keys).copied();
+            let sizes = self
+                .registry
+                .model(layer.model_name)
+                .into_iter()
+                .flat_map(|entry| entry.scaled_keys.iter().filter(|key| !entry.keys_by_capacity.contains(key)))
+                .copied();
             let kept = Vec::from_iter(sizes.filter(|&key| preset.keys.contains_key(key) && !table.contains_key(key)));
             self.warnings.extend((table.contains_key("capacity") && !kept.is_empty()).then(|| {
                 let (layer, kept) = (&layer.name, kept.join(" and "));
@@ -57,10 +62,8 @@ impl StackPlan<'_> {
     }
 
     fn warn_of_missing_prices(&mut self) {
-        let present = || self.layers.iter().filter(|layer| layer.instances > 0);
-        let unpriced = present().filter(|layer| layer.below.is_none() && !layer.is_priced());
-        let unpriced = unpriced.map(|layer| layer.name.as_str()).collect::<Vec<_>>().join(" and ");
-        if !unpriced.is_empty() && present().any(LayerPlan::is_priced) {
+        let unpriced = self.unpriced_devices().join(" and ");
+        if !unpriced.is_empty() && self.cost_usd() > 0.0 {
             self.warnings
                 .push(format!("The cost leaves out {unpriced}. Give every device a `price` or a `price_per_gb`."));
         }

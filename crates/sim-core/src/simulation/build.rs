@@ -1,7 +1,7 @@
 //! Makes the instances of a planned stack, bottom-up.
 
 use crate::{
-    Chains, Interface, Layer, Port, Shape, StackPlan,
+    Bytes, Chains, Interface, Layer, Port, Shape, StackPlan,
     config::{ConfigError, Notes, Site},
     kernel::Wiring,
 };
@@ -63,6 +63,15 @@ impl Instances {
             notes: &mut self.notes,
         };
         let built = layer.built().build(&mut site).map_err(|error| error.within(&["layers", &layer.name]))?;
+        if let Some(room_bytes) =
+            built.shape.capacity_bytes.filter(|&bytes| bytes < layer.demand.stored_bytes && layer.miniature.is_none())
+        {
+            let [stored, room] = [layer.demand.stored_bytes, room_bytes].map(Bytes);
+            let message = format!(
+                "it holds {room}, and its part of the rows that the store begins with takes {stored}: raise its capacity, or lower `keys`"
+            );
+            return Err(ConfigError::new(&layer.name, message).within(&["layers"]));
+        }
         let below = children.iter().map(|child| child.0.0).chain(sides.iter().map(|side| side.1.0)).collect();
         self.wiring.push(Wiring {
             layer: index as u32,

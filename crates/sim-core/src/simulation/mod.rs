@@ -2,17 +2,19 @@
 
 mod backlog;
 mod build;
+mod preflush;
 mod source;
 mod steps;
 
 use std::ops::ControlFlow;
 
 use build::Instances;
+use preflush::Preflushes;
 use source::Source;
 pub(crate) use steps::{Levels, Steps};
 
 use crate::{
-    Abort, Chain, Completion, Control, Findings, Interface, Layer, ObjectId, Objects, Op, Outcome,
+    Abort, Chain, Completion, Control, Findings, Flags, Interface, Layer, ObjectId, Objects, Op, Outcome,
     PREFETCH_AHEAD_REQUESTS, Pace, Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
     kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
@@ -22,6 +24,9 @@ use crate::{
 
 /// Progress is reported after this many requests.
 const PROGRESS_EVERY: u64 = 1 << 10;
+
+/// More than any backlog of completions that are due can hold.
+const MAX_IDLE_EVENTS: u64 = 1 << 25;
 
 const READ_BATCH_REQUESTS: usize = 64;
 
@@ -78,6 +83,9 @@ pub struct Simulation<'p> {
     should_audit: bool,
     keeps_partial: bool,
     seed: u64,
+    preflushes: Preflushes,
+    /// The engine's progress when it last changed, and the events that have been waited for since.
+    idle_events: (u64, u64),
     /// Empty unless a rehearsal is due.
     blank_notes: Notes,
 }
@@ -105,6 +113,8 @@ impl<'p> Simulation<'p> {
             objects: Objects::default(),
             finishing: None,
             own_work: 0,
+            progress: 0,
+            occupations: Default::default(),
             abort: None,
         };
         Ok(Self {
@@ -115,6 +125,8 @@ impl<'p> Simulation<'p> {
             should_audit: false,
             keeps_partial: false,
             seed,
+            preflushes: Preflushes::default(),
+            idle_events: (0, 0),
             blank_notes: if is_rehearsed { Notes::default() } else { notes },
         })
     }
@@ -312,6 +324,9 @@ impl<'p> Simulation<'p> {
 
     #[inline]
     fn handle_event_until(&mut self, limit: Time, source: &mut Source) -> bool {
+        if limit == Time::MAX && self.is_going_nowhere() {
+            return false;
+        }
         let Some((time, action)) = self.engine.events.pop_until(limit) else { return false };
         self.advance(time);
         match action {
@@ -322,6 +337,14 @@ impl<'p> Simulation<'p> {
             Action::ClientReady => source.client_ready(),
         }
         true
+    }
+
+    /// Timers that only set more timers would keep a run waiting for ever.
+    #[inline]
+    fn is_going_nowhere(&mut self) -> bool {
+        let (progress, count) = self.idle_events;
+        self.idle_events = (self.engine.progress, if progress == self.engine.progress { count + 1 } else { 0 });
+        self.idle_events.1 > MAX_IDLE_EVENTS
     }
 
     #[cold]
@@ -346,6 +369,9 @@ impl<'p> Simulation<'p> {
         let arrival = source.take_next();
         let call = source.issue(&arrival, now);
         self.engine.send(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
+        if arrival.request.op == Op::Flush || arrival.request.flags.contains(Flags::AFTER_FLUSH) {
+            self.preflushes.note_issue(arrival.request.op, &mut self.engine.messages);
+        }
         self.drain(source)
     }
 
@@ -356,11 +382,18 @@ impl<'p> Simulation<'p> {
             match self.engine.messages.pop_front() {
                 Some(Message::Deliver(slot)) => self.deliver(slot),
                 Some(Message::Finish(slot)) => self.finish(slot, source),
+                Some(Message::Occupy) => self.occupy(),
                 None => return Ok(()),
             }
         }
         let (instance, reason) = self.engine.abort.take().unwrap_or_default();
         Err(self.failure(instance, reason))
+    }
+
+    #[cold]
+    fn occupy(&mut self) {
+        let Some((instance, file, origin)) = self.engine.occupations.pop_front() else { return };
+        self.layers[instance as usize].occupy(&mut Context { engine: &mut self.engine, instance }, file, origin);
     }
 
     #[inline]
@@ -425,6 +458,9 @@ impl<'p> Simulation<'p> {
                 let inherited = engine.flights.inherited_ns(slot);
                 if flight.ticket != Ticket::DISOWNED {
                     engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
+                }
+                if request.op == Op::Flush {
+                    self.preflushes.note_finish(slot, &mut engine.messages);
                 }
                 if let Some(time) = source.finish(call, kept, now) {
                     engine.events.push(time, Action::ClientReady);

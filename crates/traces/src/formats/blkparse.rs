@@ -93,7 +93,7 @@ fn has_requests(head: &Head<'_>, action: u8) -> bool {
 
 /// An RWBS field: an optional F for a flush first, the operation, then marks, among which F is FUA.
 #[inline(always)]
-fn read_rwbs(rwbs: &[u8]) -> Result<(bool, Option<Op>, Flags), String> {
+pub(super) fn read_rwbs(rwbs: &[u8]) -> Result<(bool, Option<Op>, Flags), String> {
     let flushes_first = rwbs[0].eq_ignore_ascii_case(&b'F');
     let rest = &rwbs[usize::from(flushes_first)..];
     let op = match rest.first().map(u8::to_ascii_uppercase) {

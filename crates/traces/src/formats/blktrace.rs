@@ -68,8 +68,9 @@ impl Action {
 
     /// Adds the requests that an event stands for. After the queue, a flush has an event of its own, whatever marks
     /// the write still carries.
-    pub fn add_requests(self, records: &mut Vec<Record>, flushes_first: bool, request: Record) {
+    pub fn add_requests(self, records: &mut Vec<Record>, flushes_first: bool, mut request: Record) {
         if flushes_first && (self == Self::Queued || request.length == 0) {
+            request.flags = request.flags | Flags::AFTER_FLUSH;
             records.push(Record { volume: request.volume, ..Record::new(Op::Flush, 0, 0, request.time) });
         }
         records.extend((request.length > 0).then_some(request));

@@ -5,9 +5,12 @@ mod apitrace;
 mod audit;
 mod backdating;
 pub(crate) mod binary;
+mod biosnoop;
 mod blkparse;
 pub(crate) mod blktrace;
+mod block_events;
 mod byte_reader;
+mod cachelib;
 mod csv;
 mod disksim;
 mod file_tree;
@@ -170,6 +173,8 @@ pub(crate) const FORMATS: &[Format] = &[
     msr::FORMAT,
     spc::FORMAT,
     blkparse::FORMAT,
+    block_events::FORMAT,
+    biosnoop::FORMAT,
     fio::FORMAT,
     alibaba::FORMAT,
     tencent::FORMAT,
@@ -185,6 +190,7 @@ pub(crate) const FORMATS: &[Format] = &[
     apitrace::FORMAT,
     audit::FORMAT,
     twitter::FORMAT,
+    cachelib::FORMAT,
     csv::FORMAT,
 ];
 
@@ -193,7 +199,8 @@ const WHEN_NAMED: &[Format] = &[native::FORMAT, disksim::NAMED_MQSIM, disksim::N
 
 /// A header with `op` is the native format's, unless its other names are those of a published one.
 fn recognise_native(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
-    let is_published = || [spc::FORMAT, twitter::FORMAT].iter().any(|format| (format.recognise)(head).is_some());
+    let is_published =
+        || [spc::FORMAT, twitter::FORMAT, cachelib::FORMAT].iter().any(|format| (format.recognise)(head).is_some());
     (native::FORMAT.recognise)(head).filter(|_| !is_published())
 }
 

@@ -1,9 +1,11 @@
 //! stacksim's own text trace: CSV with a header, for blocks, files or keys.
 
 use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Format, Head, HeadError, Parser, Recognised, keep_if_plain, table::READ_OR_WRITE};
+use super::{
+    Format, Head, HeadError, Parser, Recognised, keep_if_plain,
+    table::{ABSENT, READ_OR_WRITE},
+};
 use crate::{
     record::{Names, Paths, Record, codec::FLAGS},
     source::Timing,
@@ -13,21 +15,29 @@ use crate::{
 pub(super) const FORMAT: Format =
     Format { name: "native", layout: "a header with op, and with time, offset, size or others", recognise };
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "op", "time", "think", "offset", "size", "volume", "client", "activity", "path", "to", "key", "keysize", "flags",
-    "group", "nodes",
+    "group", "nodes", "keptsize",
 ];
 
 /// A cell that begins with one of these is written after an apostrophe.
 pub(crate) const FORMULA_STARTS: &[u8] = b"=+-@";
+
+const FDATASYNC: &str = "fdatasync";
 
 const CONTROL_OPS: [(&str, Op); 3] = [
     ("settle", Op::Control(Control::Settle)),
     ("sync", Op::Control(Control::Sync)),
     ("drop-caches", Op::Control(Control::DropCaches)),
 ];
-const BLOCK_OPS: &[(&str, Op)] =
-    &[("read", Op::Read), ("write", Op::Write), ("discard", Op::Discard), ("flush", Op::Flush)];
+const BLOCK_OPS: &[(&str, Op)] = &[
+    ("read", Op::Read),
+    ("write", Op::Write),
+    ("discard", Op::Discard),
+    ("flush", Op::Flush),
+    ("r", Op::Read),
+    ("w", Op::Write),
+];
 const KEY_VALUE_OPS: &[(&str, Op)] = &[("get", Op::Get), ("put", Op::Put), ("delete", Op::Delete), ("scan", Op::Scan)];
 const FILE_OPS: &[(&str, Op)] = &[
     ("read", Op::Read),
@@ -41,6 +51,9 @@ const FILE_OPS: &[(&str, Op)] = &[
     ("mkdir", Op::Mkdir),
     ("list", Op::List),
     ("stat", Op::Stat),
+    (FDATASYNC, Op::Fsync),
+    ("r", Op::Read),
+    ("w", Op::Write),
 ];
 
 fn ops_of(interface: Interface) -> &'static [(&'static str, Op)] {
@@ -79,8 +92,8 @@ struct Columns {
     path: Option<usize>,
     to: Option<usize>,
     key: Option<usize>,
-    /// `key_size`, `flags`, `group` and `nodes`, if it has any of them.
-    rare: Option<[Option<usize>; 4]>,
+    /// `key_size`, `flags`, `group`, `nodes` and `kept_size`, if it has any of them.
+    rare: Option<[Option<usize>; 5]>,
 }
 
 struct Native {
@@ -96,7 +109,10 @@ fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
         Splitter::candidates().find_map(|mut splitter| {
             let header: Vec<_> = splitter.split(line).ok()?.cells().map(column_name).collect();
             let has = |column: &str| header.iter().any(|name| name == column);
-            let is_header = has("op") && COLUMNS[1..11].iter().any(|column| has(column));
+            // A table of nothing but our own columns, and with no op, is one of reads.
+            let is_ours = header.iter().all(|name| name.is_empty() || COLUMNS.contains(&name.as_str()));
+            let is_of_reads = is_ours && (has("offset") && has("size") || has("key") && header.len() > 1);
+            let is_header = is_of_reads || has("op") && COLUMNS[1..11].iter().any(|column| has(column));
             is_header.then(|| from_header(splitter, header, index).map_err(|cause| (index, cause)))
         })
     })
@@ -137,10 +153,10 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
     };
     let [offset, size, volume, client, activity, path, to, key] =
         ["offset", "size", "volume", "client", "activity", "path", "to", "key"].map(place);
-    let rare =
-        Some(["keysize", "flags", "group", "nodes"].map(place)).filter(|places| places.iter().any(Option::is_some));
+    let rare = Some(["keysize", "flags", "group", "nodes", "keptsize"].map(place))
+        .filter(|places| places.iter().any(Option::is_some));
     let columns = Columns {
-        op: place("op").unwrap_or(0),
+        op: place("op").unwrap_or(ABSENT),
         time,
         think,
         offset,
@@ -153,8 +169,12 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
         key,
         rare,
     };
-    let parser =
-        Box::new(Native { splitter, header, columns, interface, ops: [ops_of(interface), &CONTROL_OPS].concat() });
+    let mut ops = [ops_of(interface), &CONTROL_OPS].concat();
+    if columns.op == ABSENT {
+        warnings.push("The trace has no `op` column, so every request is a read.".into());
+        ops = vec![("", ops[0].1)];
+    }
+    let parser = Box::new(Native { splitter, header, columns, interface, ops });
     Ok(Recognised { parser, interface, timing, first_line, warnings })
 }
 
@@ -178,10 +198,16 @@ impl Parser for Native {
     fn parse(&mut self, line: &[u8], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let (row, columns) = (self.splitter.split(line)?, &self.columns);
         let word = row.cell(columns.op);
+        let is_header = || row.cells().map(column_name).eq(self.header.iter().cloned());
         let Some(op) = meaning(word, &self.ops) else {
-            let is_header = row.cells().map(column_name).eq(self.header.iter().cloned());
-            let unknown = || unknown_name("op", quote(word).trim_matches('`'), self.ops.iter().map(|op| op.0));
-            return if is_header {
+            let unknown = || {
+                unknown_name(
+                    "op",
+                    quote(word).trim_matches('`'),
+                    self.ops.iter().map(|op| op.0).filter(|name| name.len() > 1),
+                )
+            };
+            return if is_header() {
                 Ok(())
             } else {
                 Err(if word.is_empty() { "the op is missing".into() } else { unknown() })
@@ -190,7 +216,11 @@ impl Parser for Native {
         if row.width() > self.header.len() && row.cells().skip(self.header.len()).any(|cell| !cell.is_empty()) {
             return Err(format!("it has {} cells, and the header {}", row.width(), self.header.len()));
         }
-        records.push(read_row(row, op, columns, self.interface, names)?);
+        match read_row(row, op, columns, self.interface, names) {
+            Ok(record) => records.push(record),
+            Err(cause) if !is_header() => return Err(cause),
+            Err(_) => {}
+        }
         Ok(())
     }
 
@@ -247,6 +277,9 @@ fn read_row<'a>(
         (None, think) => seconds(think, "think time")?,
     };
     let mut record = Record::new(op, 0, 0, time);
+    if op == Op::Fsync && row.cell(columns.op).eq_ignore_ascii_case(FDATASYNC.as_bytes()) {
+        record.flags = Flags::DATA_ONLY;
+    }
     if matches!(op, Op::Read | Op::Write | Op::Discard) {
         (record.offset, record.length) =
             (integer(cell(row, columns.offset), "offset")?, integer(cell(row, columns.size), "size")?);
@@ -257,14 +290,16 @@ fn read_row<'a>(
             let to = if matches!(op, Op::Rename | Op::Clone) { required(row, columns.to, "`to` path")? } else { &[] };
             record.paths = Some(Box::new(Paths { path: required(row, columns.path, "path")?.into(), to: to.into() }));
         }
-        Interface::KeyValue => read_key(&mut record, required(row, columns.key, "key")?, cell(row, columns.size))?,
+        Interface::KeyValue => {
+            read_key(&mut record, required(row, columns.key, "key")?, cell(row, columns.size), names)?
+        }
         Interface::Block => {}
     }
     record.volume = names.volumes.number(text(row, columns.volume))?;
     record.client = names.clients.number(text(row, columns.client))?;
     record.activity = names.activities.number(text(row, columns.activity))?;
     if let Some(places) = columns.rare {
-        read_rare(&mut record, interface, text(row, columns.key), places.map(|place| cell(row, place)))?;
+        read_rare(&mut record, interface, places.map(|place| cell(row, place)))?;
     }
     Ok(record)
 }
@@ -273,8 +308,7 @@ fn read_row<'a>(
 fn read_rare(
     record: &mut Record,
     interface: Interface,
-    key: &[u8],
-    [key_size, flags, group, nodes]: [&[u8]; 4],
+    [key_size, flags, group, nodes, kept_size]: [&[u8]; 5],
 ) -> Result<(), String> {
     let words = |cell| <[u8]>::split(cell, u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     for word in words(flags) {
@@ -290,6 +324,9 @@ fn read_rare(
             if number < limit { Ok(number) } else { Err(format!("the {what} {number} is too large")) }
         })
     };
+    if record.op == Op::Put && !kept_size.is_empty() {
+        record.offset = small(kept_size, "kept size", 1 << 32)?;
+    }
     match interface {
         Interface::KeyValue if !key_size.is_empty() && !matches!(record.op, Op::Control(_)) => {
             let value_bytes = record
@@ -297,11 +334,6 @@ fn read_rare(
                 .saturating_sub(std::mem::replace(&mut record.argument, small(key_size, "key size", 1 << 31)?));
             record.length =
                 if record.op == Op::Put { value_bytes.saturating_add(record.argument) } else { record.length };
-            let digits = str::from_utf8(key)
-                .ok()
-                .filter(|key| key.len() == 18)
-                .and_then(|key| key.strip_prefix("0x").or(key.strip_prefix("0X")));
-            record.key = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(record.key);
         }
         Interface::File => {
             record.key = if group.is_empty() { 0 } else { small(group, "group", u32::MAX.into())? + 1 };
@@ -316,8 +348,8 @@ fn read_rare(
 }
 
 /// `size` is the value's, or for a scan that of all its rows.
-fn read_key(record: &mut Record, key: &[u8], size: &[u8]) -> Result<(), String> {
-    record.key = xxh3_64(key);
+fn read_key(record: &mut Record, key: &[u8], size: &[u8], names: &mut Names) -> Result<(), String> {
+    record.key = names.keys.hash(key);
     record.argument = key.len() as u64;
     record.length = match record.op {
         Op::Put => integer(size, "size")?.saturating_add(record.argument),

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use stacksim_core::{Interface, Op};
+use stacksim_core::{Interface, Op, Time};
 
 use super::{
     Format,
@@ -10,8 +10,8 @@ use super::{
     table::{self, Column, Surplus, Table, required},
 };
 use crate::{
-    record::{Names, Record},
-    text::{integer, seconds},
+    record::{MAX_FILE_REQUEST, Names, Record},
+    text::{column_name, integer, seconds},
 };
 
 pub(super) const FORMAT: Format = Format {
@@ -19,6 +19,14 @@ pub(super) const FORMAT: Format = Format {
     layout: "job submit_s gap_s input_bytes shuffle_bytes output_bytes",
     recognise: table::recognise::<Swim, 5>,
 };
+
+const MAX_JOB_BYTES: u64 = 1_000_000_000_000_000;
+
+/// One request, or several if it would be too large.
+fn transfers(op: Op, path: &[u8], bytes: u64, time: Time) -> impl Iterator<Item = Record> {
+    let offsets = (0..bytes).step_by(MAX_FILE_REQUEST.0 as usize);
+    offsets.map(move |offset| file_record(op, path, offset, MAX_FILE_REQUEST.0.min(bytes - offset), time))
+}
 
 #[derive(Default)]
 struct Swim;
@@ -39,12 +47,15 @@ impl Table<5> for Swim {
 
     fn add(&mut self, cells: [&[u8]; 5], _: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [job, submit, input, output, input_path] = cells;
-        if job.eq_ignore_ascii_case(b"total") || job.eq_ignore_ascii_case(b"sum") {
-            return Err("it is a row of totals, and not a job".into());
+        let name = column_name(job);
+        if ["total", "totals", "grandtotal", "subtotal", "sum"].contains(&name.as_str()) {
+            return Ok(());
         }
         let (job, time) = (required(job, "job")?, seconds(submit, "submit time")?);
         let (input_bytes, output_bytes) = (integer(input, "input size")?, integer(output, "output size")?);
-        if input_bytes > 0 {
+        if input_bytes.max(output_bytes) > MAX_JOB_BYTES {
+            return Err("no job has read or written a petabyte".into());
+        } else if input_bytes > 0 {
             // A path is one name here, since one job's input may be a directory that holds another's.
             let name = if input_path.is_empty() { job } else { input_path };
             let path: Vec<_> = b"/input/"
@@ -52,12 +63,13 @@ impl Table<5> for Swim {
                 .copied()
                 .chain(name.iter().map(|&byte| if byte == b'/' { b'|' } else { byte }))
                 .collect();
-            records.push(file_record(Op::Read, &path, 0, input_bytes, time));
+            records.extend(transfers(Op::Read, &path, input_bytes, time));
         }
         if output_bytes > 0 {
-            let (path, steps) =
-                ([b"/output/", job].concat(), [(Op::Create, 0), (Op::Write, output_bytes), (Op::Close, 0)]);
-            records.extend(steps.map(|(op, length)| file_record(op, &path, 0, length, time)));
+            let path = [b"/output/", job].concat();
+            records.push(file_record(Op::Create, &path, 0, 0, time));
+            records.extend(transfers(Op::Write, &path, output_bytes, time));
+            records.push(file_record(Op::Close, &path, 0, 0, time));
         }
         Ok(())
     }

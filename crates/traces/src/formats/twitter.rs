@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 use stacksim_core::{Interface, Op};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Format,
@@ -35,10 +34,10 @@ const OPS: &[(&str, Op)] = &[
 ];
 
 /// Makes `record`, whose length is that of a value, a request for `key`.
-pub(super) fn with_key(record: Record, key: &[u8], key_bytes: u64) -> Record {
+pub(super) fn with_key(record: Record, key: &[u8], key_bytes: u64, names: &mut Names) -> Record {
     let has_value = record.op == Op::Put || record.op == Op::Get && record.length > 0;
     let length = if has_value { record.length.saturating_add(key_bytes) } else { 0 };
-    Record { key: xxh3_64(key), argument: key_bytes, length, ..record }
+    Record { key: names.keys.hash(key), argument: key_bytes, length, ..record }
 }
 
 #[derive(Default)]
@@ -58,13 +57,13 @@ impl Table<5> for Twitter {
     const HAS_WHOLE_SECONDS: bool = true;
 
     #[inline]
-    fn add(&mut self, cells: [&[u8]; 5], _: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
+    fn add(&mut self, cells: [&[u8]; 5], names: &mut Names, records: &mut Vec<Record>) -> Result<(), String> {
         let [time, key, key_size, value_size, op] = cells;
         let record =
             Record::new(word(op, OPS, "op")?, 0, integer(value_size, "value size")?, seconds(time, "timestamp")?);
         // The key is anonymised, so its own length says nothing.
         let key_bytes = u16::try_from(integer(key_size, "key size")?).map_err(|_| "the key size is impossible")?;
-        records.push(with_key(record, required(key, "key")?, key_bytes.into()));
+        records.push(with_key(record, required(key, "key")?, key_bytes.into(), names));
         Ok(())
     }
 

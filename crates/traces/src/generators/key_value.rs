@@ -57,10 +57,14 @@ pub(super) struct KeyValue {
     /// With `uniform`, a scan reads any number from 1 to `scan_rows`.
     scan_lengths: ScanLengths,
     /// How keys are chosen. `unique` puts each key once, in random order, and reads those put so far. `latest` puts
-    /// new keys too, and reads the newest most.
+    /// new keys too, and reads the newest most. `hot-cold` has two degrees of popularity, and `exponential` all between.
     pattern: Pattern,
     /// The skew of `zipf` and `latest`. The default is YCSB's.
     zipf_exponent: f64,
+    /// For `hot-cold` and `exponential`, the share of the keys that is hot. The default is YCSB's for `hotspot`.
+    hot_share: Share,
+    /// The share of the requests that go to those.
+    hot_request_share: Share,
     /// The puts in one client call.
     batch: u32,
     /// Whether the store holds every key before the run. In the long run it does, unless `pattern` is `unique`.
@@ -79,6 +83,8 @@ enum Pattern {
     Uniform,
     Zipf,
     Latest,
+    HotCold,
+    Exponential,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +111,8 @@ impl Default for KeyValue {
             scan_lengths: ScanLengths::Fixed,
             pattern: Pattern::Uniform,
             zipf_exponent: DEFAULT_ZIPF_EXPONENT,
+            hot_share: Share::new(0.2),
+            hot_request_share: Share::new(0.8),
             batch: 1,
             preload: false,
             rate: None,
@@ -142,6 +150,7 @@ impl Generator for KeyValue {
         let puts = (self.requests as f64 * self.put_share()) as u64;
         let message = format!("`unique` puts each key once, but there are {puts} puts and {keys} keys");
         require(self.pattern != Pattern::Unique || puts <= keys, "keys", message)?;
+        require_within("hot_share", self.hot_share.get(), 1e-9..=1.0)?;
         check_zipf_exponent(self.zipf_exponent)
     }
 }
@@ -183,14 +192,9 @@ impl Source for KeyValue {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let has_updates = self.put_share() > self.insert_share.map_or(0.0, Share::get) + 1e-9;
-        let warning = "A row is one cell, so an overwrite of `update_size` shrinks it. Logs and flushes have the right \
-                       size, but compactions of those rows are too small.";
-        let shrinks =
-            (has_updates && self.update_size.is_some_and(|size| size < self.value_size)).then(|| warning.into());
         let exponent =
             idle_exponent_warning(self.zipf_exponent, matches!(self.pattern, Pattern::Zipf | Pattern::Latest));
-        [shrinks, exponent, arrivals::idle_arrivals_warning(self.arrivals, self.rate)].into_iter().flatten().collect()
+        [exponent, arrivals::idle_arrivals_warning(self.arrivals, self.rate)].into_iter().flatten().collect()
     }
 }
 
@@ -253,6 +257,13 @@ impl Requests {
             Pattern::Uniform => Chooser::Any(Picker::Uniform { count }),
             Pattern::Sequential => Chooser::Any(Picker::Sequential { count, next: 0 }),
             Pattern::Zipf => Chooser::Any(Picker::zipf(count, config.zipf_exponent, shrunk, &mut keys)),
+            Pattern::HotCold | Pattern::Exponential => Chooser::Any(Picker::Skewed {
+                count,
+                is_gradual: config.pattern == Pattern::Exponential,
+                hot_share: config.hot_share.get(),
+                hot_request_share: config.hot_request_share.get(),
+                scatter: Permutation::new(count, keys.next_u64()),
+            }),
             Pattern::Unique | Pattern::Latest => Chooser::Inserting {
                 order: Permutation::new(count, keys.next_u64()),
                 inserted: if config.preload && config.pattern == Pattern::Latest { count } else { 0 },
@@ -340,6 +351,9 @@ impl Workload for Requests {
         };
         let mut request = Request::new(op, 0, length, Chain::USER);
         (request.target, request.argument) = (self.key(is_insert), self.config.key_size.0);
+        if op == Op::Put {
+            request.offset = row_bytes.saturating_sub(length);
+        }
         request.flags = if self.left_in_call > 0 { Flags::BATCH_CONTINUES } else { Flags::NONE };
         Ok(Some(Arrival { request, time }))
     }

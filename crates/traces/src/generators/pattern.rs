@@ -50,6 +50,14 @@ pub(super) enum Picker {
         steps: u64,
         picked: u64,
     },
+    /// A share of the indexes, which are scattered, gets a share of the picks: evenly, or falling off exponentially.
+    Skewed {
+        count: u64,
+        is_gradual: bool,
+        hot_share: f64,
+        hot_request_share: f64,
+        scatter: Permutation,
+    },
     /// The popular indexes are scattered, not side by side.
     Zipf {
         ranks: Zipf<f64>,
@@ -77,6 +85,20 @@ impl Picker {
                 let (stream, turn) = (*picked % *streams, *picked / *streams);
                 *picked += 1;
                 (stream * *steps + turn % *steps) * *stride + turn / *steps % *stride
+            }
+            Self::Skewed { count, is_gradual, hot_share, hot_request_share, scatter } => {
+                let (draw, hot, picks) =
+                    (random.random::<f64>(), *hot_share, hot_request_share.clamp(1e-9, 1.0 - 1e-9));
+                let place = if *is_gradual {
+                    // As in YCSB, a draw beyond the last key does not count.
+                    let decay = (1.0 - picks).ln() / hot;
+                    (draw * decay.exp_m1()).ln_1p() / decay
+                } else if draw < picks {
+                    draw / picks * hot
+                } else {
+                    hot + (draw - picks) / (1.0 - picks) * (1.0 - hot)
+                };
+                scatter.forward(((place * *count as f64) as u64).min(*count - 1))
             }
             Self::Zipf { ranks, count, merging, scatter } => {
                 let rank = (random.sample(*ranks) as u64).saturating_sub(1);

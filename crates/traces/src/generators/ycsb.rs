@@ -10,6 +10,14 @@ use crate::{TraceError, input::Input, text::Lines};
 
 const OPS: [(&str, f64); 5] =
     [("read", 0.95), ("update", 0.05), ("insert", 0.0), ("scan", 0.0), ("readmodifywrite", 0.0)];
+const DISTRIBUTIONS: [(&str, &str); 6] = [
+    ("uniform", "uniform"),
+    ("zipfian", "zipf"),
+    ("latest", "latest"),
+    ("sequential", "sequential"),
+    ("hotspot", "hot-cold"),
+    ("exponential", "exponential"),
+];
 /// Properties that change nothing here.
 const HARMLESS: [&str; 6] = ["workload", "readallfields", "table", "columnfamily", "measurementtype", "insertstart"];
 
@@ -55,6 +63,12 @@ impl<'a> Properties<'a> {
         self.take(name, "a whole number", |text| text.parse().ok())
     }
 
+    /// A number of which `whole` is all.
+    fn share(&mut self, name: &str, whole: f64, default: f64) -> Result<f64, TraceError> {
+        let read = |text: &str| text.parse().ok().filter(|number| (0.0..=whole).contains(number));
+        Ok(self.take(name, &format!("a number from 0 to {whole}"), read)?.map_or(default, |number: f64| number / whole))
+    }
+
     fn choice(&mut self, name: &str, choices: &[(&str, &'static str)]) -> Result<&'static str, TraceError> {
         let expected = choices.iter().map(|choice| choice.0).collect::<Vec<_>>().join(" or ");
         let chosen = self.take(name, &expected, |text| choices.iter().find(|choice| choice.0 == text))?;
@@ -78,6 +92,17 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Keys, Trac
     file.choice("fieldlengthdistribution", &[("constant", "")])?;
     let writes_one_field = file.choice("writeallfields", &[("false", "one"), ("true", "all")])? == "one" && fields > 1;
     let per_operation = |count: u64| (count > 0).then(|| (count as f64 * requests / operations).round() as u64);
+    let pattern = file.choice("requestdistribution", &DISTRIBUTIONS)?;
+    let [hot_share, hot_request_share] = match pattern {
+        "hot-cold" => {
+            [file.share("hotspotdatafraction", 1.0, 0.2)?, file.share("hotspotopnfraction", 1.0, 0.8)?].map(Some)
+        }
+        "exponential" => {
+            [file.share("exponential.frac", 1.0, 6.0 / 7.0)?, file.share("exponential.percentile", 100.0, 0.95)?]
+                .map(Some)
+        }
+        _ => [None; 2],
+    };
     let keys = json!({
         "keys": file.count("recordcount")?.filter(|&count| count > 0),
         "requests": file.count("operationcount")?.and_then(per_operation),
@@ -89,7 +114,9 @@ pub(crate) fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Keys, Trac
         "read_share": (reads + both) / requests,
         "scan_share": scans / requests,
         "insert_share": inserts / requests,
-        "pattern": file.choice("requestdistribution", &[("uniform", "uniform"), ("zipfian", "zipf"), ("latest", "latest"), ("sequential", "sequential")])?,
+        "pattern": pattern,
+        "hot_share": hot_share,
+        "hot_request_share": hot_request_share,
         "scan_rows": file.count("maxscanlength")?.unwrap_or(1000),
         "scan_lengths": file.choice("scanlengthdistribution", &[("uniform", "uniform")])?,
     });

@@ -58,7 +58,7 @@ impl Mix {
         });
         table.extend((!self.is_long_run).then(|| ("warmup".to_owned(), 0.into())));
         let mut plan = WorkloadPlan::sharing(&table, &|_| folder.into(), traces)?;
-        plan.fit(None, "")?;
+        plan.fit(Default::default(), "")?;
         let (key, own) = (if table.contains_key("trace") { "trace" } else { "generator" }, plan.demand());
         require(plan.pace() == Pace::Timed, key, "a part of a mix needs arrival times: a `time` column or a `rate`")?;
         for earlier in self.parts.iter().map(|part| part.plan.demand()) {

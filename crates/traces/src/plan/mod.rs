@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stacksim_core::{
-    Chains, Demand, Interface, Objects, Pace, Share, Time, WarmUp, Workload,
+    Chains, Demand, Interface, Objects, Pace, Shape, Share, Time, WarmUp, Workload,
     config::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, require, require_within, to_keys, unknown_name},
     long_run::Ongoing,
 };
@@ -126,7 +126,7 @@ pub struct WorkloadPlan {
     pace: Pace,
     /// Whether the sample is still to be taken from the source's requests.
     is_filtered: bool,
-    capacity_bytes: Option<u64>,
+    shape: Shape,
     warnings: Vec<String>,
 }
 
@@ -178,7 +178,7 @@ impl WorkloadPlan {
         }
         let share = common.resolve_shaping(source.as_ref(), &mut warnings)?;
         let is_filtered = share < 1.0 && !source.take_sample(share);
-        Ok(Self { common, source, pace, is_filtered, capacity_bytes: None, warnings })
+        Ok(Self { common, source, pace, is_filtered, shape: Shape::default(), warnings })
     }
 
     /// What the workload asks of a stack.
@@ -203,12 +203,12 @@ impl WorkloadPlan {
     }
 
     /// Adapts the workload to a stack that can address `capacity_bytes`, a limit set by `layer`, or refuses that stack.
-    pub fn fit(&mut self, capacity_bytes: Option<u64>, layer: &str) -> Result<(), ConfigError> {
-        self.capacity_bytes = capacity_bytes;
+    pub fn fit(&mut self, shape: Shape, layer: &str) -> Result<(), ConfigError> {
+        self.shape = shape;
         let unscaled = |bytes: u64| {
             if self.is_filtered { (bytes as f64 / self.demand().sample.get()).ceil() as u64 } else { bytes }
         };
-        self.source.fit(capacity_bytes.map(|bytes| Capacity { bytes: unscaled(bytes), layer }))
+        self.source.fit(shape.capacity_bytes.map(|bytes| Capacity { bytes: unscaled(bytes), layer }))
     }
 
     /// The requests, from the first.
@@ -225,7 +225,7 @@ impl WorkloadPlan {
 
     fn sampled(&self, seed: u64) -> Sampled<'_> {
         let demand = self.demand();
-        Sampled::new(self.source.start(seed), demand.interface, demand.sample.get(), seed, self.capacity_bytes)
+        Sampled::new(self.source.start(seed), demand.interface, demand.sample.get(), seed, self.shape)
     }
 
     fn reach_bytes(&self) -> u64 {

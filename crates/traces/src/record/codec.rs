@@ -33,12 +33,16 @@ const OPS: [Op; 19] = [
 ];
 
 /// By bit, with their names in text traces.
-pub(crate) const FLAGS: [(&str, Flags); 5] = [
+pub(crate) const FLAGS: [(&str, Flags); 9] = [
     ("fua", Flags::FUA),
     ("batch", Flags::BATCH_CONTINUES),
     ("background", Flags::BACKGROUND),
     ("rewrite", Flags::REWRITE),
     ("fan-out", Flags::FAN_OUT),
+    ("data-only", Flags::DATA_ONLY),
+    ("drop-behind", Flags::DROP_BEHIND),
+    ("own-checksums", Flags::OWN_CHECKSUMS),
+    ("after-flush", Flags::AFTER_FLUSH),
 ];
 
 const HAS_LENGTH: u8 = 1;

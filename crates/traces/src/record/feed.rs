@@ -41,6 +41,8 @@ pub(crate) struct Reading {
     pub skipped_lines: u64,
     pub events: Option<String>,
     pub warnings: Vec<String>,
+    /// Whether nothing but its format says that its sizes are bytes.
+    pub has_assumed_sizes: bool,
 }
 
 impl Reading {
@@ -53,6 +55,7 @@ impl Reading {
             skipped_lines: 0,
             events: None,
             warnings: Vec::new(),
+            has_assumed_sizes: false,
         }
     }
 }
@@ -60,7 +63,9 @@ impl Reading {
 /// What becomes of the lines that cannot be read.
 #[derive(Default)]
 pub(crate) struct Malformed {
-    are_skipped: bool,
+    pub are_skipped: bool,
+    /// Whether leaving them out would leave nothing.
+    pub is_hopeless: bool,
     count: u64,
     first: Option<TraceError>,
 }
@@ -73,8 +78,12 @@ impl Malformed {
     #[cold]
     pub fn skip_or_refuse(&mut self, path: &Path, line: u64, cause: String) -> Result<(), TraceError> {
         if !self.are_skipped {
-            let way_out =
-                "To leave such lines out, set `skip_malformed = true` in [workload], or give --skip-malformed.";
+            let way_out = match self.is_hopeless {
+                true => "None of the first rows can be read, so check the format and the columns.",
+                false => {
+                    "To leave such lines out, set `skip_malformed = true` in [workload], or give --skip-malformed."
+                }
+            };
             return Err(TraceError::new(path, Some(line), format!("{cause}\n{way_out}")));
         }
         let name = path.file_name().map_or(path, Path::new);

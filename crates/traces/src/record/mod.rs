@@ -2,11 +2,13 @@
 
 pub(crate) mod codec;
 mod feed;
+mod key_texts;
 mod names;
 mod sorter;
 mod spool;
 
 pub(crate) use feed::{Feed, Malformed, Reading};
+pub(crate) use key_texts::KeyTexts;
 pub(crate) use names::Names;
 pub(crate) use sorter::{Sorted, Sorter};
 pub(crate) use spool::{Spool, SpoolReader};
@@ -16,7 +18,7 @@ use stacksim_core::{Bytes, Flags, Interface, Op, Time};
 pub(crate) const MAX_ADDRESS: Bytes = Bytes(1 << 60);
 /// Linux counts a block request's bytes in 32 bits.
 pub(crate) const MAX_BLOCK_REQUEST: Bytes = Bytes::gib(4);
-const MAX_FILE_REQUEST: Bytes = Bytes::gib(16 << 10);
+pub(crate) const MAX_FILE_REQUEST: Bytes = Bytes::gib(16 << 10);
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Record {

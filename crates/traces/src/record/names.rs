@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::KeyTexts;
 use crate::text::short_word;
 
 /// Numbers the distinct values of one column. 0 is the empty one.
@@ -56,9 +57,7 @@ impl NameTable {
         if self.names.len() > self.limit {
             return Err(format!("the trace has more than {} {}", self.limit, self.what));
         }
-        // Text that is not UTF-8 is most likely from a Western Windows program.
-        let latin_1 = || name.iter().copied().map(char::from).collect();
-        self.names.push(std::str::from_utf8(name).map_or_else(|_| latin_1(), str::to_owned));
+        self.names.push(String::from_utf8_lossy(name).into());
         self.numbers.insert(name.into(), self.names.len() as u32 - 1);
         Ok(self.names.len() as u32 - 1)
     }
@@ -74,6 +73,7 @@ pub(crate) struct Names {
     pub volumes: NameTable,
     pub clients: NameTable,
     pub activities: NameTable,
+    pub keys: KeyTexts,
 }
 
 impl Default for Names {
@@ -82,6 +82,7 @@ impl Default for Names {
             volumes: NameTable::new("volumes", 1_000_000),
             clients: NameTable::new("clients", 65_535),
             activities: NameTable::new("activities", 256),
+            keys: KeyTexts::default(),
         }
     }
 }

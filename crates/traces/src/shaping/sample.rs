@@ -1,9 +1,10 @@
 //! Spatial sampling: all requests for some of the data, and none for the rest.
 
-use stacksim_core::{Arrival, Chains, Interface, ObjectId, Objects, Op, Request, Workload, random::mix};
+use stacksim_core::{Arrival, Chains, Interface, ObjectId, Objects, Op, Request, Shape, Workload, random::mix};
 
-/// Addresses are kept or dropped in chunks of this size, so that pages and short runs stay whole.
-const CHUNK_BYTES: u64 = 64 << 10;
+/// Addresses are kept or dropped in chunks of this size, so that pages and short runs stay whole. Over an array, a
+/// chunk is whole stripes.
+const LEAST_CHUNK_BYTES: u64 = 64 << 10;
 
 pub(crate) struct Sampled<'a> {
     inner: Box<dyn Workload + 'a>,
@@ -11,28 +12,33 @@ pub(crate) struct Sampled<'a> {
     share: f64,
     salt: u64,
     capacity_bytes: u64,
+    chunk_bytes: u64,
     /// The requests that it has looked at.
     pub seen: u64,
 }
 
 impl<'a> Sampled<'a> {
-    pub fn new(
-        inner: Box<dyn Workload + 'a>,
-        interface: Interface,
-        share: f64,
-        seed: u64,
-        capacity_bytes: Option<u64>,
-    ) -> Self {
-        Self { inner, interface, share, salt: mix(seed), capacity_bytes: capacity_bytes.unwrap_or(u64::MAX), seen: 0 }
+    pub fn new(inner: Box<dyn Workload + 'a>, interface: Interface, share: f64, seed: u64, shape: Shape) -> Self {
+        let chunk_bytes = LEAST_CHUNK_BYTES.next_multiple_of(shape.stripe_bytes.unwrap_or(1));
+        Self {
+            inner,
+            interface,
+            share,
+            salt: mix(seed),
+            capacity_bytes: shape.capacity_bytes.unwrap_or(u64::MAX),
+            chunk_bytes,
+            seen: 0,
+        }
     }
 
     /// One chunk is kept of each stretch of 1 / `share`, and the kept ones close ranks. So this is an address's new place,
     /// and neighbours stay neighbours.
     fn kept_bytes_before(&self, address: u64) -> u64 {
-        let stretch = ((address / CHUNK_BYTES) as f64 * self.share) as u64;
+        let stretch = ((address / self.chunk_bytes) as f64 * self.share) as u64;
         let [first, end] = [stretch, stretch + 1].map(|stretch| (stretch as f64 / self.share).ceil() as u64);
         let kept = first + mix(self.salt ^ stretch) % (end - first).max(1);
-        (stretch * CHUNK_BYTES + address.saturating_sub(kept * CHUNK_BYTES).min(CHUNK_BYTES)).min(self.capacity_bytes)
+        (stretch * self.chunk_bytes + address.saturating_sub(kept * self.chunk_bytes).min(self.chunk_bytes))
+            .min(self.capacity_bytes)
     }
 
     fn keeps_file(&self, objects: &Objects, id: ObjectId) -> bool {

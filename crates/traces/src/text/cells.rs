@@ -184,8 +184,26 @@ fn plain_time_ns(cell: &[u8], unit_ns: u64) -> Option<u64> {
 /// From this many units on, a time with an exponent and too few digits has lost its last ones.
 const ROUNDED_FROM: u64 = 1_000_000;
 
+/// A date and a time of day, as ISO 8601 writes them. Without a zone, all of a trace's are taken to have the same one.
+fn calendar_time(cell: &[u8]) -> Option<Time> {
+    let text = str::from_utf8(cell).ok().filter(|text| text.contains(':'))?;
+    let in_utc =
+        || text.parse::<jiff::civil::DateTime>().ok().and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time).ok());
+    text.parse::<jiff::Timestamp>().ok().or_else(in_utc)?.as_nanosecond().try_into().ok().map(Time::from_ns)
+}
+
+/// Unix times from 2001 to 2286. As seconds, the same numbers would lie thousands of years ahead.
+fn finer_unix_time_ns(cell: &[u8]) -> Option<u64> {
+    let is_unix_time = |ns: &u64| (SECOND_NS * SECOND_NS..10 * SECOND_NS * SECOND_NS).contains(ns);
+    [1_000_000, 1000, 1].into_iter().find_map(|unit_ns| plain_time_ns(cell, unit_ns).filter(is_unix_time))
+}
+
 #[cold]
 fn unusual_time_ns(cell: &[u8], unit_ns: u64) -> Result<u64, String> {
+    let as_unix_time = || finer_unix_time_ns(cell).filter(|_| unit_ns == SECOND_NS);
+    if let Some(ns) = calendar_time(cell).map(Time::ns).or_else(as_unix_time) {
+        return Ok(ns);
+    }
     let with_point: Vec<_> = cell.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
     let mantissa = cell.iter().position(|byte| matches!(byte, b'e' | b'E')).map(|end| &cell[..end]);
     let mantissa_digits = mantissa.map(|mantissa| mantissa.iter().filter(|byte| byte.is_ascii_digit()).count());

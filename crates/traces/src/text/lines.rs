@@ -9,7 +9,6 @@ const BUFFER_BYTES: usize = 1 << 17;
 const MAX_LINE_BYTES: usize = 1 << 16;
 /// Without a limit, a file that is one endless line would be read whole before it is refused.
 const MAX_CUT_LINE_BYTES: usize = 1 << 24;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(crate) struct Lines {
     input: Box<dyn Read>,
@@ -80,9 +79,7 @@ impl Lines {
             self.cut_bytes = 0;
         }
         self.number += 1;
-        // Files that have been joined carry a mark at each join.
-        let line = &self.buffer[line];
-        Ok(Some(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)))
+        Ok(Some(&self.buffer[line]))
     }
 
     /// Offers `take` up to `limit` plain rows of `width` cells, each with its number, and passes those that it takes.

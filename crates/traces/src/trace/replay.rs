@@ -1,8 +1,6 @@
 //! Turns a surveyed trace's records into the kernel's requests.
 
-use stacksim_core::{
-    Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, Request, Time, Workload, random::mix,
-};
+use stacksim_core::{Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, Request, Time, Workload};
 
 use super::{namespace::Namespace, survey::Survey};
 use crate::{record::SpoolReader, source::Timing};
@@ -84,6 +82,9 @@ impl<'a> Replay<'a> {
             (record.flags, record.argument, survey.nodes[record.client as usize]);
         match (survey.info.interface, &record.paths) {
             (Interface::Block, _) => {
+                if record.op == Op::Flush {
+                    request.flags = request.flags | Flags::RECORDED;
+                }
                 request.offset += survey.volume_starts[record.volume as usize];
                 if let Some(wrap_bytes) = self.wrap_bytes {
                     request.offset = (request.offset % wrap_bytes).min(wrap_bytes - request.length);
@@ -103,8 +104,7 @@ impl<'a> Replay<'a> {
             }
             (Interface::File, None) => {}
             (Interface::KeyValue, _) => {
-                request.target =
-                    if record.volume == 0 { record.key } else { mix(record.key ^ u64::from(record.volume)) };
+                request.target = survey.key_order.place_of(record);
                 if self.left == 0 || matches!(record.op, Op::Control(_)) {
                     // A call that the end has cut short is whole as it is.
                     request.flags = Flags::NONE;

@@ -5,13 +5,15 @@ use std::sync::{Arc, OnceLock};
 use stacksim_core::{Chain, Interface, Objects, Op, Request, Time};
 
 use super::{
+    key_order::{KeyOrder, KeySurvey},
     namespace::{Namespace, PriorFiles},
     recurrence::Recurrence,
+    sectors::{SECTORS_ADVICE, Sizes},
     selection::{Records, Selection},
 };
 use crate::{
     TraceError, TraceInfo,
-    record::{Names, Reading, Record, Spool, SpoolReader},
+    record::{KeyTexts, Names, Reading, Record, Spool, SpoolReader},
     source::Timing,
 };
 
@@ -46,6 +48,7 @@ pub(crate) struct Survey {
     /// By client.
     pub nodes: Vec<u16>,
     pub(super) prior_files: PriorFiles,
+    pub key_order: KeyOrder,
     digest: OnceLock<u128>,
     recurrence: OnceLock<Result<Arc<Recurrence>, String>>,
 }
@@ -66,6 +69,7 @@ impl Survey {
         let (mut info, mut spool) = (TraceInfo::new(records.reading().interface), Spool::default());
         let (mut extents, mut span, mut largest_request_bytes) = (Vec::<Option<Extent>>::new(), None, 0);
         let (mut namespace, mut objects) = (Namespace::new(PriorFiles::default()), Objects::default());
+        let (mut keys, mut sizes) = (KeySurvey::default(), Sizes::default());
         selection.for_each(records, |batch, names| {
             span.get_or_insert((batch[0].time, Time::ZERO)).1 = batch[batch.len() - 1].time;
             extents.resize(names.volumes.names().len(), None);
@@ -88,10 +92,27 @@ impl Survey {
                 batch.iter().for_each(|record| observe(record, record.key ^ u64::from(record.volume)));
             }
             let kept = if is_for_replay { batch } else { &[] };
+            if info.interface == Interface::KeyValue {
+                kept.iter().for_each(|record| keys.add(record));
+            } else if info.interface == Interface::Block && !sizes.is_full() {
+                batch
+                    .iter()
+                    .filter(|record| matches!(record.op, Op::Read | Op::Write))
+                    .for_each(|record| sizes.add(record.length));
+            }
             kept.iter().try_for_each(|record| spool.push(record)).map_err(TraceError::in_temporary_folder)
         })?;
 
-        let (reading, names, span) = (records.reading(), records.names(), span.unwrap_or_default());
+        let (mut reading, names, span) = (records.reading(), records.names(), span.unwrap_or_default());
+        if sizes.are_sectors() && reading.has_assumed_sizes {
+            return Err(TraceError(format!("{}: {SECTORS_ADVICE}", records.file_names().join(", "))));
+        }
+        reading.warnings.extend(keys.has_too_many.then(|| {
+            format!(
+                "Beyond its first {} keys, the trace's are scattered, and are not there beforehand.",
+                KeyTexts::MAX_KEYS
+            )
+        }));
         (info.format, info.non_io_lines) = (reading.format.clone(), reading.non_io_lines);
         (info.skipped_lines, info.events) = (reading.skipped_lines, reading.events.clone());
         info.volumes = extents.iter().flatten().count().max(1) as u64;
@@ -111,6 +132,7 @@ impl Survey {
             largest_request_bytes,
             nodes: number_nodes(names.clients.names()),
             prior_files: namespace.prior,
+            key_order: keys.finish(&names.keys),
             digest: OnceLock::new(),
             recurrence: OnceLock::new(),
         })

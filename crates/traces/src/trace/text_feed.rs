@@ -4,13 +4,16 @@ use std::path::Path;
 
 use stacksim_core::Interface;
 
-use super::file_set::FileSet;
+use super::{
+    file_set::FileSet,
+    sectors::{SECTORS_ADVICE, Sizes},
+};
 use crate::{
     TraceError,
     formats::{Choice, FORMATS, Format, Head, Parser, Recognised, binary::Binary, hadoop},
     input::Input,
     record::{Feed, Malformed, Names, Reading, Record},
-    text::{Lines, is_blank, is_comment, quote, with_line},
+    text::{Lines, integer, is_blank, is_comment, quote, with_line},
 };
 
 /// The lines that the format is found from.
@@ -24,6 +27,7 @@ pub(super) struct TextFeed {
     reading: Reading,
     malformed: Malformed,
     has_ended: bool,
+    has_requests: bool,
 }
 
 impl TextFeed {
@@ -42,7 +46,8 @@ impl TextFeed {
             recognise(&Head { path: input, lines: &head, events: files.events, csv: files.csv.as_ref() }, named)
                 .map_err(|(line, cause)| refuse(line, cause))?;
         let Recognised { parser, interface, timing, first_line, warnings } = recognised;
-        let reading = Reading { warnings, ..Reading::new(format, interface, timing) };
+        let reading =
+            Reading { warnings, has_assumed_sizes: files.csv.is_none(), ..Reading::new(format, interface, timing) };
         let mut feed = Self {
             input: input.clone(),
             lines: open()?,
@@ -50,6 +55,7 @@ impl TextFeed {
             reading,
             malformed: Malformed::new(files.skips_malformed),
             has_ended: false,
+            has_requests: false,
         };
         for title in &head[..first_line] {
             _ = feed.lines.next_line();
@@ -72,7 +78,24 @@ impl TextFeed {
     }
 
     fn malformed(&mut self, cause: String) -> Result<(), TraceError> {
-        self.malformed.skip_or_refuse(&self.input, self.lines.number, cause)
+        let line = self.lines.number;
+        self.malformed.is_hopeless = !self.malformed.are_skipped && !self.has_requests && !self.finds_request();
+        self.malformed.skip_or_refuse(&self.input, line, cause)
+    }
+
+    /// Reads on for a while, which leaves the feed of no further use.
+    fn finds_request(&mut self) -> bool {
+        let (mut names, mut records, interface) = (Names::default(), Vec::new(), self.reading.interface);
+        (0..HEAD_LINES).any(|_| {
+            let Ok(Some(line)) = self.lines.next_line() else { return false };
+            records.clear();
+            let is_sound = self
+                .parser
+                .parse(line, &mut names, &mut records)
+                .and_then(|()| check(&mut records, interface, 0))
+                .is_ok();
+            is_sound && (!records.is_empty() || self.parser.held_lines() > 0)
+        })
     }
 }
 
@@ -89,6 +112,7 @@ impl Feed for TextFeed {
         let interface = self.reading.interface;
         let before = self.lines.number;
         self.reading.non_io_lines += self.parser.parse_plain(&mut self.lines, LINES_AT_ONCE, names, records);
+        self.has_requests |= self.lines.number > before;
         // After plain rows, one odd line is likely all that stands before more of them.
         let odd_lines = if self.lines.number > before { 1 } else { LINES_AT_ONCE / 16 };
         for _ in 0..if self.has_ended { 0 } else { odd_lines } {
@@ -113,6 +137,7 @@ impl Feed for TextFeed {
                 let cause = with_line(&cause, line);
                 self.malformed(cause)?;
             } else {
+                self.has_requests |= records.len() > first_new || self.parser.held_lines() > 0;
                 self.reading.non_io_lines += u64::from(records.len() == first_new);
             }
         }
@@ -146,6 +171,18 @@ fn looks_like_data(line: &[u8]) -> bool {
     numbers >= 5 || numbers >= 2 && 2 * numbers >= cells.len()
 }
 
+fn has_column_of_sectors(head: &Head<'_>) -> bool {
+    let cells = |line: &[u8]| {
+        Vec::from_iter(line.split(|byte| b",;\t".contains(byte)).map(|cell| integer(cell.trim_ascii(), "").ok()))
+    };
+    let rows = Vec::from_iter(head.lines.iter().skip(1).filter(|line| !is_blank(line)).map(|line| cells(line)));
+    (0..rows.first().map_or(0, Vec::len)).any(|column| {
+        let mut sizes = Sizes::default();
+        rows.iter().for_each(|row| sizes.add(row.get(column).copied().flatten().unwrap_or(1)));
+        sizes.are_sectors()
+    })
+}
+
 fn recognise(
     head: &Head<'_>,
     named: Option<&'static Format>,
@@ -175,10 +212,14 @@ fn recognise(
                     .chain(Binary::ALL.map(|binary| (binary.name(), "binary")))
                     .filter(|_| named.is_none()),
             );
+            let hint = if has_column_of_sectors(head) { format!("{SECTORS_ADVICE}\n") } else { String::new() };
             let layouts: String = layouts.map(|(name, layout)| format!("\n  {name}: {layout}")).collect();
             Err((
                 Some(first_line),
-                format!("this is not a trace in a known format\n  in {}\nThe formats are:{layouts}", quote(first_text)),
+                format!(
+                    "this is not a trace in a known format\n  in {}\n{hint}The formats are:{layouts}",
+                    quote(first_text)
+                ),
             ))
         }
     }

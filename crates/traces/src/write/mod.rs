@@ -10,7 +10,7 @@ use std::{
 };
 
 pub(crate) use generated::Generated;
-use stacksim_core::Op;
+use stacksim_core::{Interface, Op};
 use tempfile::NamedTempFile;
 
 use crate::{TraceError, formats::sstrace, record::Record, trace::Survey};
@@ -120,6 +120,9 @@ impl<'a> Target<'a> {
                 Ok(index) => index..index + 1,
                 Err(_) => 0..0,
             };
+            let placed = (survey.reading.interface == Interface::KeyValue)
+                .then(|| Record { key: survey.key_order.place_of(record), ..record.clone() });
+            let record = placed.as_ref().unwrap_or(record);
             writers[chosen].iter_mut().try_for_each(|writer| writer.push(record, survey)).map_err(failed)?;
         }
         writers.into_iter().zip(parts).try_for_each(|(writer, part)| writer.finish(&part.0)).map_err(failed)

@@ -14,7 +14,7 @@ use crate::{
 
 /// The columns that some request of the trace needs.
 pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> {
-    let (mut records, mut used) = (survey.records(), [false; 7]);
+    let (mut records, mut used) = (survey.records(), [false; 8]);
     let (interface, timing) = (survey.reading.interface, survey.reading.timing);
     let (is_file, is_keyed) = (interface == Interface::File, interface == Interface::KeyValue);
     while let Some(record) = records.next_record()? {
@@ -27,6 +27,7 @@ pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> 
             record.flags != Flags::NONE,
             is_file && record.key != 0,
             is_file && record.argument != 0,
+            is_keyed && record.offset != 0,
         ];
         used = std::array::from_fn(|index| used[index] || has[index]);
     }
@@ -40,7 +41,7 @@ pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> 
         ("size", true),
         ("think", timing == Timing::ThinkTimes),
     ];
-    let optional = ["to", "volume", "client", "activity", "flags", "group", "nodes"].into_iter().zip(used);
+    let optional = ["to", "volume", "client", "activity", "flags", "group", "nodes", "kept_size"].into_iter().zip(used);
     Ok(fixed.into_iter().chain(optional).filter(|column| column.1).map(|column| column.0).collect())
 }
 
@@ -71,6 +72,7 @@ impl<W: Write> Writer<W> {
                 "offset" if has_range => write!(cell, "{}", record.offset)?,
                 "size" if record.op == Op::Put => write!(cell, "{}", record.length.saturating_sub(record.argument))?,
                 "size" if has_range || record.length > 0 || record.op == Op::Scan => write!(cell, "{}", record.length)?,
+                "kept_size" if record.offset > 0 => write!(cell, "{}", record.offset)?,
                 "key" if has_key => write!(cell, "{:#018x}", record.key)?,
                 "key_size" if has_key => write!(cell, "{}", record.argument)?,
                 "path" => record

@@ -44,6 +44,11 @@ impl Layout {
         }
     }
 
+    /// The data in a stripe.
+    pub fn stripe_bytes(&self) -> u64 {
+        self.chunk_bytes * self.data_columns as u64
+    }
+
     pub fn capacity_bytes(&self) -> u64 {
         self.disk_bytes * self.data_columns as u64
     }
@@ -68,7 +73,7 @@ impl Layout {
 
     /// A range of the array, cut so that each part of a stripe has the same columns throughout.
     pub fn bands(self, range: Range<u64>) -> impl Iterator<Item = Band> {
-        let (chunk, stripe_bytes) = (self.chunk_bytes, self.chunk_bytes * self.data_columns as u64);
+        let (chunk, stripe_bytes) = (self.chunk_bytes, self.stripe_bytes());
         (range.start / stripe_bytes..range.end.div_ceil(stripe_bytes)).flat_map(move |stripe| {
             let [start, end] =
                 [range.start, range.end].map(|byte| byte.saturating_sub(stripe * stripe_bytes).min(stripe_bytes));

@@ -4,6 +4,7 @@ mod layer;
 mod layout;
 mod parity;
 mod rebuild;
+mod stripe_cache;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub(super) struct Raid {
     count: Option<u32>,
     /// The bytes that go to one disk before the next. The default is mdadm's.
     chunk: Bytes,
+    /// The pages of each disk that levels 5 and 6 keep from their last writes (md's stripe_cache_size).
+    stripe_cache_size: u32,
     /// How much of each disk is used. Left out, it is all of it.
     disk_size: Option<Bytes>,
     /// The disks that fail, numbered from 0.
@@ -50,6 +53,7 @@ impl Default for Raid {
             level: 5,
             count: None,
             chunk: Bytes::kib(512),
+            stripe_cache_size: 256,
             disk_size: None,
             failed_disks: Vec::new(),
             fail_at: Time::ZERO,
@@ -95,6 +99,7 @@ impl Model for Raid {
             format!("the disks are numbered from 0 to {}", count - 1),
         )?;
         require(self.level != 0 || self.spare.0.is_empty(), "spare", "level 0 has nothing to rebuild from")?;
+        require_within("stripe_cache_size", self.stripe_cache_size, 0..=32_768)?;
         require_within("rebuild_request", self.rebuild_request, Bytes::kib(4)..=Bytes::gib(1))?;
         require_within("rebuild_window", self.rebuild_window, 1..=4096)
     }
@@ -110,6 +115,7 @@ impl Model for Raid {
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![
             IdleKeys::when(self.level == 1, "level 1 does not stripe", &["chunk"]),
+            IdleKeys::when(![5, 6].contains(&self.level), "it has no parity", &["stripe_cache_size"]),
             IdleKeys::when(
                 self.failed_disks.is_empty(),
                 "it has no `failed_disks`",
@@ -126,6 +132,7 @@ impl Model for Raid {
     fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
         self.disk_size = self.disk_size.map(|size| miniature.size(size));
         self.fail_at = miniature.period(self.fail_at);
+        self.stripe_cache_size = (miniature.buffer(Bytes::kib(4 * u64::from(self.stripe_cache_size))).0 / 4096) as u32;
         // Smaller files must fill as many stripes.
         self.chunk = Bytes(self.chunk.divided(miniature.file_divisor).0.next_multiple_of(4096)).min(self.chunk);
         let stripe_bytes = self.chunk.0 * u64::from(self.fan_out());
@@ -156,7 +163,9 @@ impl Model for Raid {
         )?;
         let layout = layout::Layout::new(self, used.0);
         let queue_depth = disk.queue_depth.saturating_mul(self.fan_out().into());
-        let shape = Shape { capacity_bytes: Some(layout.capacity_bytes()), queue_depth, ..Shape::default() };
+        let stripe_bytes = (layout.data_columns > 1).then(|| layout.stripe_bytes());
+        let shape =
+            Shape { capacity_bytes: Some(layout.capacity_bytes()), queue_depth, stripe_bytes, ..Shape::default() };
         Ok(Built::new(layer::Array::new(self, layout, site), shape))
     }
 }

@@ -6,16 +6,20 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::{SmallVec, smallvec};
 use stacksim_core::{
-    Completion, Context, Control, Findings, Layer, Op, Port, Reply, Request, RequestId, Time,
+    Completion, Context, Control, Findings, Flags, Layer, Op, Port, Reply, Request, RequestId, Time,
     config::{ConfigError, Site},
 };
 
 use super::{Scheduler, Scheduling, Waiting};
+use crate::shared::{Barriers, Epoch};
+
+/// A request from above. A write has its epoch among the flushes.
+type Part = (RequestId, Option<Epoch>);
 
 /// One or more requests that go down as one.
 struct Entry {
     request: Request,
-    parts: SmallVec<[RequestId; 2]>,
+    parts: SmallVec<[Part; 2]>,
     last_joined: Time,
 }
 
@@ -27,7 +31,9 @@ pub(super) struct Queue {
     by_start: FxHashMap<u64, usize>,
     by_end: FxHashMap<u64, usize>,
     /// Requests that found the queue full.
-    outside: VecDeque<(RequestId, Request)>,
+    outside: VecDeque<(Part, Request)>,
+    /// Recorded flushes, which wait until the writes before them have been sent.
+    after_writes: Barriers<(RequestId, Request)>,
     /// For a zoned device, the writes and resets in order. Whichever of them the policy chooses, the first goes.
     in_order: Option<VecDeque<usize>>,
     controls: Vec<RequestId>,
@@ -49,6 +55,7 @@ impl Queue {
             by_start: FxHashMap::default(),
             by_end: FxHashMap::default(),
             outside: VecDeque::new(),
+            after_writes: Barriers::default(),
             in_order: shape.zone_bytes.map(|_| VecDeque::new()),
             controls: Vec::new(),
             at_device: 0,
@@ -61,7 +68,7 @@ impl Queue {
     }
 
     /// Requests of different chains stay apart, so that every byte keeps its cause.
-    fn merge(&mut self, ctx: &Context<'_>, id: RequestId, request: &Request) -> bool {
+    fn merge(&mut self, ctx: &Context<'_>, part: Part, request: &Request) -> bool {
         let can_join = |index: &&usize| {
             let other = self.entries[**index].request;
             let keeps_order = request.op == Op::Read
@@ -79,7 +86,7 @@ impl Queue {
         let entry = &mut self.entries[index];
         (entry.request.offset, entry.last_joined) = (entry.request.offset.min(request.offset), ctx.now());
         entry.request.length += request.length;
-        entry.parts.push(id);
+        entry.parts.push(part);
         self.list(index);
         self.merges += u64::from(ctx.counts(request.chain));
         true
@@ -100,13 +107,13 @@ impl Queue {
     }
 
     /// Says whether there was room.
-    fn take_in(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) -> bool {
-        if self.merge(ctx, id, &request) {
+    fn take_in(&mut self, ctx: &mut Context<'_>, part: Part, request: Request) -> bool {
+        if self.merge(ctx, part, &request) {
             return true;
         } else if self.entries.len() - self.at_device as usize >= self.size {
             return false;
         }
-        let entry = self.entries.insert(Entry { request, parts: smallvec![id], last_joined: ctx.now() });
+        let entry = self.entries.insert(Entry { request, parts: smallvec![part], last_joined: ctx.now() });
         self.list(entry);
         if let Some(order) = self.in_order.as_mut().filter(|_| request.op != Op::Read) {
             order.push_back(entry);
@@ -128,8 +135,8 @@ impl Queue {
 
     fn advance(&mut self, ctx: &mut Context<'_>) {
         loop {
-            while let Some(&(id, request)) = self.outside.front()
-                && self.take_in(ctx, id, request)
+            while let Some(&(part, request)) = self.outside.front()
+                && self.take_in(ctx, part, request)
             {
                 self.outside.pop_front();
             }
@@ -142,6 +149,14 @@ impl Queue {
             self.unlist(entry);
             self.at_device += 1;
             ctx.send(self.port, self.entries[entry].request, Reply::Tag(entry as u64));
+            self.entries[entry]
+                .parts
+                .iter()
+                .filter_map(|part| part.1)
+                .for_each(|epoch| self.after_writes.end_work(epoch));
+        }
+        while let Some((id, flush)) = self.after_writes.pop_ready() {
+            ctx.forward(self.port, id, flush);
         }
         if self.entries.len() as u64 == self.at_device {
             self.controls.drain(..).for_each(|control| ctx.complete(control));
@@ -151,11 +166,12 @@ impl Queue {
 
 impl Layer for Queue {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        // A flush covers only the writes that have completed, so it need not queue.
-        if request.op == Op::Flush {
-            return ctx.forward(self.port, id, request);
+        match request.op {
+            Op::Flush if request.flags.contains(Flags::RECORDED) => self.after_writes.wait((id, request)),
+            // A flush covers only the writes that have completed, so it need not queue.
+            Op::Flush => return ctx.forward(self.port, id, request),
+            op => self.outside.push_back(((id, (op == Op::Write).then(|| self.after_writes.begin_work())), request)),
         }
-        self.outside.push_back((id, request));
         self.advance(ctx);
     }
 
@@ -164,7 +180,7 @@ impl Layer for Queue {
             .remove(completion.tag as usize)
             .parts
             .into_iter()
-            .for_each(|id| ctx.complete_with(id, completion.status));
+            .for_each(|(id, _)| ctx.complete_with(id, completion.status));
         self.at_device -= 1;
         self.advance(ctx);
     }

@@ -72,7 +72,7 @@ impl CacheLayer {
         )?;
         // Reading further ahead than half the cache would evict pages before their use.
         let all_pages = config.pages() + flash.as_ref().map_or(0, |flash| flash.tier.capacity_pages);
-        let ahead_pages = config.read_ahead.0.div_ceil(config.page.0).min(all_pages / 2);
+        let ahead_pages = config.read_ahead.unwrap_or_default().0.div_ceil(config.page.0).min(all_pages / 2);
         Ok(Self {
             lower: Lower::new(site, config.page.0),
             dram: Tier::new(policy, config.pages()),
@@ -82,8 +82,9 @@ impl CacheLayer {
             flash,
             fetches: Fetches::default(),
             streams: (ahead_pages > 0).then(|| Streams::new(ahead_pages)),
-            write_back: (config.write == WritePolicy::Back && config.pages() > 0).then(|| WriteBack::new(config, site)),
-            keeps_writes: config.write != WritePolicy::Around,
+            write_back: (config.write == Some(WritePolicy::Back) && config.pages() > 0)
+                .then(|| WriteBack::new(config, site)),
+            keeps_writes: config.write != Some(WritePolicy::Around),
             fill_cause: site.cause("fill"),
             prefetch_cause: site.cause("prefetch"),
             reads: Counts::default(),
@@ -113,7 +114,24 @@ impl CacheLayer {
             let end_page = self.lower.size_bytes(request.target).div_ceil(self.lower.page.bytes());
             self.read_ahead(ctx, id, request, ahead.start.min(end_page)..ahead.end.min(end_page));
         }
+        if request.flags.contains(Flags::DROP_BEHIND) {
+            self.drop_behind(ctx, request);
+        }
         ctx.complete(id);
+    }
+
+    /// As `posix_fadvise`, it starts the writing of dirty pages. A last page that the next request shares is kept.
+    #[inline(never)]
+    fn drop_behind(&mut self, ctx: &mut Context<'_>, request: &Request) {
+        let pages = self.lower.page.index(request.offset)..self.lower.page.index(request.end());
+        if self.lower.is_device() || pages.is_empty() {
+            return;
+        }
+        self.dram.remove_range(request.target, pages.clone(), |_| {});
+        if let Some(write_back) = &mut self.write_back {
+            write_back.dirty.write_soon(request.target, pages);
+            write_back.advance(ctx, &self.lower);
+        }
     }
 
     #[inline(never)]
@@ -363,6 +381,9 @@ impl Layer for CacheLayer {
         match &mut self.write_back {
             Some(write_back) => write_back.accept(ctx, &self.lower, id, request),
             None => ctx.forward(self.lower.port, id, request),
+        }
+        if request.flags.contains(Flags::DROP_BEHIND) {
+            self.drop_behind(ctx, &request);
         }
     }
 

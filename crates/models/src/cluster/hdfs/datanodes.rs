@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Cause, Chain, Context, Object, ObjectId, Op, Port, Reply, Request, config::Site};
+use stacksim_core::{Cause, Chain, Context, Flags, Object, ObjectId, Op, Port, Reply, Request, config::Site};
 
 use super::{Hdfs, block::Block};
 use crate::shared::{Unit, length};
@@ -78,12 +78,16 @@ impl DataNodes {
     pub fn transfer(&self, ctx: &mut Context<'_>, node: u16, block: &Block, request: Request, reply: Reply) -> u32 {
         let port = self.ports[usize::from(node)];
         ctx.send(port, request.on(block.data_file), reply);
-        let Some(file) = block.checksum_file else { return 1 };
+        let Some(file) = block.checksum_file.filter(|_| !request.flags.contains(Flags::OWN_CHECKSUMS)) else {
+            return 1;
+        };
         let (bytes, chain) =
             (checksum_range(&(request.offset..request.end())), ctx.because(request.chain, self.checksum_cause));
         ctx.send(
             port,
-            Request::new(request.op, bytes.start, length(&bytes), chain).on(file).with(request.flags),
+            Request::new(request.op, bytes.start, length(&bytes), chain)
+                .on(file)
+                .with(request.flags.without(Flags::DROP_BEHIND)),
             reply,
         );
         2

@@ -1,7 +1,7 @@
 //! Takes a client's requests, and answers them.
 
 use stacksim_core::{
-    Completion, Context, Control, Findings, Layer, Op, Reply, Request, RequestId, Time,
+    Completion, Context, Control, Findings, Layer, ObjectId, Op, Reply, Request, RequestId, Time,
     config::{ConfigError, Site},
 };
 
@@ -197,6 +197,10 @@ impl Layer for HdfsLayer {
         }
         ctx.complete(id);
         self.advance(ctx);
+    }
+
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, origin: u16) {
+        self.names.occupy(ctx, file, origin % self.names.is_alive.len() as u16);
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {

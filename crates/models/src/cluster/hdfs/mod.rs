@@ -182,8 +182,18 @@ impl Model for Hdfs {
         self.check_erasure_coding(nodes)
     }
 
-    fn demand_below(&self, _: &Demand) -> Demand {
-        Demand::new(Interface::File)
+    fn demand_below(&self, demand: &Demand) -> Demand {
+        let copies = match self.ec_data {
+            Some(data) => f64::from(data + self.ec_parity) / f64::from(data),
+            None => self.replicas.unwrap_or(1).into(),
+        };
+        let mut below = Demand::new(Interface::File);
+        below.stored_bytes = (demand.stored_bytes as f64 * copies) as u64;
+        below
+    }
+
+    fn cluster_nodes(&self) -> Option<u32> {
+        self.nodes
     }
 
     fn fan_out(&self) -> u32 {

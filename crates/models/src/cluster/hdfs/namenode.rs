@@ -235,14 +235,25 @@ impl NameNode {
 
     /// Adds the blocks that files from before the run have, and that nothing has used yet.
     pub fn add_unused_blocks(&mut self, ctx: &mut Context<'_>) {
-        let mut files: Vec<_> =
-            self.files.iter().map(|(&id, file)| (id, file.initial_bytes, file.first_user)).collect();
+        let mut files: Vec<_> = self.files.iter().map(|(&id, file)| (id, file.first_user)).collect();
         files.sort_unstable();
-        for (id, initial_bytes, origin) in files {
-            let mut read = Request::new(Op::Read, 0, 1, Chain::USER).on(id);
-            read.origin = origin;
-            while read.offset < initial_bytes {
-                read.offset = self.block_for(ctx, &read).1;
+        files.into_iter().for_each(|(id, origin)| self.add_initial_blocks(ctx, id, origin));
+    }
+
+    fn add_initial_blocks(&mut self, ctx: &mut Context<'_>, id: ObjectId, origin: u16) {
+        let mut read = Request::new(Op::Read, 0, 1, Chain::USER).on(id);
+        read.origin = origin;
+        while read.offset < self.file(ctx, &read).initial_bytes {
+            read.offset = self.block_for(ctx, &read).1;
+        }
+    }
+
+    /// Places the blocks of a file from before the run, and has each take its room on its nodes.
+    pub fn occupy(&mut self, ctx: &mut Context<'_>, id: ObjectId, origin: u16) {
+        self.add_initial_blocks(ctx, id, origin);
+        for block in self.files[&id].blocks.iter().map(|&(_, index)| &self.blocks[index]) {
+            for port in block.live_nodes().map(|node| self.datanodes.ports[usize::from(node)]) {
+                [block.data_file].into_iter().chain(block.checksum_file).for_each(|file| ctx.occupy(port, file, 0));
             }
         }
     }

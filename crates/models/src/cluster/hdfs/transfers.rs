@@ -326,7 +326,8 @@ impl Transfers {
     pub fn on_completion(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, completion: Completion) {
         let leg = &mut self.legs[completion.tag as usize];
         let is_corrupt = completion.status == Status::Corrupt;
-        leg.has_failed |= completion.status == Status::IoError || is_corrupt && names.datanodes.has_checksums;
+        let is_checked = names.datanodes.has_checksums || leg.request.flags.contains(Flags::OWN_CHECKSUMS);
+        leg.has_failed |= completion.status == Status::IoError || is_corrupt && is_checked;
         let job = &mut self.jobs[self.pieces[leg.piece].job];
         if is_corrupt && !leg.has_failed && matches!(job.owner, Owner::Client { .. }) {
             job.status = job.status.max(Status::Corrupt);

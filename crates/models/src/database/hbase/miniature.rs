@@ -14,12 +14,12 @@ const MIN_MEMSTORE_ROWS: u64 = 16;
 const WAKES_PER_PERIOD: f64 = 64.0;
 
 pub(super) fn shrink(config: &mut HBase, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
-    let (servers, full_regions) = (miniature.machines(config.servers), config.initial_regions() as f64);
+    let (servers, full_regions) = (miniature.machines(config.server_count()), config.initial_regions() as f64);
     let sliced_regions = full_regions * miniature.machine_share;
     let fewest = if config.preload.is_some() { MIN_REGIONS_PER_SERVER * f64::from(servers) } else { sliced_regions };
     let regions = (sliced_regions / miniature.divisor).max(fewest.min(sliced_regions)).round().max(1.0);
     let file_divisor = (miniature.divisor * regions / sliced_regions).max(1.0);
-    (config.servers, config.regions, config.preload) = (servers, regions as u32, demand.preload);
+    (config.servers, config.regions, config.preload) = (Some(servers), Some(regions as u32), demand.preload);
     config.file_divisor = file_divisor;
 
     let full_flush_size = config.memstore_flush_size;
@@ -38,6 +38,8 @@ pub(super) fn shrink(config: &mut HBase, demand: &Demand, miniature: &mut Miniat
     for period in [
         &mut config.memstore_flush_interval,
         &mut config.wal_roll_period,
+        &mut config.wal_retention,
+        &mut config.file_retention,
         &mut config.major_compaction_period,
         &mut config.compaction_check_period,
     ] {

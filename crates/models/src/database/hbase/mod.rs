@@ -8,7 +8,7 @@ mod region;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, CacheSize, Demand, Interface, Machines, Miniature, Preload, Shape, Share, Shrinking, Time,
+    Bandwidth, Bytes, CacheSize, Demand, Flags, Interface, Machines, Miniature, Preload, Shape, Share, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
 };
 
@@ -21,10 +21,10 @@ const MAX_SIZE: Bytes = Bytes::gib(1 << 20);
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct HBase {
-    /// The region servers. Each runs on the node of the same number.
-    servers: u32,
-    /// The regions that the table starts with, over all servers. They divide the keys evenly.
-    regions: u32,
+    /// The region servers. Each runs on the node of the same number. Left out, there is one on each node of `hdfs`, or else one.
+    servers: Option<u32>,
+    /// The regions that the table starts with, over all servers. They divide the keys evenly. Left out, one on each server.
+    regions: Option<u32>,
     /// The length of the family's name plus the qualifier. The default is one letter each.
     column_size: Bytes,
     /// Each server's Java heap. The default is an estimate.
@@ -63,6 +63,16 @@ pub(super) struct HBase {
     /// With more old logs than this, the regions that need the oldest are flushed (hbase.regionserver.maxlogs). Left
     /// out, it is enough for twice the global memstore limit, and at least 32.
     max_logs: Option<u64>,
+    /// How long a log is kept once its edits have been flushed (hbase.master.logcleaner.ttl).
+    wal_retention: Time,
+    /// How long a file is kept once it has been compacted (hbase.master.hfilecleaner.ttl, and half of
+    /// hbase.hfile.compaction.discharger.interval).
+    file_retention: Time,
+    /// Whether compactions have the page cache forget what they read and write
+    /// (hbase.regionserver.compaction.drop.cache).
+    compaction_drops_cache: bool,
+    /// Whether it checks its blocks itself, and so reads none of HDFS's checksums (hbase.regionserver.checksum.verify).
+    verifies_checksums: bool,
     /// Which files a minor compaction takes (hbase.hstore.defaultengine.compactionpolicy.class).
     compaction_policy: PolicyChoice<dyn CompactionChoice>,
     /// The fewest files in a minor compaction (hbase.hstore.compaction.min).
@@ -94,7 +104,9 @@ pub(super) struct HBase {
     major_compaction_jitter: Share,
     /// The size of its files at which a region splits (hbase.hregion.max.filesize).
     region_max_size: Bytes,
-    /// `constant` splits at `region_max_size`. `stepping`, HBase's own default, also splits a server's only region at
+    /// The share of that size over which regions' limits are spread (hbase.hregion.max.filesize.jitter).
+    region_max_size_jitter: Share,
+    /// `constant` splits at `region_max_size`. `stepping` also splits a server's only region at
     /// twice the flush size. `disabled` never splits (hbase.regionserver.region.split.policy).
     split_policy: SplitPolicy,
     /// The cells in a block of a file, before compression (the family's BLOCKSIZE).
@@ -161,8 +173,8 @@ impl Default for HBase {
     fn default() -> Self {
         let rate = |text: &str| text.parse().expect("it is a bandwidth");
         Self {
-            servers: 1,
-            regions: 1,
+            servers: None,
+            regions: None,
             column_size: Bytes(2),
             heap_size: Bytes::gib(16),
             memstore_flush_size: Bytes::mib(128),
@@ -179,6 +191,10 @@ impl Default for HBase {
             wal_roll_size: Bytes::mib(128),
             wal_roll_period: Time::from_s(3600),
             max_logs: None,
+            wal_retention: Time::from_s(600),
+            file_retention: Time::from_s(360),
+            compaction_drops_cache: true,
+            verifies_checksums: true,
             compaction_policy: PolicyChoice::named("exploring"),
             compaction_min: 3,
             compaction_max: 10,
@@ -193,7 +209,8 @@ impl Default for HBase {
             major_compaction_period: Time::DAY * 7,
             major_compaction_jitter: Share::new(0.5),
             region_max_size: Bytes::gib(10),
-            split_policy: SplitPolicy::Constant,
+            region_max_size_jitter: Share::new(0.25),
+            split_policy: SplitPolicy::Stepping,
             block_size: Bytes::kib(64),
             compression_ratio: 1.0,
             bloom_filter: true,
@@ -212,6 +229,28 @@ impl Default for HBase {
 }
 
 impl HBase {
+    fn server_count(&self) -> u32 {
+        self.servers.unwrap_or(1)
+    }
+
+    fn read_flags(&self) -> Flags {
+        if self.verifies_checksums { Flags::OWN_CHECKSUMS } else { Flags::NONE }
+    }
+
+    /// The size at which a region splits, if its server has `regions`. `place` is its own within the jitter, from 0 to 1.
+    fn split_bytes(&self, regions: u64, place: f64) -> u64 {
+        match self.split_policy {
+            SplitPolicy::Disabled => u64::MAX,
+            SplitPolicy::Stepping if regions <= 1 => (2 * self.memstore_flush_size.0).min(self.region_max_size.0),
+            _ => (self.region_max_size.0 as f64 * (1.0 + self.region_max_size_jitter.get() * (place - 0.5))) as u64,
+        }
+    }
+
+    /// Before compression.
+    fn preloaded_bytes(&self) -> u64 {
+        self.preload.map_or(0, |rows| rows.rows.saturating_mul(format::preloaded_bytes(self, &rows)))
+    }
+
     fn global_memstore_bytes(&self) -> u64 {
         self.global_memstore_share.of(self.heap_size.0)
     }
@@ -228,11 +267,12 @@ impl HBase {
 
     /// A preloaded table has split, as often as it would have while it was loaded.
     fn initial_regions(&self) -> u64 {
-        let mut regions = u64::from(self.regions);
-        let Some(preload) = self.preload.filter(|_| self.split_policy != SplitPolicy::Disabled) else { return regions };
+        let mut regions = u64::from(self.regions.unwrap_or(1));
+        let Some(preload) = self.preload else { return regions };
         let is_too_few = |regions: u64| {
             let layout = format::Layout::preloaded(self, &preload, preload.rows.div_ceil(regions));
-            regions < preload.rows && layout.file_bytes() > self.region_max_size.0
+            regions < preload.rows
+                && layout.file_bytes() > self.split_bytes(regions.div_ceil(self.server_count().into()), 0.5)
         };
         while is_too_few(regions) {
             regions *= 2;
@@ -242,8 +282,8 @@ impl HBase {
 
     fn check_ranges(&self) -> Result<(), ConfigError> {
         for (key, count, range) in [
-            ("servers", self.servers, 1..=10_000),
-            ("regions", self.regions, 1..=MAX_REGIONS),
+            ("servers", self.server_count(), 1..=10_000),
+            ("regions", self.regions.unwrap_or(1), 1..=MAX_REGIONS),
             ("memstore_block_multiplier", self.memstore_block_multiplier, 1..=1000),
             ("flush_threads", self.flush_threads, 1..=1000),
             ("blocking_store_files", self.blocking_store_files, 1..=u32::MAX),
@@ -269,6 +309,8 @@ impl HBase {
         }
         require_within("blocking_wait", self.blocking_wait, Time::ZERO..=Time::YEAR)?;
         require_within("major_compaction_period", self.major_compaction_period, Time::ZERO..=Time::YEAR * 100)?;
+        require_within("wal_retention", self.wal_retention, Time::ZERO..=Time::YEAR)?;
+        require_within("file_retention", self.file_retention, Time::ZERO..=Time::YEAR)?;
         require_within("compaction_ratio", self.compaction_ratio, 0.0..=1e6)?;
         require_within("compression_ratio", self.compression_ratio, 1.0..=100.0)?;
         require_within("bloom_error_rate", self.bloom_error_rate.get(), 1e-9..=0.5)?;
@@ -284,6 +326,7 @@ impl Model for HBase {
     }
 
     fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        self.regions.get_or_insert(*self.servers.get_or_insert(demand.cluster_nodes.unwrap_or(1)));
         self.check_ranges()?;
         let message = format!("is above `compaction_max` ({}), so nothing would be compacted", self.compaction_max);
         require(self.compaction_min <= self.compaction_max, "compaction_min", message)?;
@@ -300,15 +343,18 @@ impl Model for HBase {
             .get_or_insert(Bytes(2 * u64::from(self.compaction_max) * self.memstore_flush_size.0));
 
         self.preload = demand.preload.filter(|preload| preload.rows > 0);
-        let preloaded_bytes =
-            self.preload.map_or(0, |rows| rows.rows.saturating_mul(format::preloaded_bytes(self, &rows)));
         let message = format!("the preloaded rows need more than {MAX_REGIONS} regions: raise it, or preload fewer");
-        require(preloaded_bytes < 1 << 60 && self.initial_regions() <= MAX_REGIONS.into(), "region_max_size", message)
+        require(
+            self.preloaded_bytes() < 1 << 60 && self.initial_regions() <= MAX_REGIONS.into(),
+            "region_max_size",
+            message,
+        )
     }
 
     fn demand_below(&self, demand: &Demand) -> Demand {
         let mut below = demand.clone();
-        (below.nodes, below.preload) = (self.servers, None);
+        (below.nodes, below.preload) = (self.server_count(), None);
+        below.stored_bytes = (self.preloaded_bytes() as f64 / self.compression_ratio) as u64;
         below
     }
 
@@ -323,7 +369,7 @@ impl Model for HBase {
             IdleKeys::when(
                 self.split_policy == SplitPolicy::Disabled,
                 "`split_policy` is \"disabled\"",
-                &["region_max_size"],
+                &["region_max_size", "region_max_size_jitter"],
             ),
         ]
     }
@@ -333,11 +379,12 @@ impl Model for HBase {
     }
 
     fn machines(&self) -> Option<Machines> {
-        (self.initial_regions() >= self.servers.into()).then_some(Machines { count: self.servers, fewest: 1 })
+        (self.initial_regions() >= self.server_count().into())
+            .then_some(Machines { count: self.server_count(), fewest: 1 })
     }
 
     fn cache_size(&self) -> Option<CacheSize> {
-        let bytes = self.block_cache_share.of(self.heap_size.0) * u64::from(self.servers);
+        let bytes = self.block_cache_share.of(self.heap_size.0) * u64::from(self.server_count());
         Some(CacheSize { bytes, entry_bytes: self.block_size.0, dirty_time: None })
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
-use stacksim_core::{Context, ObjectId, Op, RequestId, Status};
+use stacksim_core::{Context, ObjectId, Op, Request, RequestId, Status};
 
 use super::{Block, BlockCache, Channel, LiveFiles, tags};
 
@@ -16,6 +16,8 @@ pub(crate) struct BlockReads {
     pub caches: Vec<BlockCache>,
     /// The steps of reads that have ended, whose files the owner must now release.
     pub ended: Steps,
+    /// The puts whose rows have been read, which the owner must now write.
+    pub due_puts: Vec<(RequestId, Request)>,
     pub hits: u64,
     pub misses: u64,
     running: Slab<Read>,
@@ -25,6 +27,8 @@ pub(crate) struct BlockReads {
 
 struct Read {
     id: RequestId,
+    /// What follows it, in place of its completion.
+    put: Option<Request>,
     channel: Channel,
     steps: Steps,
     next: usize,
@@ -51,14 +55,14 @@ impl BlockReads {
     pub fn start(
         &mut self,
         ctx: &mut Context<'_>,
-        id: RequestId,
+        (id, put): (RequestId, Option<Request>),
         channel: Channel,
         steps: Steps,
         files: &mut LiveFiles,
     ) {
         // A compaction must not delete a file from under a read.
         steps.iter().for_each(|step| files.retain(step.1.file));
-        let slot = self.running.insert(Read { id, channel, steps, next: 0 });
+        let slot = self.running.insert(Read { id, put, channel, steps, next: 0 });
         self.advance(ctx, slot);
     }
 
@@ -106,6 +110,9 @@ impl BlockReads {
     fn end(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
         let read = self.running.remove(slot);
         self.ended.extend(read.steps);
-        ctx.complete_with(read.id, status);
+        match read.put.filter(|_| status == Status::Ok) {
+            Some(put) => self.due_puts.push((read.id, put)),
+            None => ctx.complete_with(read.id, status),
+        }
     }
 }

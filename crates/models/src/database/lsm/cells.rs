@@ -7,6 +7,8 @@ use stacksim_core::random::mix;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Value,
+    /// Some columns of a row. They replace as many bytes of the row when the two meet.
+    Patch,
     Tombstone,
     /// Takes no room: it only records that a preloaded row has been deleted and purged.
     Gap,
@@ -19,6 +21,18 @@ pub(crate) struct Cell {
     /// Its size in a file, before compression.
     pub bytes: u32,
     pub kind: Kind,
+}
+
+impl Cell {
+    /// What is left when it meets an older version of its key.
+    #[inline]
+    pub(super) fn over(self, older: Self) -> Self {
+        match (self.kind, older.kind) {
+            (Kind::Patch, Kind::Value | Kind::Patch) => Self { bytes: self.bytes.max(older.bytes), ..older },
+            (Kind::Patch, _) => Self { kind: Kind::Value, ..self },
+            _ => self,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Port, Reply, Request};
+use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Port, Reply, Request, Time};
 
+use super::Archive;
 use crate::shared::length;
 
 /// Where one activity's requests go, and how they are marked.
@@ -21,7 +22,8 @@ pub(crate) struct Channel {
 impl Channel {
     #[inline]
     pub fn transfer(&self, ctx: &mut Context<'_>, op: Op, file: ObjectId, bytes: Range<u64>) {
-        let mut request = Request::new(op, bytes.start, length(&bytes), self.chain).on(file).with(self.flags);
+        let flags = if op == Op::Read { self.flags } else { self.flags.without(Flags::OWN_CHECKSUMS) };
+        let mut request = Request::new(op, bytes.start, length(&bytes), self.chain).on(file).with(flags);
         request.origin = self.origin;
         ctx.send(self.port, request, Reply::Tag(self.tag));
     }
@@ -36,20 +38,25 @@ impl Channel {
 #[derive(Default)]
 pub(crate) struct LiveFiles {
     users: FxHashMap<ObjectId, u32>,
+    pub archive: Archive,
 }
 
 impl LiveFiles {
+    pub fn new(retention: Time) -> Self {
+        Self { users: FxHashMap::default(), archive: Archive::new(retention) }
+    }
+
     pub fn retain(&mut self, file: ObjectId) {
         *self.users.entry(file).or_default() += 1;
     }
 
-    /// Deletes the file if this was its last user.
+    /// Gives the file to the archive if this was its last user.
     pub fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId, channel: Channel) {
         let users = self.users.get_mut(&file).expect("a file is released as often as it is retained");
         *users -= 1;
         if *users == 0 {
             self.users.remove(&file);
-            channel.command(ctx, Op::Delete, file);
+            self.archive.add(ctx, file, channel);
         }
     }
 

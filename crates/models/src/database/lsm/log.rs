@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stacksim_core::{Chain, Class, Completion, Context, Object, ObjectId, Op, RequestId, Status, Time};
 
-use super::Channel;
+use super::{Archive, Channel};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct LogSettings {
@@ -13,6 +13,8 @@ pub(crate) struct LogSettings {
     pub syncs_in_flight: usize,
     /// Whether each write is followed by an fsync.
     pub is_durable: bool,
+    /// How long a file is kept once its edits have been flushed.
+    pub retention: Time,
 }
 
 struct LogFile {
@@ -43,6 +45,7 @@ struct Group {
 }
 
 pub(crate) struct WriteAheadLog {
+    pub archive: Archive,
     settings: LogSettings,
     channel: Channel,
     /// Oldest first.
@@ -58,6 +61,7 @@ pub(crate) struct WriteAheadLog {
 impl WriteAheadLog {
     pub fn new(settings: LogSettings, channel: Channel) -> Self {
         Self {
+            archive: Archive::new(settings.retention),
             settings,
             channel,
             files: VecDeque::new(),
@@ -194,7 +198,7 @@ impl WriteAheadLog {
             && file.stage == Stage::Closed
             && file.number < self.oldest_needed
         {
-            self.channel.command(ctx, Op::Delete, file.object);
+            self.archive.add(ctx, file.object, self.channel);
             self.files.pop_front();
         }
     }

@@ -25,7 +25,12 @@ impl Memtable {
         let (first, last) = self.first_and_last_key.unwrap_or((cell.key, cell.key));
         self.first_and_last_key = Some((first.min(cell.key), last.max(cell.key)));
         if is_sampled(cell.key, self.halvings) {
-            self.has_seen_overwrite |= self.sample.insert(cell.key, (cell.bytes, cell.kind)).is_some();
+            let older = self.sample.insert(cell.key, (cell.bytes, cell.kind));
+            self.has_seen_overwrite |= older.is_some();
+            if let Some((bytes, kind)) = older.filter(|_| cell.kind == Kind::Patch) {
+                let joined = cell.over(Cell { bytes, kind, ..cell });
+                self.sample.insert(cell.key, (joined.bytes, joined.kind));
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The parts of a log-structured merge tree. They know no database's file format or settings.
 
+mod archive;
 mod block_cache;
 mod block_reads;
 mod causes;
@@ -15,6 +16,7 @@ mod run;
 mod search;
 pub(super) mod tags;
 
+pub(super) use archive::Archive;
 pub(super) use block_cache::{Block, BlockCache};
 pub(super) use block_reads::{BlockReads, Steps};
 pub(super) use causes::Causes;

@@ -50,16 +50,25 @@ impl Run {
         let mut cursors: Vec<_> =
             runs.iter().map(|run| run.sample.iter().filter(|cell| is_sampled(cell.key, halvings)).peekable()).collect();
         let mut seen_and_kept = vec![(Totals::default(), Totals::default()); runs.len()];
-        let mut sample = Vec::new();
+        let mut sample = Vec::<Cell>::new();
         let mut previous_key = None;
         let mut heads: BinaryHeap<_> =
             cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((Reverse(at.peek()?.key), age))).collect();
         while let Some((Reverse(key), age)) = heads.pop() {
-            let (cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
+            let (mut cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
             heads.extend(cursors[age].peek().map(|next| (Reverse(next.key), age)));
             *seen = *seen + Totals::of(&cell);
             if previous_key.replace(key) == Some(key) {
+                // A patch gives way to the row that it changes, which keeps its size.
+                if let Some(patch) = sample.last_mut().filter(|last| last.key == key && last.kind == Kind::Patch) {
+                    let joined = patch.over(cell);
+                    kept.bytes += u64::from(joined.bytes - patch.bytes);
+                    *patch = joined;
+                }
                 continue;
+            }
+            if let Some(rows) = preloaded.as_ref().filter(|rows| cell.kind == Kind::Patch && rows.holds(key)) {
+                cell = cell.over(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value });
             }
             if cell.kind != Kind::Tombstone || !drops_tombstones {
                 *kept = *kept + Totals::of(&cell);
@@ -224,7 +233,11 @@ pub(crate) fn end_of_scan<'a>(
     let mut from = start;
     loop {
         let key = runs.clone().filter_map(|run| run.first_sampled_from(from, halvings)).min()?;
-        let live = runs.clone().rev().find_map(|run| run.find(key)).filter(|cell| cell.kind == Kind::Value);
+        let live = runs
+            .clone()
+            .rev()
+            .find_map(|run| run.find(key))
+            .filter(|cell| matches!(cell.kind, Kind::Value | Kind::Patch));
         let bytes = live.map_or(0, |cell| u64::from(cell.bytes).saturating_sub(overhead_bytes).max(1) << halvings);
         if bytes > *wanted_bytes && halvings > 0 {
             // The sampled row stands for those before it too, and only some of them are wanted.

@@ -18,7 +18,7 @@ const MAX_SIZE: Bytes = Bytes(1 << 56);
 /// Each file takes about 300 bytes of the simulator's memory, besides its keys.
 const MAX_PRELOADED_FILES: u64 = 2_000_000;
 
-/// RocksDB: a log, memtables and levels of sorted files. Keys have the names and defaults of RocksDB 7.8's options,
+/// RocksDB: a log, memtables and levels of sorted files. Keys have the names and defaults of RocksDB 11.8's options,
 /// unless they say otherwise.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -55,7 +55,7 @@ pub(super) struct RocksDb {
     max_bytes_for_level_base: Bytes,
     /// How much larger each further level is.
     max_bytes_for_level_multiplier: f64,
-    /// Sizes the levels from the last one up. It is on by default from RocksDB 8.4.
+    /// Sizes the levels from the last one up. It was off by default before RocksDB 8.4.
     level_compaction_dynamic_level_bytes: bool,
     /// Cuts output files at the boundaries of the level below.
     level_compaction_dynamic_file_size: bool,
@@ -134,7 +134,7 @@ impl Default for RocksDb {
             delayed_write_rate: "16 MiB/s".parse().expect("it is a bandwidth"),
             max_bytes_for_level_base: Bytes::mib(256),
             max_bytes_for_level_multiplier: 10.0,
-            level_compaction_dynamic_level_bytes: false,
+            level_compaction_dynamic_level_bytes: true,
             level_compaction_dynamic_file_size: true,
             target_file_size_base: Bytes::mib(64),
             target_file_size_multiplier: 1,
@@ -143,7 +143,7 @@ impl Default for RocksDb {
             compaction_options_fifo: Default::default(),
             max_background_jobs: 2,
             block_size: Bytes::kib(4),
-            block_cache: Bytes::mib(8),
+            block_cache: Bytes::mib(32),
             bloom_bits: 0.0,
             compression_ratio: 1.0,
             shared_key_size: Bytes(7),
@@ -166,6 +166,12 @@ impl RocksDb {
         let steps =
             (level_bytes as f64 / self.max_bytes_for_level_base.0 as f64).log(self.max_bytes_for_level_multiplier);
         if self.has_doubled_files { 1 << (steps.ceil() as u32).min(self.num_levels.min(32) - 2) } else { 1 }
+    }
+
+    /// Before compression.
+    fn preloaded_bytes(&self) -> u64 {
+        self.preload
+            .map_or(0, |rows| rows.rows.saturating_mul(format::cell_bytes(self, rows.key_bytes, rows.value_bytes)))
     }
 
     fn max_compaction_bytes(&self) -> u64 {
@@ -220,15 +226,18 @@ impl Model for RocksDb {
         self.max_compaction_bytes =
             self.max_compaction_bytes.filter(|size| size.0 > 0).or(Some(Bytes(25 * self.target_file_size_base.0)));
         self.preload = demand.preload;
-        let preloaded_bytes = self
-            .preload
-            .map_or(0, |rows| rows.rows.saturating_mul(format::cell_bytes(self, rows.key_bytes, rows.value_bytes)));
         let message = format!("cuts the preloaded rows into more than {MAX_PRELOADED_FILES} files");
-        require(preloaded_bytes / self.target_file_size_base.0 <= MAX_PRELOADED_FILES, "target_file_size_base", message)
+        require(
+            self.preloaded_bytes() / self.target_file_size_base.0 <= MAX_PRELOADED_FILES,
+            "target_file_size_base",
+            message,
+        )
     }
 
     fn demand_below(&self, _: &Demand) -> Demand {
-        Demand::new(Interface::File)
+        let mut below = Demand::new(Interface::File);
+        below.stored_bytes = (self.preloaded_bytes() as f64 / self.compression_ratio) as u64;
+        below
     }
 
     fn idle_keys(&self) -> Vec<IdleKeys> {

@@ -78,7 +78,7 @@ pub(super) struct Controller {
 
 impl Controller {
     pub fn new(config: &Ssd, geometry: Geometry, site: &mut Site<'_>) -> Result<Self, ConfigError> {
-        let buffer_pages = config.write_buffer.0 / geometry.page_bytes;
+        let buffer_pages = config.buffer().0 / geometry.page_bytes;
         // Without a buffer, the entries stand for pages that the controller fetches from the host as dies come free.
         let entries = if buffer_pages > 0 { buffer_pages } else { 2 * geometry.planes };
         Ok(Self {
@@ -327,6 +327,7 @@ impl Layer for Controller {
     fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
         if self.zones.is_none() {
             record("spare", self.dies.ftl.turnovers());
+            self.dies.ftl.planes[0].rounds().into_iter().for_each(|rounds| record("flash", rounds));
         }
         if self.dies.slc.capacity_pages > 0 {
             record("SLC cache", self.dies.slc.turnovers());

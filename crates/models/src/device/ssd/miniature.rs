@@ -57,8 +57,8 @@ pub(super) fn shrink(config: &mut Ssd, miniature: &Miniature) -> Shrinking {
 
     config.slc_cache = miniature.size(config.slc_cache);
     config.mapping_cache = config.mapping_cache.map(|size| miniature.cache(size));
-    let least_buffer = config.write_buffer.min(Bytes(2 * full.planes * full.page_bytes));
-    config.write_buffer = miniature.buffer(config.write_buffer).max(least_buffer);
+    let least_buffer = config.buffer().min(Bytes(2 * full.planes * full.page_bytes));
+    config.write_buffer = Some(miniature.buffer(config.buffer()).max(least_buffer));
     config.buffer_hold = config.buffer_hold.divided(miniature.file_divisor).max(config.buffer_hold.min(SHORTEST_HOLD));
     let has_zones = zones::shrink(&mut config.zone_size, config.capacity, miniature);
     Shrinking::done_if(has_zones && Geometry::new(config).check(config).is_ok(), miniature)

@@ -26,6 +26,8 @@ use stacksim_core::{
 };
 pub use victim::{Candidate, VictimChoice};
 
+const CAPACITY_PER_BUFFER: u64 = 4096;
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Ssd>("ssd");
     victim::register(registry);
@@ -85,7 +87,8 @@ struct Ssd {
     /// The most zones that may be partly written at once. Unlimited if left out.
     max_open_zones: Option<u32>,
     /// The memory for writes that have completed and are not yet in flash; with 0, a write waits for its program.
-    write_buffer: Bytes,
+    /// Left out it is 16 MiB, or in proportion less on a drive under 64 GiB.
+    write_buffer: Option<Bytes>,
     /// How long a page may wait in a buffer that is less than half full, for overwrites or for the rest of its data.
     buffer_hold: Time,
     /// Whether capacitors keep the buffer safe, so that flushes and FUA writes need not wait for flash.
@@ -156,7 +159,7 @@ impl Default for Ssd {
             streams: 1,
             zone_size: None,
             max_open_zones: None,
-            write_buffer: Bytes::mib(16),
+            write_buffer: None,
             buffer_hold: Time::from_ms(100),
             power_loss_protection: false,
             gc: PolicyChoice::named("greedy"),
@@ -172,9 +175,16 @@ impl Default for Ssd {
     }
 }
 
+impl Ssd {
+    fn buffer(&self) -> Bytes {
+        self.write_buffer.unwrap_or_default()
+    }
+}
+
 impl Model for Ssd {
     const TAKES: &'static [Interface] = &[Interface::Block];
     const SCALED_KEYS: &'static [&'static str] = &["capacity", "rated_endurance", "slc_cache", "mapping_cache"];
+    const KEYS_BY_CAPACITY: &'static [&'static str] = &["rated_endurance", "slc_cache", "mapping_cache"];
 
     fn gives(_: Interface) -> Option<Interface> {
         None
@@ -199,11 +209,18 @@ impl Model for Ssd {
         require_within("max_iops", self.max_iops.unwrap_or(1.0), 1.0..=1e9)?;
         super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;
         geometry::fill_in(self);
+        let least_buffer = Bytes(2 * Geometry::new(self).planes * self.page.0);
+        self.write_buffer
+            .get_or_insert(Bytes(self.capacity.0 / CAPACITY_PER_BUFFER).max(least_buffer).min(Bytes::mib(16)));
         if self.capacity.0 > 0 { Geometry::new(self).check(self) } else { Ok(()) }
     }
 
     fn priced_bytes(&self) -> Option<u64> {
         Some(self.capacity.0)
+    }
+
+    fn idle_memory_bytes(&self) -> u64 {
+        4096 + 700 * Geometry::new(self).planes
     }
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
@@ -229,8 +246,8 @@ impl Model for Ssd {
             capacity_bytes: Some(self.capacity.0),
             lanes: geometry.dies,
             queue_depth: 8 * geometry.planes,
-            disks: 0,
             zone_bytes: self.zone_size.map(|size| size.0),
+            ..Shape::default()
         };
         Ok(Built::new(controller::Controller::new(self, geometry, site)?, shape))
     }

@@ -111,6 +111,7 @@ pub(super) struct Plane {
     early_losses: Vec<u32>,
     /// Blocks from this one on have never been used.
     first_unused: u32,
+    used_streams: u64,
     /// By erase count.
     erased: BTreeSet<(u32, u32)>,
     open: Vec<Option<u32>>,
@@ -143,6 +144,7 @@ impl Plane {
             blocks: FxHashMap::default(),
             early_losses: Vec::new(),
             first_unused: layout.blocks,
+            used_streams: 1,
             erased: BTreeSet::new(),
             open: vec![None; Stream::FIRST_HOST + geometry.streams as usize],
             free_pages: (geometry.blocks_per_plane - u64::from(layout.blocks)) * geometry.pages_per_block,
@@ -160,11 +162,21 @@ impl Plane {
         }
     }
 
+    /// How often collection has had to go through all its blocks, if it does.
+    pub fn rounds(&self) -> Option<f64> {
+        self.policy.moves_cold_data().then(|| self.blocks_filled as f64 / self.geometry.blocks_per_plane as f64)
+    }
+
+    /// A stream takes its block out of the spare only once it has been used.
+    #[inline]
+    fn kept_free_pages(&self) -> u64 {
+        (self.geometry.kept_free_blocks - (self.geometry.streams - self.used_streams)) * self.geometry.pages_per_block
+    }
+
     #[inline]
     pub fn needs_collection(&self) -> bool {
         let block_pages = self.geometry.pages_per_block;
-        let target_pages = self.geometry.kept_free_blocks * block_pages;
-        let missing_pages = target_pages.saturating_sub(self.free_pages);
+        let missing_pages = self.kept_free_pages().saturating_sub(self.free_pages);
         let is_made_up_by = |victim: Victim| {
             let (all, gone) =
                 (u64::from(victim.valid_at_start.max(1)), u64::from(victim.valid_at_start.max(1) - victim.valid_pages));
@@ -183,7 +195,7 @@ impl Plane {
     /// Whether the next host page goes into spare that was free from the start, and so forces no collection.
     #[inline]
     pub fn has_initial_spare(&self) -> bool {
-        !self.has_collected && self.free_pages > self.geometry.kept_free_blocks * self.geometry.pages_per_block
+        !self.has_collected && self.free_pages > self.kept_free_pages()
     }
 
     #[inline]
@@ -311,6 +323,9 @@ impl Plane {
 
     /// New data goes to the least worn block. Moved data is likely to stay, so it rests the most worn.
     fn take_free_block(&mut self, stream: Stream) -> u32 {
+        if let Stream::Host(number) = stream {
+            self.used_streams = self.used_streams.max(u64::from(number) + 1);
+        }
         let has_unused = u64::from(self.first_unused) < self.geometry.blocks_per_plane;
         let erased = match stream {
             Stream::Host(_) if has_unused => None,

@@ -47,8 +47,7 @@ impl Endurance {
             (per_year(findings.incoming.write_bytes), per_year(findings.outgoing.write_bytes));
         findings.flash_lifetime(media_per_year.map(|bytes| self.media_bytes / bytes));
         if let Some(rated_bytes) = self.rated_host_bytes {
-            let years = host_per_year.map(|bytes| findings.at_full_size(rated_bytes) / bytes);
-            findings.smallest("rated_lifetime_years", years);
+            findings.rated_lifetime(host_per_year.map(|bytes| rated_bytes / bytes));
         }
         let host_per_day = host_per_year.unwrap_or(0.0) * Time::DAY.s() / Time::YEAR.s();
         let drive_writes = host_per_day / findings.at_full_size(self.capacity_bytes);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use stacksim_core::{Chain, Context, Flags, Op, Reply, RequestId, Time, config::Site};
+use stacksim_core::{Chain, Context, Flags, Op, Reply, RequestId, Status, Time, config::Site};
 
 use super::{
     Ext4,
@@ -54,6 +54,7 @@ struct Commit {
     transaction: Transaction,
     positions: Range<u64>,
     stage: Stage,
+    status: Status,
     chain: Chain,
     /// Blocks that were freed after it was locked.
     revoked: Vec<u64>,
@@ -185,6 +186,7 @@ impl Journal {
                 transaction,
                 positions,
                 stage: Stage::AwaitingData,
+                status: Status::Ok,
                 chain,
                 revoked: Vec::new(),
                 late_waiters: Vec::new(),
@@ -205,8 +207,9 @@ impl Journal {
     }
 
     /// Takes the commit a step further. Returns its transaction's id if it has ended.
-    pub fn on_completion(&mut self, ctx: &mut Context<'_>, disk: &Disk) -> Option<u64> {
+    pub fn on_completion(&mut self, ctx: &mut Context<'_>, disk: &Disk, status: Status) -> Option<u64> {
         let commit = self.commit.as_mut()?;
+        commit.status = commit.status.max(status);
         commit.transaction.waiters.iter().chain(&self.running.waiters).for_each(|&id| ctx.note_wait(id));
         commit.stage = match commit.stage {
             Stage::AwaitingData | Stage::Logging => {
@@ -233,9 +236,11 @@ impl Journal {
     }
 
     fn end_commit(&mut self, ctx: &mut Context<'_>, disk: &Disk) -> Option<u64> {
-        let Commit { transaction, positions, revoked, late_waiters, .. } = self.commit.take()?;
-        transaction.waiters.iter().for_each(|&id| ctx.complete(id));
-        late_waiters.into_iter().for_each(|(id, chain)| self.sync(ctx, disk, None, id, chain));
+        let Commit { transaction, positions, revoked, late_waiters, status, .. } = self.commit.take()?;
+        transaction.waiters.iter().for_each(|&id| ctx.complete_with(id, status));
+        for (id, chain) in late_waiters {
+            if status == Status::Ok { self.sync(ctx, disk, None, id, chain) } else { ctx.complete_with(id, status) }
+        }
         self.logged.add(
             transaction.id,
             positions,

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use slab::Slab;
 use stacksim_core::{
-    Abort, Chain, Completion, Context, Control, Findings, Flags, Layer, Op, Reply, Request, RequestId, Status, Time,
-    config::Site,
+    Abort, Chain, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Reply, Request, RequestId,
+    Status, Time, config::Site,
 };
 
 use super::{
@@ -148,7 +148,12 @@ impl Ext4Layer {
                         .nodes
                         .get_mut(&request.object())
                         .filter(|_| !matches!(request.op, Op::Read | Op::List));
-                    node.into_iter().for_each(|node| node.transaction = Some(journal.running.id));
+                    if let Some(node) = node {
+                        node.transaction = Some(journal.running.id);
+                        if request.op != Op::Write || plan.changes_data_map || self.data_mode == DataMode::Journal {
+                            node.data_transaction = node.transaction;
+                        }
+                    }
                     return true;
                 }
             }
@@ -192,8 +197,11 @@ impl Ext4Layer {
             return ctx.complete(id);
         }
         let node = self.tree.nodes.get(&request.object());
-        let transaction =
-            node.and_then(|node| if node.is_directory() { Some(self.journal.running.id) } else { node.transaction });
+        let transaction = node.and_then(|node| match node.is_directory() {
+            true => Some(self.journal.running.id),
+            false if request.flags.contains(Flags::DATA_ONLY) => node.data_transaction,
+            false => node.transaction,
+        });
         ctx.note_wait(id);
         self.journal.sync(ctx, &self.disk, transaction, id, request.chain);
     }
@@ -297,6 +305,12 @@ impl Layer for Ext4Layer {
         ctx.set_timer(now + self.cpu_time, Topic::Job.tag(self.jobs.insert(job) as u64));
     }
 
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) {
+        if self.tree.lay_out(ctx.objects(), file).is_err() {
+            ctx.abort(format!("its {} cannot hold the files from before the run", self.tree.size()));
+        }
+    }
+
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         let pass_status_on = |ctx: &mut Context<'_>, id: RequestId| {
             ctx.hold(id);
@@ -322,9 +336,11 @@ impl Layer for Ext4Layer {
                     self.read_metadata(ctx, index);
                 }
             }
-            (Topic::Commit, _) => {
-                self.journal.on_completion(ctx, &self.disk).into_iter().for_each(|id| self.end_commit(ctx, id))
-            }
+            (Topic::Commit, _) => self
+                .journal
+                .on_completion(ctx, &self.disk, completion.status)
+                .into_iter()
+                .for_each(|id| self.end_commit(ctx, id)),
             (Topic::InPlace, _) => self.reclaimer.on_written(ctx, &mut self.journal, &completion.request),
             (Topic::Cleaner, _) => self.reclaimer.on_batch_read(),
             (Topic::Tail, _) => self.reclaimer.on_tail_step(ctx, &self.disk, &mut self.journal),

@@ -24,6 +24,8 @@ pub(super) struct Plan {
     /// Reads and writes of file data, in the device's blocks.
     pub data: SmallVec<[(Op, Range<u64>); 2]>,
     pub has_allocated_data: bool,
+    /// Whether a write has changed the file's blocks or its size, without which its data cannot be read.
+    pub changes_data_map: bool,
 }
 
 impl Plan {

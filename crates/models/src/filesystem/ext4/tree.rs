@@ -45,6 +45,10 @@ pub(super) struct Inode {
     accessed: Option<Time>,
     /// The last transaction that changed it.
     pub transaction: Option<u64>,
+    /// The last that changed what reading its data needs.
+    pub data_transaction: Option<u64>,
+    /// How far it has been written.
+    bytes: u64,
     body: Body,
 }
 
@@ -100,7 +104,13 @@ impl Tree {
         }
         match request.op {
             Op::Create if !is_new => self.empty(plan, id),
-            Op::Write => self.write(plan, id, blocks)?,
+            Op::Write => {
+                self.write(plan, id, blocks)?;
+                let node = self.node(id);
+                let old_bytes = node.bytes.max(objects.get(id).and_then(|file| file.initial_bytes).unwrap_or(0));
+                node.bytes = old_bytes.max(request.end());
+                plan.changes_data_map = plan.has_allocated_data || request.end() > old_bytes;
+            }
             Op::Read | Op::List => self.read(plan, id, blocks, now),
             Op::Close => {
                 if let Some(Inode { body: Body::File(file), .. }) = self.nodes.get_mut(&id) {
@@ -154,7 +164,7 @@ impl Tree {
     }
 
     /// Gives something that this file system has not made, and its ancestors, their places without any I/O.
-    fn lay_out(&mut self, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
+    pub fn lay_out(&mut self, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
         if self.nodes.contains_key(&id) {
             return Ok(());
         }
@@ -196,7 +206,17 @@ impl Tree {
     fn insert(&mut self, id: ObjectId, number: u64, parent: ObjectId, entry: Entry, body: Body) {
         self.nodes.insert(
             id,
-            Inode { number, parent, entry, looked_up: self.epoch, accessed: None, transaction: None, body },
+            Inode {
+                number,
+                parent,
+                entry,
+                looked_up: self.epoch,
+                accessed: None,
+                transaction: None,
+                data_transaction: None,
+                bytes: 0,
+                body,
+            },
         );
     }
 

@@ -88,7 +88,7 @@ impl CsvLayout {
             ["time", "op", "offset", "size", "volume", "client", "path", "key"].into_iter().zip(self.columns())
         {
             require(!matches!(column, Some(Term::Number(0))), key, "columns are numbered from 1")?;
-            let is_needed = matches!(key, "op" | "size") || key == "offset" && self.key.is_none();
+            let is_needed = key == "size" || key == "offset" && self.key.is_none();
             require(column.is_some() || !is_needed, key, "is missing: give the column's name or number")?;
         }
         require(self.path.is_none() || self.key.is_none(), "key", "a trace has a `key` or a `path`, not both")?;
@@ -122,6 +122,10 @@ impl CsvLayout {
             ("flush", &self.flush, &["flush", "fsync"], [Some(Op::Flush), Some(Op::Fsync), None]),
             ("delete", &self.delete, &["delete"], [None, Some(Op::Delete), Some(Op::Delete)]),
         ];
+        if self.op.is_none() {
+            require(kinds.iter().all(|kind| kind.1.is_none()), "op", "is missing: give the column's name or number")?;
+            return Ok(vec![(String::new(), Some(if interface == Interface::KeyValue { Op::Get } else { Op::Read }))]);
+        }
         let mut given: Vec<_> = texts(self.skip.as_ref()).into_iter().map(|word| (word, None)).collect();
         let mut usual = Vec::new();
         for (key, words, usual_words, [on_blocks, on_files, on_keys]) in kinds {

@@ -88,7 +88,11 @@ fn recognise(head: &Head<'_>) -> Option<Result<Recognised, HeadError>> {
 fn numbered_start(head: &Head<'_>, places: &Places, splitter: &mut Splitter) -> Option<(usize, Vec<String>)> {
     let mut header = None;
     for (index, line) in head.content() {
-        let Some(row) = splitter.split(line).ok().filter(|row| row.width() > places[OP].max(places[SIZE])) else {
+        let Some(row) = splitter
+            .split(line)
+            .ok()
+            .filter(|row| [OP, SIZE].iter().all(|&column| places[column] == ABSENT || row.width() > places[column]))
+        else {
             continue;
         };
         if row.cells().any(is_number) {
@@ -144,7 +148,9 @@ fn request(
     let record = match meanings.interface {
         Interface::Block => Record::new(op, offset, length, time),
         Interface::File => file_record(op, required(path, "path")?, offset, length, time),
-        Interface::KeyValue => with_key(Record::new(op, 0, length, time), required(key, "key")?, key.len() as u64),
+        Interface::KeyValue => {
+            with_key(Record::new(op, 0, length, time), required(key, "key")?, key.len() as u64, names)
+        }
     };
     Ok(Some(Record { volume: names.volumes.number(volume)?, client: names.clients.number(client)?, ..record }))
 }
@@ -171,6 +177,9 @@ impl Parser for Csv {
 
     fn warnings(&self) -> Vec<String> {
         let lacks_flushes = !self.has_flushes && self.meanings.interface != Interface::KeyValue;
+        if self.places[OP] == ABSENT {
+            return vec!["[workload.csv] names no `op` column, so every request is a read.".into()];
+        }
         Vec::from_iter(lacks_flushes.then(|| "The trace has no flushes, so writes never wait to be durable.".into()))
     }
 }

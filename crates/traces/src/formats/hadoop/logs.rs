@@ -65,7 +65,7 @@ impl Logs {
             if is_blank(bytes) || is_comment(bytes) {
                 continue;
             }
-            let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+            let text = String::from_utf8_lossy(bytes);
             (has_text, has_time) = (true, has_time || line::time(&text).is_ok());
             match self.read_line(&text) {
                 Ok(read) => read.into_iter().try_for_each(|read| self.reads.push(read, index))?,

@@ -164,7 +164,7 @@ impl Builder {
                     self.sorter.push(Record { op: Op::Create, time, ..template.clone() })?;
                 }
                 let argument = packed(pipeline.iter().map(|replica| self.nodes[replica.server as usize].0));
-                let flags = if is_fanned_out(&pipeline) { Flags::FAN_OUT } else { Flags::NONE };
+                let flags = cache_flags(activity) | if is_fanned_out(&pipeline) { Flags::FAN_OUT } else { Flags::NONE };
                 let (offset, length, time) = (size_bytes + write.offset, write.bytes, write.start);
                 let whole = Record { op: Op::Write, argument, flags, offset, length, time, ..template.clone() };
                 pieces(&whole, write.end, WRITE_PIECE_BYTES).try_for_each(|piece| self.sorter.push(piece))?;
@@ -211,11 +211,14 @@ impl Builder {
         };
         let (file, length) = (&self.files[index as usize], self.logs.clients.data_bytes(read, block.written_bytes()));
         let is_to_block_end = block.written_bytes() == Some(read.offset + length);
+        let activity = self.reading_activity(file, read.start, length, is_to_block_end);
+        let is_store_file = matches!(hbase_paths::kind(&file.path), Kind::StoreFile);
         let whole = Record {
+            flags: cache_flags(activity) | if is_store_file { Flags::OWN_CHECKSUMS } else { Flags::NONE },
             key: index.into(),
             argument: packed([self.nodes[read.server as usize].0]),
             client: self.client(read.client_host, read.server),
-            activity: self.activities[self.reading_activity(file, read.start, length, is_to_block_end) as usize],
+            activity: self.activities[activity as usize],
             ..Record::new(Op::Read, block_start + read.offset, length, file.within_life(read.start))
         };
         self.logs.gaps.reads_beyond_end += u64::from(length == 0);
@@ -255,6 +258,11 @@ impl Builder {
             Kind::StoreFile | Kind::Other => Activity::Unknown,
         }
     }
+}
+
+/// HBase's compactions have the DataNodes drop what they read and write.
+fn cache_flags(activity: Activity) -> Flags {
+    if activity == Activity::Compaction { Flags::DROP_BEHIND } else { Flags::NONE }
 }
 
 /// Cuts a transfer into pieces that are spread evenly from its time to `end`.

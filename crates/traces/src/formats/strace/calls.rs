@@ -1,6 +1,6 @@
 //! Turns system calls into requests.
 
-use stacksim_core::{Control, Op};
+use stacksim_core::{Control, Flags, Op};
 
 use super::{
     line::{Call, decoration, number},
@@ -102,9 +102,14 @@ impl Calls {
         if offset.is_none() {
             file.position = start.saturating_add(length);
         }
-        if op == Op::Write && file.syncs_writes {
-            self.tree.add(Op::Fsync, &file.path);
+        if let Some(flags) = file.sync_flags.filter(|_| op == Op::Write) {
+            self.sync(&file.path, flags);
         }
+    }
+
+    fn sync(&mut self, path: &[u8], flags: Flags) {
+        self.tree.add(Op::Fsync, path);
+        self.tree.added.last_mut().into_iter().for_each(|fsync| fsync.flags = flags);
     }
 
     fn open(&mut self, process: &mut Process, call: &Call<'_>, flags: &str, descriptor: u64) {
@@ -122,8 +127,8 @@ impl Calls {
         let is_emptied = has("O_TRUNC") || has("O_TMPFILE") || has("O_CREAT") && has("O_EXCL");
         self.tree.add(if is_emptied { Op::Create } else { Op::Stat }, &path);
         self.has_direct_io |= has("O_DIRECT");
-        let (appends, syncs_writes) = (has("O_APPEND"), has("O_SYNC") || has("O_DSYNC"));
-        process.open(descriptor, OpenFile { path, position: 0, appends, syncs_writes });
+        let sync_flags = has("O_SYNC").then_some(Flags::NONE).or(has("O_DSYNC").then_some(Flags::DATA_ONLY));
+        process.open(descriptor, OpenFile { path, position: 0, appends: has("O_APPEND"), sync_flags });
     }
 
     /// None if the call names no stored path.
@@ -162,7 +167,8 @@ impl Calls {
         let file = &mut *file.borrow_mut();
         match call.name {
             "close" if is_last_descriptor => self.tree.add(Op::Close, &file.path),
-            "fsync" | "fdatasync" => self.tree.add(Op::Fsync, &file.path),
+            "fsync" => self.sync(&file.path, Flags::NONE),
+            "fdatasync" => self.sync(&file.path, Flags::DATA_ONLY),
             "lseek" => file.position = result,
             "_llseek" => file.position = number(call.argument(2))?,
             "ftruncate" | "ftruncate64" => self.truncate(&file.path, number(call.argument(1))?),

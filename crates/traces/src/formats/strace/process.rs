@@ -14,7 +14,8 @@ pub(super) struct OpenFile {
     pub path: Vec<u8>,
     pub position: u64,
     pub appends: bool,
-    pub syncs_writes: bool,
+    /// The marks of the fsync that follows each write, if one does.
+    pub sync_flags: Option<stacksim_core::Flags>,
 }
 
 /// Threads share one.

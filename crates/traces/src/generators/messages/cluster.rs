@@ -3,7 +3,7 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 use stacksim_core::{
-    Arrival, Chain, Chains, Objects, Op, Request, Time, Workload,
+    Arrival, Chain, Chains, Flags, Objects, Op, Request, Time, Workload,
     random::{self, Stream},
 };
 
@@ -148,7 +148,8 @@ impl Cluster {
         let node = self.gets.random.random_range(0..self.nodes);
         let (region, run) = self.rows.pick(self.store.regions_per_node(), &mut self.gets.random);
         let file = self.store.main_file(node, region, now);
-        let mut request = Request::new(Op::Read, run.start, run.end - run.start, self.get_chain).on(file);
+        let mut request =
+            Request::new(Op::Read, run.start, run.end - run.start, self.get_chain).on(file).with(Flags::OWN_CHECKSUMS);
         request.origin = node;
         request
     }

@@ -167,7 +167,10 @@ impl Store {
         agenda.add(time, task.request(Op::Create, output));
         for input in &region.small[first..] {
             for (offset, length) in pieces(input.bytes) {
-                agenda.add(time, task.transfer(Op::Read, input.id, offset, length).with(Flags::REWRITE));
+                agenda.add(
+                    time,
+                    task.transfer(Op::Read, input.id, offset, length).with(Flags::REWRITE | Flags::OWN_CHECKSUMS),
+                );
                 time += STREAM_GAP;
                 read_bytes += length;
                 let made_bytes = (u128::from(read_bytes) * u128::from(bytes) / u128::from(input_bytes)) as u64;

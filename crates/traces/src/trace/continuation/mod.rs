@@ -9,6 +9,7 @@ use stacksim_core::{
     Arrival, Chains, Demand, Interface, Miniature, Objects, Op, Pace, Request, Time, Workload,
     long_run::{Guess, Nature, Ongoing, Setting, Sizes},
     random::mix,
+    spread_key,
 };
 
 use super::{recurrence::Recurrence, replay::Replay, survey::Survey};
@@ -92,7 +93,9 @@ impl Ongoing for Continuation {
             }
             Interface::KeyValue => true,
         };
-        (has_room || miniature.divisor == 1.0).then(|| self.demand.clone())
+        let mut demand = self.demand.clone();
+        demand.preload.iter_mut().for_each(|old| old.rows = shrunk_rows(old.rows, miniature.divisor));
+        (has_room || miniature.divisor == 1.0).then_some(demand)
     }
 
     fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
@@ -116,6 +119,10 @@ impl Ongoing for Continuation {
             files: FilePasses::new(&self.recurrence, setting),
         })
     }
+}
+
+fn shrunk_rows(rows: u64, divisor: f64) -> u64 {
+    (rows as f64 / divisor).ceil() as u64
 }
 
 struct Passes<'a> {
@@ -159,8 +166,15 @@ impl Passes<'_> {
 
     #[inline]
     fn place_key(&self, key: u64) -> u64 {
-        let uses = self.trace.recurrence.uses_of(key);
-        if !uses.recurs() {
+        let (order, uses) = (&self.trace.survey.key_order, self.trace.recurrence.uses_of(key));
+        if let Some((_, length)) = order.tail.filter(|&(start, length)| (start..start + length).contains(&key)) {
+            return key + self.number * length;
+        } else if let Some(rows) =
+            order.preload.map(|old| old.rows).filter(|&rows| key.is_multiple_of(spread_key(1, rows)))
+        {
+            let kept_rows = shrunk_rows(rows, self.divisor);
+            return spread_key((key / spread_key(1, rows) * kept_rows / rows).min(kept_rows - 1), kept_rows);
+        } else if !uses.recurs() {
             return Some(self.copy_of(key)).filter(|&copy| copy > 0).map_or(key, |copy| mix(key ^ mix(copy)));
         } else if self.divisor == 1.0 {
             return key;

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::Range};
 
 use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
 
-use super::{Cluster, Topic};
+use super::{Cluster, Server, Topic};
 use crate::database::{
     hbase::region::{Split, StoreFile},
     lsm::{Channel, Job, MERGED_CELLS_PER_EFFORT, Run},
@@ -37,6 +37,12 @@ impl Cluster {
     }
 
     pub(super) fn start_compactions(&mut self, ctx: &mut Context<'_>, server: usize) {
+        let Server { busy_small_threads, busy_large_threads, .. } = self.servers[server];
+        if busy_small_threads + busy_large_threads
+            == self.config.compaction_small_threads + self.config.compaction_large_threads
+        {
+            return;
+        }
         let mut queue = std::mem::take(&mut self.servers[server].compaction_queue);
         queue.sort_by_key(|&index| Reverse((self.regions[index].has_references(), self.regions[index].files.len())));
         queue.retain(|&index| {
@@ -113,7 +119,9 @@ impl Cluster {
 
         let output = self.store_file(ctx.now(), object, run, takes_all_files);
         let tag = Topic::Compaction.tag(self.compactions.vacant_key());
-        let channel = self.own_channel(ctx, server, self.causes.compaction, Flags::REWRITE | Flags::BACKGROUND, tag);
+        let dropping = if self.config.compaction_drops_cache { Flags::DROP_BEHIND } else { Flags::NONE };
+        let flags = Flags::REWRITE | Flags::BACKGROUND | dropping | self.config.read_flags();
+        let channel = self.own_channel(ctx, server, self.causes.compaction, flags, tag);
         let mut job = Job::start(ctx, channel, self.streaming(), reads, (object, output.bytes()));
         job.allowed_bytes = self.throttle_step_bytes();
         let released = (ctx.now(), 0);

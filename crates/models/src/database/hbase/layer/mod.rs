@@ -112,7 +112,7 @@ impl Cluster {
             routes: Vec::new(),
             regions_made: 0,
             table_directory: ObjectId::ROOT,
-            live_files: LiveFiles::default(),
+            live_files: LiveFiles::new(config.file_retention),
             call: Vec::new(),
             flushes: Slab::new(),
             compactions: Slab::new(),

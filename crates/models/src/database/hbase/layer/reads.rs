@@ -1,6 +1,6 @@
 //! Gets and scans: which blocks they need.
 
-use stacksim_core::{Chain, Context, Flags, Request, RequestId};
+use stacksim_core::{Chain, Context, Request, RequestId};
 
 use super::{Cluster, Topic};
 use crate::database::{
@@ -58,8 +58,9 @@ impl Cluster {
 
     fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, chain: Chain, steps: Steps) {
         let chain = ctx.because(chain, self.causes.get);
-        let channel = Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) };
-        self.reads.start(ctx, id, channel, steps, &mut self.live_files);
+        let channel =
+            Channel { port: self.port, origin: 0, chain, flags: self.config.read_flags(), tag: Topic::Block.tag(0) };
+        self.reads.start(ctx, (id, None), channel, steps, &mut self.live_files);
         self.release_read_files(ctx);
     }
 

@@ -7,11 +7,11 @@ use stacksim_core::{Class, Context, Flags, Object, ObjectId, Op, Time};
 use super::{Cluster, Server, Topic};
 use crate::database::{
     hbase::{
-        SplitPolicy, WalSync, WalWriter,
+        WalSync, WalWriter,
         format::{self, Layout},
         region::{Region, Split, StoreFile},
     },
-    lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog},
+    lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog, chance},
 };
 
 /// HBase's shares of the block cache for blocks used once, and for those used again.
@@ -36,11 +36,12 @@ impl Cluster {
     pub(super) fn open_table(&mut self, ctx: &mut Context<'_>) {
         let cache_bytes = self.config.block_cache_share.of(self.config.heap_size.0);
         self.reads.caches =
-            (0..self.config.servers).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
+            (0..self.config.server_count()).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
         let root = existing_directory(ctx, ObjectId::ROOT, "hbase");
         let logs = existing_directory(ctx, root, "WALs");
         self.table_directory = existing_directory(ctx, root, "data");
-        self.servers = (0..self.config.servers as usize).map(|index| self.new_server(ctx, index, logs)).collect();
+        self.servers =
+            (0..self.config.server_count() as usize).map(|index| self.new_server(ctx, index, logs)).collect();
         let count = self.config.initial_regions();
         let boundary = |index: u64| (u128::from(index) << 64) / u128::from(count);
         for index in 0..count {
@@ -63,6 +64,7 @@ impl Cluster {
             roll_bytes: config.wal_roll_size.0,
             syncs_in_flight: config.wal_syncers as usize,
             is_durable: config.wal_sync == WalSync::Hsync,
+            retention: config.wal_retention,
         };
         let flags = if config.wal_writer == WalWriter::FanOut { Flags::FAN_OUT } else { Flags::NONE };
         let channel = self.own_channel(ctx, index, self.causes.wal, flags, Topic::Log.tag(index));
@@ -85,6 +87,7 @@ impl Cluster {
         let all_rows = Preloaded::new(preload.rows, format::preloaded_bytes(&self.config, &preload));
         let Some(run) = all_rows.within(&region.keys).map(Run::preloaded) else { return };
         let object = region.add_object(ctx, Class::Data, Some(Layout::new(&self.config, run.totals()).file_bytes()));
+        ctx.occupy(self.port, object, region.server as u16);
         region.files.push(self.store_file(ctx.now(), object, run, true));
     }
 
@@ -104,13 +107,8 @@ impl Cluster {
     /// Takes a region as far towards a split as it can go. Called whenever a flush or compaction of it has ended.
     pub(super) fn consider_split(&mut self, ctx: &mut Context<'_>, index: usize) {
         let region = &self.regions[index];
-        let limit_bytes = match self.config.split_policy {
-            SplitPolicy::Disabled => return,
-            SplitPolicy::Stepping if self.servers[region.server].regions.len() == 1 => {
-                2 * self.config.memstore_flush_size.0
-            }
-            _ => self.config.region_max_size.0,
-        };
+        let place = chance(region.id.into(), 0);
+        let limit_bytes = self.config.split_bytes(self.servers[region.server].regions.len() as u64, place);
         let is_due = !region.has_references() && (region.split == Split::Closing || region.store_bytes() > limit_bytes);
         let largest = region.files.iter().max_by_key(|file| file.bytes()).filter(|_| is_due);
         let middle_key = largest.and_then(|file| file.run.middle_key());

@@ -39,7 +39,7 @@ impl Cluster {
         if checks_compactions {
             self.upkeep.last_compaction_check = now;
         }
-        let mut has_work = false;
+        let mut has_work = self.live_files.archive.delete_expired(ctx);
         ctx.record_effort(self.regions.len() as u64 / 4);
         for index in 0..self.regions.len() {
             let region = &self.regions[index];
@@ -59,6 +59,7 @@ impl Cluster {
         for server in 0..self.servers.len() {
             self.servers[server].log.roll_if_older_than(ctx, self.config.wal_roll_period);
             self.limit_logs(ctx, server);
+            has_work |= self.servers[server].log.archive.delete_expired(ctx);
             self.start_flushes(ctx, server);
             self.start_compactions(ctx, server);
         }

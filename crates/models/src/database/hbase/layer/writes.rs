@@ -24,8 +24,10 @@ pub(super) struct Mutation {
 impl Cluster {
     #[inline]
     pub(super) fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let (kind, bytes) =
-            if request.op == Op::Put { (Kind::Value, request.length) } else { (Kind::Tombstone, request.argument) };
+        let (kind, bytes) = match request.op {
+            Op::Put => (if request.offset > 0 { Kind::Patch } else { Kind::Value }, request.length),
+            _ => (Kind::Tombstone, request.argument),
+        };
         if bytes > MAX_CELL_BYTES {
             return ctx.abort(format!("a row of {bytes} bytes is more than the 2 GiB that an HBase cell can hold"));
         }
@@ -41,13 +43,19 @@ impl Cluster {
     }
 
     pub(super) fn retry_stalled(&mut self, ctx: &mut Context<'_>, server: usize) {
-        let stalled = std::mem::take(&mut self.servers[server].stalled);
-        if !stalled.is_empty() {
-            self.counts.stall += ctx.now() - self.servers[server].stalled_since;
+        let mut untried = std::mem::take(&mut self.servers[server].stalled);
+        if untried.is_empty() {
+            return;
         }
-        for mut mutations in stalled {
+        self.counts.stall += ctx.now() - std::mem::replace(&mut self.servers[server].stalled_since, ctx.now());
+        // Once the server is full again, trying the rest of a long backlog would only put it back.
+        while self.servers[server].heap_bytes < self.config.global_memstore_bytes()
+            && let Some(mut mutations) = untried.pop_front()
+        {
             self.admit(ctx, &mut mutations);
         }
+        let refused = std::mem::replace(&mut self.servers[server].stalled, untried);
+        refused.into_iter().rev().for_each(|mutations| self.servers[server].stalled.push_front(mutations));
     }
 
     /// Applies each region's part of a call. Returns how many mutations have to wait.

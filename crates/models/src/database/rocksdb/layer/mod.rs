@@ -144,8 +144,13 @@ impl Store {
     fn open(&mut self, ctx: &mut Context<'_>) {
         let directory =
             *self.directory.insert(ctx.objects().add(Object::directory(ObjectId::ROOT, "rocksdb").pre_existing(0)));
-        let settings =
-            LogSettings { directory, roll_bytes: u64::MAX, syncs_in_flight: 1, is_durable: self.config.sync };
+        let settings = LogSettings {
+            directory,
+            roll_bytes: u64::MAX,
+            syncs_in_flight: 1,
+            is_durable: self.config.sync,
+            retention: Time::ZERO,
+        };
         let channel = self.own_channel(ctx, self.causes.wal, Flags::NONE, Topic::Log.tag(0));
         self.log = (!self.config.disable_wal).then(|| WriteAheadLog::new(settings, channel));
         let Some(preload) = self.config.preload else { return };
@@ -159,6 +164,7 @@ impl Store {
         for run in cut(&self.config, all, target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0) {
             let table = self.new_table(ctx, run, Class::Data, (0, 0));
             ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
+            ctx.occupy(self.port, table.object, 0);
             self.tree.insert(level, Table { weight, ..table });
         }
     }
@@ -199,6 +205,8 @@ impl Layer for Store {
             self.open(ctx);
         }
         match request.op {
+            // RocksDB has no columns, so a client changes one by reading the row and writing all of it.
+            Op::Put if request.offset > 0 => self.get(ctx, id, &request),
             Op::Put | Op::Delete => self.mutate(ctx, id, request),
             Op::Get => self.get(ctx, id, &request),
             Op::Scan => self.scan(ctx, id, &request),

@@ -1,6 +1,6 @@
 //! Gets and scans: which blocks they need. Indexes and filters are in memory.
 
-use stacksim_core::{Context, Flags, Request, RequestId};
+use stacksim_core::{Context, Flags, Op, Request, RequestId};
 
 use super::{Store, Topic};
 use crate::database::{
@@ -15,7 +15,7 @@ impl Store {
         if self.memtable.holds(key, self.flush_number)
             || self.full_memtables.iter_mut().any(|(run, log)| run.holds(key, !*log))
         {
-            return ctx.complete(id);
+            return self.start_read(ctx, id, request, steps);
         }
         let false_positive_rate = format::false_positive_rate(&self.config);
         'levels: for level in 0..self.tree.levels.len() {
@@ -70,11 +70,20 @@ impl Store {
     fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, steps: Steps) {
         let chain = ctx.because(request.chain, self.causes.get);
         let channel = Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) };
-        self.reads.start(ctx, id, channel, steps, &mut self.live_files);
+        let put = (request.op == Op::Put).then(|| {
+            let mut whole_row = *request;
+            (whole_row.offset, whole_row.length) = (0, request.end());
+            whole_row
+        });
+        self.reads.start(ctx, (id, put), channel, steps, &mut self.live_files);
         self.release_read_files(ctx);
     }
 
     pub(super) fn release_read_files(&mut self, ctx: &mut Context<'_>) {
         std::mem::take(&mut self.reads.ended).into_iter().for_each(|(_, block)| self.release(ctx, block.file));
+        for (id, put) in std::mem::take(&mut self.reads.due_puts) {
+            self.mutate(ctx, id, put);
+            self.end_call(ctx);
+        }
     }
 }

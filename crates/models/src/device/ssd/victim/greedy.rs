@@ -40,6 +40,10 @@ impl Greedy {
 }
 
 impl VictimChoice for Greedy {
+    fn moves_cold_data(&self) -> bool {
+        false
+    }
+
     fn insert(&mut self, candidate: Candidate) {
         self.all.insert(candidate.block, candidate);
         if candidate < self.bound {

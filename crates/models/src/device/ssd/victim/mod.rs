@@ -32,6 +32,11 @@ pub trait VictimChoice {
         self.insert(new);
     }
 
+    /// Whether it comes to every block in the end, however full. A long run must then see a whole round of them.
+    fn moves_cold_data(&self) -> bool {
+        true
+    }
+
     /// The block to collect, now that the plane has filled `blocks_filled`.
     fn choose(&mut self, blocks_filled: u64) -> Option<u32>;
 }
