@@ -9,6 +9,7 @@ struct Device {
     service: Time,
     completions: Option<u32>,
     capacity: Option<Bytes>,
+    never_settles: bool,
     #[serde(skip)]
     free_at: Time,
 }
@@ -38,7 +39,11 @@ impl Layer for Device {
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _: Control) {
-        ctx.complete_at(id, ctx.now() + self.service);
+        if self.never_settles { self.on_timer(ctx, 0) } else { ctx.complete_at(id, ctx.now() + self.service) }
+    }
+
+    fn on_timer(&mut self, ctx: &mut Context<'_>, _: u64) {
+        ctx.set_timer(ctx.now() + Time::from_ms(1), 0);
     }
 }
 
@@ -183,6 +188,13 @@ fn a_control_reaches_each_layer_after_the_one_above_has_finished() {
 fn a_failed_instance_fails_the_requests_that_need_it() {
     let outcome = timed(json!({ "mirror": { "copies": 2, "fails_first_copy": true }, "device": {} }), writes_at([0]));
     assert_eq!((outcome.workload.failed[&Status::IoError], outcome.media_write_bytes), (1, 100));
+}
+
+#[test]
+fn a_model_that_only_sets_timers_ends_the_run() {
+    let tables = json!({ "device": { "never_settles": true } });
+    let message = simulate(tables, writes_at([0]), Pace::Timed, WarmUp::Requests(0)).unwrap_err().to_string();
+    assert!(message.contains("device") && message.contains("never completed"), "{message}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::program::{Folder, assert_has};
+use crate::program::{Folder, assert_has, assert_near, figure, run, run_in};
 
 const AMPLIFICATION: &str = "write_amplification";
 const MEAN_LATENCY: &str = "workload.latency.all.mean_s";
@@ -16,27 +16,8 @@ const DRIVE: &str = "stack = ['ssd']\neffort = 0.2\n\
 const QUEUE: &str = "stack = ['ideal']\neffort = 0.1\nworkload = { generator = 'synthetic', rate = 500 }\n\
     layers.ideal = { latency = '1 ms', parallelism = 1 }\n";
 
-fn run_in(folder: &Folder, settings: &[&str]) -> Value {
-    let settings = settings.iter().flat_map(|setting| ["--set", setting]);
-    folder.json(&Vec::from_iter(["run", "scenario.toml"].into_iter().chain(settings)))
-}
-
-fn run(scenario: &str, settings: &[&str]) -> Value {
-    run_in(&Folder::with_scenario(scenario), settings)
-}
-
-fn figure(result: &Value, path: &str) -> f64 {
-    path.split('.').fold(result, |value, key| &value[key]).as_f64().unwrap_or_else(|| panic!("{path} has no value"))
-}
-
 fn interval(result: &Value, path: &str) -> [f64; 2] {
     serde_json::from_value(result["long_run"]["intervals"][path].clone()).unwrap()
-}
-
-#[track_caller]
-fn assert_near(result: &Value, path: &str, expected: f64, share: f64) {
-    let actual = figure(result, path);
-    assert!((actual - expected).abs() <= share * expected, "{path} is {actual}, not within {share} of {expected}");
 }
 
 /// Under FIFO cleaning a victim's valid share `v` solves v = exp(-(1 - v) flash / data).

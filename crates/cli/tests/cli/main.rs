@@ -2,11 +2,13 @@
 
 mod calibrate;
 mod commands;
+mod defaults;
 mod docs;
 mod examples;
 mod init;
 mod long_run;
 mod long_run_accuracy;
 mod program;
+mod readers;
 mod refusals;
 mod sweeps;

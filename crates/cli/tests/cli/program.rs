@@ -57,3 +57,22 @@ pub fn assert_on_record(path: &str, expected: &str) {
     }
     assert_eq!(std::fs::read_to_string(&path).unwrap(), expected);
 }
+
+pub fn run_in(folder: &Folder, settings: &[&str]) -> Value {
+    let settings = settings.iter().flat_map(|setting| ["--set", setting]);
+    folder.json(&Vec::from_iter(["run", "scenario.toml"].into_iter().chain(settings)))
+}
+
+pub fn run(scenario: &str, settings: &[&str]) -> Value {
+    run_in(&Folder::with_scenario(scenario), settings)
+}
+
+pub fn figure(result: &Value, path: &str) -> f64 {
+    path.split('.').fold(result, |value, key| &value[key]).as_f64().unwrap_or_else(|| panic!("{path} has no value"))
+}
+
+#[track_caller]
+pub fn assert_near(result: &Value, path: &str, expected: f64, share: f64) {
+    let actual = figure(result, path);
+    assert!((actual - expected).abs() <= share * expected, "{path} is {actual}, not within {share} of {expected}");
+}

@@ -41,8 +41,8 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         None
     }
 
-    /// About how much of the simulator's memory an instance takes before its first request.
-    fn idle_memory_bytes(&self) -> u64 {
+    /// About how much of the simulator's memory an instance takes before its first request, above devices of that size.
+    fn idle_memory_bytes(&self, _device_bytes: u64) -> u64 {
         1024
     }
 
@@ -201,7 +201,7 @@ pub(crate) trait AnyModel: Send + Sync {
     fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking;
     fn machines(&self) -> Option<Machines>;
     fn cluster_nodes(&self) -> Option<u32>;
-    fn idle_memory_bytes(&self) -> u64;
+    fn idle_memory_bytes(&self, device_bytes: u64) -> u64;
     fn cache_size(&self) -> Option<CacheSize>;
     fn event_time(&self) -> Option<Time>;
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError>;
@@ -217,8 +217,8 @@ impl<M: Model> AnyModel for M {
         Model::cluster_nodes(self)
     }
 
-    fn idle_memory_bytes(&self) -> u64 {
-        Model::idle_memory_bytes(self)
+    fn idle_memory_bytes(&self, device_bytes: u64) -> u64 {
+        Model::idle_memory_bytes(self, device_bytes)
     }
 
     fn fan_out(&self) -> u32 {

@@ -143,7 +143,11 @@ impl<'r> StackPlan<'r> {
 
     /// About how much memory its instances take before the first request.
     pub fn idle_memory_bytes(&self) -> u64 {
-        self.layers.iter().map(|layer| layer.instances * layer.built().idle_memory_bytes()).sum()
+        let device_bytes = self.devices().map_or(0, |devices| devices.0);
+        self.layers
+            .iter()
+            .map(|layer| layer.instances.saturating_mul(layer.built().idle_memory_bytes(device_bytes)))
+            .fold(0, u64::saturating_add)
     }
 
     /// The price of all its layers.

@@ -42,7 +42,7 @@ pub fn replay(files: &[&[u8]], keys: Value, capacity_bytes: Option<u64>) -> Resu
     let mut table = keys.as_object().unwrap().clone();
     table.extend((!files.is_empty()).then(|| ("trace".into(), "*.txt".into())));
     let mut plan = WorkloadPlan::new(&table, &|_| folder.path().into()).map_err(|error| error.to_string())?;
-    plan.fit(capacity_bytes, "disk").map_err(|error| error.to_string())?;
+    plan.fit(Shape { capacity_bytes, ..Shape::default() }, "disk").map_err(|error| error.to_string())?;
     let (mut workload, mut objects, mut chains) = (plan.start(1), Objects::default(), Chains::default());
     let (mut arrivals, mut names) = (Vec::new(), Vec::new());
     while let Some(arrival) = workload.next_arrival(&mut objects, &mut chains).unwrap() {

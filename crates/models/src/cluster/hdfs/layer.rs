@@ -232,6 +232,7 @@ impl Layer for HdfsLayer {
 
     fn end_workload(&mut self, _: Time) {
         self.recovery.cancel_failure();
+        self.transfers.has_workload_ended = true;
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {

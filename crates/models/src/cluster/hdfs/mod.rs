@@ -236,6 +236,8 @@ impl Model for Hdfs {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (node, nodes) = (site.children()[0].1, u64::from(self.node_count()));
         require_within("fail_disk", self.fail_disk.unwrap_or(0), 0..=node.disks.max(1) - 1)?;
+        let room = Bytes(node.capacity_bytes.filter(|_| self.fail_at.is_some()).unwrap_or(u64::MAX));
+        require(self.idle_data <= room, "idle_data", format!("is more than the {room} that a node holds"))?;
         let shape = Shape {
             capacity_bytes: None,
             lanes: nodes,

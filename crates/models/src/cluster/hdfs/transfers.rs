@@ -18,6 +18,10 @@ use crate::shared::{Epoch, length, overlap};
 const PIECE_BYTES: u64 = 1 << 20;
 const WINDOW_PIECES: u32 = 5;
 
+/// Once no client's request can wait behind them, the copies of this many blocks are made in larger pieces.
+const MANY_BLOCKS: usize = 10_000;
+const BULK_PIECE_BYTES: u64 = 32 << 20;
+
 /// What a timer of this module is for. The rest of its tag is the entry's index.
 pub(super) const LEG_ARRIVES: u64 = 0;
 pub(super) const PIECE_ARRIVES: u64 = 1 << 32;
@@ -67,6 +71,7 @@ pub(super) struct Transfers {
     pub network: Network,
     /// Jobs that have ended, for the layer to answer.
     pub ended: Vec<Job>,
+    pub has_workload_ended: bool,
     pub remote_read_bytes: u64,
     pub degraded_read_bytes: u64,
     jobs: Slab<Job>,
@@ -82,6 +87,7 @@ impl Transfers {
         Self {
             network: Network::new(config),
             ended: Vec::new(),
+            has_workload_ended: false,
             remote_read_bytes: 0,
             degraded_read_bytes: 0,
             jobs: Slab::new(),
@@ -136,8 +142,11 @@ impl Transfers {
                     (block, start, limit.min(cell_end.unwrap_or(u64::MAX)))
                 }
             };
+            let is_bulk =
+                matches!(owner, Owner::Recovery { .. }) && self.has_workload_ended && names.damaged.len() > MANY_BLOCKS;
+            let piece_bytes = if is_bulk { BULK_PIECE_BYTES } else { PIECE_BYTES };
             let end =
-                request.end().min(limit).min(if block.is_some() { request.offset + PIECE_BYTES } else { u64::MAX });
+                request.end().min(limit).min(if block.is_some() { request.offset + piece_bytes } else { u64::MAX });
             let rest = &mut self.jobs[job].request;
             (rest.offset, rest.length) = (end, request.end() - end);
             let Some(block) = block else { continue };

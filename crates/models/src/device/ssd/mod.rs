@@ -219,7 +219,7 @@ impl Model for Ssd {
         Some(self.capacity.0)
     }
 
-    fn idle_memory_bytes(&self) -> u64 {
+    fn idle_memory_bytes(&self, _: u64) -> u64 {
         4096 + 700 * Geometry::new(self).planes
     }
 

@@ -197,6 +197,11 @@ impl Model for Ext4 {
         SideStack::if_any("journal", &self.journal)
     }
 
+    /// Most of it is a few bytes for each block group.
+    fn idle_memory_bytes(&self, device_bytes: u64) -> u64 {
+        4096 + self.size.map_or(device_bytes, |size| size.0) / 100_000_000
+    }
+
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![IdleKeys::when(!self.lazy, "`lazy` is false", &["remount"])]
     }

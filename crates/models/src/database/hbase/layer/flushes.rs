@@ -8,6 +8,9 @@ use crate::database::{
     lsm::Job,
 };
 
+/// A look at all of a server's memstores yields one to flush for each this many, so its cost does not grow with them.
+const REGIONS_PER_CANDIDATE: usize = 64;
+
 pub(super) struct Flush {
     region: usize,
     job: Job,
@@ -28,10 +31,18 @@ impl Cluster {
     /// Deletes the logs that no region needs. If too many are left, flushes the regions that need the oldest.
     pub(super) fn limit_logs(&mut self, ctx: &mut Context<'_>, index: usize) {
         let server = &mut self.servers[index];
-        let oldest = server.regions.iter().filter_map(|&region| self.regions[region].oldest_log()).min();
+        while server
+            .first_edits
+            .pop_front_if(|&mut (log, region)| self.regions[region].oldest_log() != Some(log))
+            .is_some()
+        {}
+        let oldest = server.first_edits.front().map(|edit| edit.0);
         server.log.keep_from(ctx, oldest);
-        if oldest.is_some_and(|oldest| Some(server.log.current_number() - oldest) > self.config.max_logs) {
-            for region in server.regions.clone() {
+        let has_too_many =
+            oldest.is_some_and(|oldest| Some(server.log.current_number() - oldest) > self.config.max_logs);
+        if has_too_many && std::mem::replace(&mut server.freed_log, oldest) != oldest {
+            let holders = server.first_edits.iter().take_while(|edit| Some(edit.0) == oldest);
+            for region in Vec::from_iter(holders.map(|edit| edit.1)) {
                 if self.regions[region].memstore.oldest_edit.map(|edit| edit.1) == oldest {
                     self.counts.flushes_for_logs += u64::from(self.queue_flush(region));
                 }
@@ -75,19 +86,23 @@ impl Cluster {
 
     /// The largest memstore, if the server is short of memory. One with too many files must be twice as large.
     fn next_for_memory(&mut self, server: usize) -> Option<usize> {
-        let server = &self.servers[server];
-        if server.heap_bytes < self.config.global_memstore_lower_limit.of(self.config.global_memstore_bytes()) {
+        let limit_bytes = self.config.global_memstore_lower_limit.of(self.config.global_memstore_bytes());
+        if self.servers[server].heap_bytes < limit_bytes {
             return None;
         }
+        let (mut largest, regions) = (std::mem::take(&mut self.servers[server].largest), &self.servers[server].regions);
         let bytes = |region: usize| self.regions[region].memstore.heap_bytes;
-        let flushable = server
-            .regions
-            .iter()
-            .copied()
-            .filter(|&region| self.regions[region].snapshot.is_none() && bytes(region) > 0);
-        let largest = flushable.max_by_key(|&region| bytes(region) << u32::from(!self.has_too_many_files(region)))?;
-        self.counts.flushes_for_memory += 1;
-        Some(largest)
+        let is_flushable = |&region: &usize| self.regions[region].snapshot.is_none() && bytes(region) > 0;
+        let mut next = std::iter::from_fn(|| largest.pop()).find(is_flushable);
+        if next.is_none() {
+            largest.extend(regions.iter().copied().filter(is_flushable));
+            largest.sort_by_cached_key(|&region| bytes(region) << u32::from(!self.has_too_many_files(region)));
+            largest.drain(..largest.len().saturating_sub(regions.len().div_ceil(REGIONS_PER_CANDIDATE)));
+            next = largest.pop();
+        }
+        self.servers[server].largest = largest;
+        self.counts.flushes_for_memory += u64::from(next.is_some());
+        next
     }
 
     fn start_flush(&mut self, ctx: &mut Context<'_>, index: usize) {

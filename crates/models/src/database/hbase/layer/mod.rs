@@ -66,6 +66,12 @@ struct Server {
     /// Each call's part for one region, in order of arrival.
     stalled: VecDeque<Vec<Mutation>>,
     stalled_since: Time,
+    /// Each memstore's first log and its region, oldest first. Those that have been flushed are dropped at the front.
+    first_edits: VecDeque<(u64, usize)>,
+    /// The last log whose regions were flushed to free it.
+    freed_log: Option<u64>,
+    /// The regions whose memstores were the largest at the last look, largest last.
+    largest: Vec<usize>,
     flush_queue: Vec<usize>,
     running_flushes: u32,
     compaction_queue: Vec<usize>,

@@ -89,7 +89,10 @@ impl Cluster {
         let (server_index, server) = (region.server, &mut self.servers[region.server]);
         let log_number = server.log.current_number();
         region.sequence_id += 1;
-        region.memstore.oldest_edit.get_or_insert((ctx.now(), log_number));
+        if region.memstore.oldest_edit.is_none() {
+            region.memstore.oldest_edit = Some((ctx.now(), log_number));
+            server.first_edits.push_back((log_number, index));
+        }
         let (mut entry_bytes, mut heap_bytes) = (format::WAL_ENTRY_OVERHEAD_BYTES, 0);
         for &Mutation { key, key_value_bytes, kind, .. } in mutations {
             let bytes = (key_value_bytes + format::sequence_id_bytes(region.sequence_id)) as u32;
