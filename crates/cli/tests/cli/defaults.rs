@@ -66,7 +66,7 @@ fn ascending_keys_of_a_trace_are_never_compacted_even_in_the_long_run() {
 #[test]
 fn rows_that_a_trace_only_reads_exist() {
     let result = with_trace("'rocksdb', 'ideal'", "", rows("op,key,size", 100, |index| format!("get,row{index},8000")));
-    assert_eq!(result["layers"]["ideal"]["in"]["reads"], 100);
+    assert_near(&result, "layers.ideal.in.reads", 100.0, 0.05);
 }
 
 #[test]

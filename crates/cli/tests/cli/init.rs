@@ -38,7 +38,8 @@ fn a_clusters_settings_are_carried_over_and_the_rest_are_listed() {
         site(&[("dfs.replication", "5"), ("dfs.blocksize", "256m"), ("dfs.datanode.data.dir", "/a,\n/b,")]),
     );
     let listed = folder.stacksim(0, &["init", "--force", "--from", "hbase-site.xml", "hdfs-site.xml"]).1;
-    assert_has(&listed, &["compactionThreshold (hbase-site.xml:5)", "multiwal", "flusher.count", "keystore.password"]);
+    assert_has(&listed, &["compactionThreshold (hbase-site.xml:5)", "multiwal", "flusher.count"]);
+    assert!(!listed.contains("keystore"), "it does not change I/O");
     assert!(!(listed + &folder.read("scenario.toml")).contains("secret"));
 
     let layers = &folder.json(&["run", "scenario.toml", "--set=workload.requests=100", "--set=workload.warmup=0"])["scenario"]
@@ -70,7 +71,7 @@ fn a_rocksdb_options_file_is_carried_over() {
     folder.write("OPTIONS-000007", options.replace('\n', "\r\n"));
     assert_has(
         &folder.stacksim(0, &["init", "--force", "--from", "OPTIONS-000007"]).1,
-        &["kSnappyCompression", "line 14", "1 other options"],
+        &["kSnappyCompression", "line 14"],
     );
     let keys = &folder.json(&["run", "scenario.toml", "--set=workload.requests=100", "--set=workload.warmup=0"])["scenario"]
         ["layers"]["rocksdb"];

@@ -30,9 +30,13 @@ fn unique_puts(indexes: std::ops::Range<u64>) -> Vec<Arrival> {
     indexes.map(|index| put(mix(index))).collect()
 }
 
-/// It flushes after every 1,000 puts.
+/// It flushes after every 1,000 puts, and splits only at `region_max_size`.
+fn small_memstore() -> Value {
+    json!({ "memstore_flush_size": 1_072_000, "split_policy": "constant", "region_max_size_jitter": 0 })
+}
+
 fn table(hbase: Value) -> Run {
-    let hbase = with(json!({ "memstore_flush_size": 1_072_000 }), hbase);
+    let hbase = with(small_memstore(), hbase);
     Run::closed(1, json!({ "hbase": hbase, "ideal": {} })).taking(Interface::KeyValue)
 }
 
@@ -141,7 +145,7 @@ fn a_scan_reads_the_blocks_of_its_rows() {
 
 #[test]
 fn regions_split_at_their_size_and_spread_over_the_servers() {
-    let outcome = table(json!({ "region_max_size": "4 MB", "servers": 2 })).of(unique_puts(0..20_000));
+    let outcome = table(json!({ "region_max_size": "4 MB", "servers": 2, "regions": 1 })).of(unique_puts(0..20_000));
     assert_eq!(count(&outcome, "regions"), count(&outcome, "splits") + 1);
     assert!((4..=8).contains(&count(&outcome, "regions")));
     let in_memory_bytes = count(&outcome, "memstore_bytes") / 1072 * 1003;
@@ -190,8 +194,7 @@ fn a_major_compaction_rewrites_the_region_when_it_is_due() {
 
 #[test]
 fn replication_above_the_database_sends_only_the_puts() {
-    let hbase = json!({ "memstore_flush_size": 1_072_000 });
-    let tables = json!({ "replicate": { "copies": 3 }, "hbase": hbase, "ideal": {} });
+    let tables = json!({ "replicate": { "copies": 3 }, "hbase": small_memstore(), "ideal": {} });
     let above = Run::closed(1, tables).taking(Interface::KeyValue).of(unique_puts(0..3000));
     assert_eq!(stat(&above, "replicate", "network_bytes"), 2.0 * 3000.0 * 978.0);
     assert_eq!(above.media_write_bytes, 3 * table(json!({})).of(unique_puts(0..3000)).media_write_bytes);

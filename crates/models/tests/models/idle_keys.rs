@@ -144,7 +144,7 @@ fn cases() -> Vec<(&'static str, Value, Value, Value)> {
             "rocksdb",
             and(&tree, json!({ "compaction_style": "universal" })),
             json!({ "compaction_style": "leveled" }),
-            json!({ "compaction_pri": "by-compensated-size", "max_bytes_for_level_base": "64 KiB", "max_bytes_for_level_multiplier": 2, "level_compaction_dynamic_level_bytes": true }),
+            json!({ "compaction_pri": "by-compensated-size", "max_bytes_for_level_base": "64 KiB", "max_bytes_for_level_multiplier": 2, "level_compaction_dynamic_level_bytes": false }),
         ),
         (
             "rocksdb",

@@ -70,6 +70,6 @@ fn random_requests_run_at_the_stated_rates() {
 
 #[test]
 fn a_preset_at_another_capacity_is_warned_of() {
-    let tables = json!({ "drive": { "preset": "samsung-pm9a3", "capacity": "480 GB" } });
-    assert!(warns(&Run::closed(1, tables).of(sequential(Op::Read, 1, MIB, 0)), "keeps the rated_endurance"));
+    let tables = json!({ "drive": { "preset": "st8000as0002", "capacity": "4 TB" } });
+    assert!(warns(&Run::closed(1, tables).of(sequential(Op::Read, 1, MIB, 0)), "persistent_cache"));
 }

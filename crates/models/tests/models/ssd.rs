@@ -143,7 +143,8 @@ fn wear_levelling_spreads_the_erases_of_a_hot_spot() {
 fn lifetime_is_endurance_over_the_rate_of_media_writes() {
     let daily = sequential(Op::Write, 2, MIB, 0).into_iter().zip([0, 86_400_000]).map(|(write, ms)| at_ms(ms, write));
     let outcome = Run::timed(drive(json!({ "pe_cycles": 1000, "rated_endurance": "1461 MiB" }))).of(daily.collect());
-    assert_near(outcome.flash_lifetime_years.unwrap(), 1000.0 * 80.0 / 2.0 / 365.25, 1e-5);
+    assert_near(stat(&outcome, "ssd", "lifetime_years"), 1000.0 * 80.0 / 2.0 / 365.25, 1e-5);
+    assert_near(outcome.flash_lifetime_years.unwrap(), 2.0, 1e-5);
     assert_near(stat(&outcome, "ssd", "rated_lifetime_years"), 2.0, 1e-5);
     assert_near(stat(&outcome, "ssd", "drive_writes_per_day"), 2.0 / 64.0, 1e-5);
     assert!(matches!(&outcome.warnings[..], [warning] if warning.contains("has not begun garbage collection")));

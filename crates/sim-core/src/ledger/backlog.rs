@@ -80,13 +80,12 @@ impl Troughs {
         let requests_in = |stretches: usize| stretches as f64 * self.stretch_requests as f64;
         let rate_per_s = requests_in(self.stretches.len()) / (last - first).s();
         let start = self.stretches.len() - 3 * part;
-        let [early, middle, late] = [0, 1, 2].map(|index| {
-            let trough =
-                self.stretches[start + index * part..][..part].iter().fold(Trough::UNSEEN, |a, &b| a.lowest(b));
-            trough.outstanding as f64 + trough.lateness.s() * rate_per_s
+        let troughs = [0, 1, 2].map(|index| {
+            self.stretches[start + index * part..][..part].iter().fold(Trough::UNSEEN, |a, &b| a.lowest(b))
         });
         // Until the first request has completed, a long latency looks the same as an overload.
-        let has_completed_any = early < requests_in(start);
+        let has_completed_any = (troughs[0].outstanding as f64) < requests_in(start);
+        let [early, middle, late] = troughs.map(|trough| trough.outstanding as f64 + trough.lateness.s() * rate_per_s);
         let least = LEAST_GROWTH_REQUESTS.max(LEAST_OVERLOAD * requests_in(part));
         (has_completed_any && middle - early > least && late - middle > least)
             .then(|| Time::from_s_f64((late - early) / rate_per_s))
@@ -111,5 +110,12 @@ mod tests {
         assert_eq!(follow(|at| at % 500), [false; 2], "bursts");
         assert_eq!(follow(|at| at.saturating_sub(9800)), [false; 2], "a burst at the end");
         assert_eq!(follow(|at| at), [false; 2], "a latency longer than the run");
+    }
+
+    #[test]
+    fn a_replay_held_at_its_limit_has_a_growing_backlog() {
+        let mut troughs = Troughs::default();
+        (0..10_000).for_each(|at| troughs.note_issue(Time::from_ms(at), Time::from_ms(1000 * at), at.min(64)));
+        assert!(troughs.keeps_growing());
     }
 }

@@ -55,7 +55,7 @@ impl StackPlan<'_> {
             self.warnings.extend((table.contains_key("capacity") && !kept.is_empty()).then(|| {
                 let (layer, kept) = (&layer.name, kept.join(" and "));
                 format!(
-                    "{layer} keeps the {kept} of the preset's capacity, and not of yours. Set that in [layers.{layer}]."
+                    "You changed the `capacity` of {layer}, but kept the preset's {kept}. Set that in [layers.{layer}]."
                 )
             }));
         }

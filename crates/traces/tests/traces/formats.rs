@@ -8,9 +8,9 @@ use stacksim_core::*;
 
 use crate::harness::*;
 
-const BLOCK_FORMATS: [&str; 13] = [
+const BLOCK_FORMATS: [&str; 15] = [
     "native", "msr", "spc", "blkparse", "blktrace", "fio", "alibaba", "tencent", "systor", "fiu", "mqsim", "disksim",
-    "csv",
+    "csv", "ftrace", "biosnoop",
 ];
 const BINARY_FORMATS: [&str; 3] = ["blktrace", "oracle-general", "sstrace"];
 
@@ -74,8 +74,10 @@ fn each_file_format_gives_its_requests() {
 }
 
 #[test]
-fn twitters_keys_may_hold_commas_and_count_at_their_stated_size() {
-    assert_eq!(read_sample("twitter").rows(), [(0, Op::Get, 0, 512), (2_000_000_000, Op::Put, 0, 1024)]);
+fn a_caches_keys_count_at_their_stated_size_and_twitters_may_hold_commas() {
+    for format in ["twitter", "cachelib"] {
+        assert_eq!(read_sample(format).rows(), [(0, Op::Get, 0, 512), (2_000_000_000, Op::Put, 0, 1024)], "{format}");
+    }
 }
 
 #[test]
@@ -124,7 +126,9 @@ fn rows_that_fit_two_formats_are_refused_with_both_names() {
 
 #[test]
 fn a_row_of_totals_is_not_a_job() {
-    assert_refused("job0\t1\t1\t512\t0\t0\nTotal\t1\t1\t512\t0\t0\n", json!({"format": "swim"}), &["line 2", "totals"]);
+    let job = "job0\t1\t1\t512\t0\t0\n";
+    let with_totals = read(&format!("{job}Total\t1\t1\t512\t0\t0\n"), json!({"format": "swim"}));
+    assert_eq!(with_totals.file_rows(), ["read job0 0+512"]);
 }
 
 #[test]

@@ -23,7 +23,7 @@ const MAX_SIZE: Bytes = Bytes::gib(1 << 20);
 pub(super) struct HBase {
     /// The region servers. Each runs on the node of the same number. Left out, there is one on each node of `hdfs`, or else one.
     servers: Option<u32>,
-    /// The regions that the table starts with, over all servers. They divide the keys evenly. Left out, one on each server.
+    /// The regions that the table starts with, over all servers. They divide the keys evenly. Left out, there is one on each server, or only one if the table never splits.
     regions: Option<u32>,
     /// The length of the family's name plus the qualifier. The default is one letter each.
     column_size: Bytes,
@@ -326,7 +326,8 @@ impl Model for HBase {
     }
 
     fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
-        self.regions.get_or_insert(*self.servers.get_or_insert(demand.cluster_nodes.unwrap_or(1)));
+        let servers = *self.servers.get_or_insert(demand.cluster_nodes.unwrap_or(1));
+        self.regions.get_or_insert(if self.split_policy == SplitPolicy::Disabled { 1 } else { servers });
         self.check_ranges()?;
         let message = format!("is above `compaction_max` ({}), so nothing would be compacted", self.compaction_max);
         require(self.compaction_min <= self.compaction_max, "compaction_min", message)?;
