@@ -39,7 +39,9 @@ def test_only_what_is_missing_runs(client, wrap_program, write_trace, tmp_path):
 
 def test_a_worker_needs_no_copy_of_the_scenario(client, tmp_path):
     scenario = tmp_path / "s.toml"
-    scenario.write_text('stack = ["ideal"]\nworkload.generator = "kv"\nsweep."workload.requests" = [5]')
+    scenario.write_text(
+        'stack = ["ideal"]\nworkload = { generator = "kv", warmup = 0 }\nsweep."workload.requests" = [5]'
+    )
     # The client reads the file, and then asks Dask for its threads.
     nthreads = client.nthreads
     with pytest.MonkeyPatch.context() as patch:

@@ -114,10 +114,10 @@ def test_a_key_beyond_its_limit_is_refused(capped, scenario_file, command, setti
 
 
 def test_an_overloaded_replay_stops_at_the_outstanding_limit_and_drops_nothing(capped, scenario_file):
-    settings = ["--set=workload.requests=70000", "--set=workload.rate=1e6", "--set=layers.ideal.latency=10s"]
+    settings = ["--set=workload.requests=400000", "--set=workload.rate=1e6", "--set=layers.ideal.latency=10s"]
     result = json.loads(capped("run", scenario_file, "--json", *settings).stdout)
-    assert result["workload"]["requests"] == 70_000
+    assert result["workload"]["requests"] == 400_000
     assert result["saturated"] == "ideal"
     assert any("65536 requests are outstanding" in warning for warning in result["warnings"])
-    # Those that were held back waited for one service before their own.
-    assert result["workload"]["latency"]["all"]["max_s"] > 19
+    # The last waited for six services before their own.
+    assert result["workload"]["latency"]["all"]["max_s"] > 69

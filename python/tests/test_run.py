@@ -40,7 +40,8 @@ def test_paths_are_relative_to_a_file_or_else_to_the_working_directory(tmp_path,
 
 def test_an_activity_may_have_a_dot_or_look_like_a_missing_value(tmp_path):
     (tmp_path / "trace.csv").write_text("op,offset,size,activity\nwrite,0,512,a.b\nwrite,0,512,NA\n")
-    result = stacksim.run({"stack": ["ideal"], "request_samples": 9, "workload": {"trace": tmp_path / "trace.csv"}})
+    workload = {"trace": tmp_path / "trace.csv", "warmup": 0}
+    result = stacksim.run({"stack": ["ideal"], "request_samples": 9, "workload": workload})
     assert result["workload.latency.by_activity.a.b.count"] == 1
     assert result.requests["causes"].tolist() == ["a.b", "NA"]
 

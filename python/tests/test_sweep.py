@@ -9,7 +9,8 @@ def test_a_sweep_gives_its_points_and_its_answer(scenario):
     swept = stacksim.sweep(scenario, jobs=1)
     assert swept.results["elapsed_s"].tolist() == pytest.approx([0.04, 0.08, 0.01, 0.02])
     best = swept.summary[swept.summary["best"]]
-    assert best[["scenario.layers.disk.latency", "scenario.workload.requests"]].values.tolist() == [[0.001, 10]]
+    # The workload is a condition, so the winner is shown under the one that suits it least.
+    assert best[["scenario.layers.disk.latency", "scenario.workload.requests"]].values.tolist() == [[0.001, 20]]
 
 
 def test_a_failed_point_is_a_row_and_a_warning(scenario):

@@ -241,7 +241,7 @@ impl<'a> Ladder<'a> {
 
     /// For a trace, the same trial with more reuse and with less, and that with the likely amount before them.
     fn try_other_guesses(&mut self) -> Result<Vec<Trial>, RunError> {
-        let cheaper = self.trials.iter().rev().take(2).filter(|trial| trial.long_run.reached).last();
+        let cheaper = self.trials.iter().rev().take(2).rfind(|trial| trial.long_run.reached);
         let Some(likely) = cheaper.or(self.trials.last()).filter(|trial| self.nature.is_guessed && trial.remembers)
         else {
             return Ok(Vec::new());
