@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use rand::{Rng, RngExt, seq::IndexedRandom};
+use rayon::prelude::*;
 use serde_json::{Value, json};
 use stacksim::Scenario;
 use stacksim_core::random::stream;
@@ -137,7 +138,7 @@ fn compare(case: usize) -> Vec<Comparison> {
 #[test]
 fn the_long_run_is_close_to_brute_force() {
     let cases = std::env::var("PROPTEST_CASES").map_or(KINDS, |cases| cases.parse().unwrap());
-    let comparisons: Vec<_> = (0..cases).flat_map(compare).collect();
+    let comparisons: Vec<_> = (0..cases).into_par_iter().flat_map(compare).collect();
     let mut misses = 0;
     println!("| Figure | Scale | Cases | Median error | 9 in 10 | Worst | Within the interval |");
     for ((figure, limit), is_miniature) in FIGURES.into_iter().flat_map(|figure| [(figure, false), (figure, true)]) {

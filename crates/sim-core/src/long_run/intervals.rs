@@ -56,7 +56,7 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
         for (stat, path) in [("lifetime_years", wear_path(index)), ("rated_lifetime_years", intake_path(index))] {
             let Some(years) = layer.stats.get(stat).and_then(|years| years.value()) else { continue };
             let Some(wear) = last.estimates.get(&path) else { continue };
-            let [least, most] = interval(&path, &last, evidence);
+            let [least, most] = wear_interval(&path, &last, evidence);
             let own = [most, least].map(|bound| (years * wear.value / bound).min(f64::MAX));
             long_run.intervals.insert(format!("layers.{name}.stats.{stat}"), own);
             shortest = Some(shortest.map_or(own, |other| [0, 1].map(|end| own[end].min(other[end]))));
@@ -108,6 +108,16 @@ fn interval(path: &str, last: &Trial, evidence: &Evidence) -> [f64; 2] {
         own.high += most - likely;
     }
     [own.low, own.high]
+}
+
+/// An overloaded drive wears at its top speed whatever it amplifies by, so the wear alone would look surer than it is.
+fn wear_interval(path: &str, last: &Trial, evidence: &Evidence) -> [f64; 2] {
+    let [least, most] = interval(path, last, evidence);
+    let amplification = last.estimates.get(AMPLIFICATION).filter(|_| last.outcome.saturated.is_some());
+    let Some(amplification) = amplification.filter(|own| own.value > 0.0) else { return [least, most] };
+    let [low, high] =
+        interval(AMPLIFICATION, last, evidence).map(|end| last.estimates[path].value * end / amplification.value);
+    [least.min(low), most.max(high)]
 }
 
 /// `other` is the same figure in a smaller miniature.
