@@ -4,7 +4,7 @@
 
 use serde_json::json;
 use stacksim_core::{Chains, Objects, config::to_keys};
-use stacksim_traces::WorkloadPlan;
+use stacksim_workloads::WorkloadPlan;
 
 const MAX_REQUESTS: usize = 2000;
 

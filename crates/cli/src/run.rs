@@ -9,7 +9,8 @@ use stacksim_core::{
     config::{ConfigError, Registry},
     long_run::{self, Phase, Terms},
 };
-use stacksim_traces::{TraceCache, TraceInfo, WorkloadError, WorkloadPlan};
+use stacksim_traces::{TraceCache, TraceInfo, WorkloadError};
+use stacksim_workloads::WorkloadPlan;
 
 use crate::{Error, Scenario, files, memory, scenario::ScenarioKeys, service_cost};
 
@@ -106,6 +107,7 @@ impl<'r> Plan<'r> {
         let preset_warnings = scenario.expand_preset_files(&mut keys.layers).map_err(Fault::Key)?;
         let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
         let mut demand = workload.demand();
+        demand.machine = keys.machine;
         // It takes a pass over the whole workload, so it is measured only for a layer that asks.
         if keys.layers.values().any(|table| table.get("footprint_share").is_some()) {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
@@ -124,6 +126,7 @@ impl<'r> Plan<'r> {
             "service_life": self.keys.service_life,
             "effort": self.keys.effort,
             "request_samples": self.keys.request_samples,
+            "machine": self.keys.machine,
             "workload": self.workload.resolved_table(),
             "layers": self.stack.resolved_tables(),
         })

@@ -33,5 +33,5 @@ fn cost_usd(outcome: &Outcome, service_life: Time, lifetime_years: impl Fn(&str,
         .layers
         .iter()
         .map(|(name, layer)| layer.cost_usd * shortest(name).filter(|&years| years > 0.0).map_or(1.0, purchases));
-    costs.sum()
+    costs.sum::<f64>() + outcome.machines.as_ref().map_or(0.0, |machines| machines.cost_usd)
 }

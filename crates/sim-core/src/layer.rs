@@ -1,6 +1,6 @@
 //! The behaviour of one layer instance.
 
-use crate::{Context, Control, Findings, ObjectId, Request, RequestId, Status, Time};
+use crate::{Context, Control, Findings, ObjectId, Port, Request, RequestId, Status, Time};
 
 /// How long before a request [`Layer::prefetch`] hears of it: enough for several dependent accesses to memory.
 pub const PREFETCH_AHEAD_REQUESTS: usize = 32;
@@ -10,7 +10,7 @@ pub trait Layer {
     /// A request from above. The layer must call [`Context::complete`] on `id` once, now or later.
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request);
 
-    /// The end of a request that this layer sent with [`Reply::Tag`](crate::Reply::Tag).
+    /// The end of a request or a [step](Context::step) that this layer gave a tag.
     fn on_completion(&mut self, _ctx: &mut Context<'_>, _completion: Completion) {}
 
     /// A timer that this layer set.
@@ -21,6 +21,10 @@ pub trait Layer {
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _control: Control) {
         ctx.complete(id);
     }
+
+    /// The machine of one of this layer's [nodes](crate::Nodes) has stopped, and with it the instances below that ran
+    /// there. Their requests end in an I/O error.
+    fn on_machine_failure(&mut self, _ctx: &mut Context<'_>, _node: u16) {}
 
     /// Tells the top layer of a block stack of a request that comes soon, so that it can pull what that will need into
     /// the processor's caches. It must change no result.
@@ -64,4 +68,6 @@ pub struct Completion {
     pub request: Request,
     /// How it ended.
     pub status: Status,
+    /// Where it was sent. A step has none.
+    pub port: Option<Port>,
 }

@@ -58,6 +58,8 @@
 //!   never called while another call is running.
 //! - Every request finishes exactly once. A second completion, or a run that ends with one outstanding, is an error
 //!   that names the layer.
+//! - A layer hears of a request's end at the time of that end. A request that only waits for its parts needs no event:
+//!   it takes on the time at which they will end.
 //! - Nothing depends on the wall clock or on hash order, so a scenario and a seed fix every byte of the result.
 
 mod chain;
@@ -66,7 +68,9 @@ mod findings;
 mod kernel;
 mod layer;
 mod ledger;
+mod link;
 pub mod long_run;
+mod machine;
 mod miniature;
 mod objects;
 mod outcome;
@@ -75,6 +79,7 @@ pub mod random;
 mod request;
 mod shape;
 mod simulation;
+mod tags;
 pub mod units;
 mod workload;
 
@@ -82,11 +87,13 @@ pub use chain::{Cause, Chain, Chains};
 pub use findings::{Findings, Scale};
 pub use kernel::{Abort, Context, Port, Reply, RequestId};
 pub use layer::{Completion, Layer, PREFETCH_AHEAD_REQUESTS};
-pub use miniature::{CacheSize, Machines, Miniature, Shrinking};
+pub use link::Link;
+pub use machine::{CpuCost, Machine, Nodes, Peer};
+pub use miniature::{AlikeNodes, CacheSize, Miniature, Shrinking};
 pub use objects::{Class, Object, ObjectId, Objects};
 pub use outcome::*;
 pub use plan::StackPlan;
-pub use request::{Control, Flags, Interface, Op, Request, Status};
+pub use request::{Argument, Control, Flags, Interface, Op, RecordedNodes, Request, Status};
 pub use shape::Shape;
 pub use simulation::{RunError, Simulation};
 pub use units::{Bandwidth, Bytes, Share, Time};

@@ -96,7 +96,7 @@ impl Shrinking {
 
 /// A layer's machines, which are alike, so that a few can stand for all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Machines {
+pub struct AlikeNodes {
     /// How many there are.
     pub count: u32,
     /// The fewest that behave as they do.

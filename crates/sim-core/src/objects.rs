@@ -2,6 +2,7 @@
 
 /// Names an [`Object`]. An id is never reused, so it stays safe to hold after the object is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))] // This keeps a request with an argument at 48 bytes.
 pub struct ObjectId(u64);
 
 impl ObjectId {

@@ -30,6 +30,8 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     #[serde(default)]
     pub fingerprint: String,
+    #[serde(default)]
+    pub machines: Option<MachinesOutcome>,
     pub layers: IndexMap<String, LayerOutcome>,
     #[serde(skip)]
     pub instances: Vec<InstanceOutcome>,
@@ -64,6 +66,27 @@ pub enum Method {
     SteadyState,
     /// A store that only grows, from its start to the end of its service life or of its room.
     ServiceLife,
+}
+
+/// The machines, and how busy the busiest were.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MachinesOutcome {
+    pub count: u32,
+    pub cores: u32,
+    pub cost_usd: f64,
+    pub core_utilisation: Option<f64>,
+    pub link_utilisation: Option<f64>,
+    pub bottleneck: Option<Resource>,
+    pub busy_cores_by_layer: IndexMap<String, f64>,
+}
+
+/// What the layers on a machine share.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resource {
+    Cores,
+    Links,
 }
 
 /// Reads and writes across one boundary.

@@ -30,9 +30,9 @@ impl fmt::Display for Interface {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Op {
-    /// Reads a range of a device or file. See [`Request::on_nodes`] for `argument`.
+    /// Reads a range of a device or file.
     Read,
-    /// Writes a range of a device or file. See [`Request::on_nodes`] for `argument`.
+    /// Writes a range of a device or file.
     Write,
     /// Declares a range of a device unused.
     Discard,
@@ -46,11 +46,11 @@ pub enum Op {
     WriteBack,
     /// Ends the writing or reading of a file.
     Close,
-    /// Removes a file, an empty directory or a key. For a key, `argument` is its length.
+    /// Removes a file, an empty directory or a key.
     Delete,
-    /// Moves an object. The object table holds its new place; `argument` is the object that it replaces, or 0.
+    /// Moves an object. The object table holds its new place.
     Rename,
-    /// Makes the target a copy of the file in `argument`.
+    /// Makes the target a copy of its [source](Request::source).
     Clone,
     /// Makes a directory.
     Mkdir,
@@ -58,10 +58,9 @@ pub enum Op {
     List,
     /// Reads an object's attributes.
     Stat,
-    /// Reads a key: `length` is key plus value as the workload expects them, or 0, and `argument` the key alone.
+    /// Reads a key: `length` is key plus value as the workload expects them, or 0.
     Get,
-    /// Writes a key: `length` is key plus value, and `argument` the key alone. If it changes only part of a row,
-    /// `offset` is the size of the rest.
+    /// Writes a key: `length` is key plus value. If it changes only part of a row, `offset` is the size of the rest.
     Put,
     /// Reads `length` bytes of rows, from a key on.
     Scan,
@@ -82,11 +81,13 @@ pub enum Control {
 
 impl Op {
     /// Whether the ledger counts it as a read.
+    #[inline]
     pub fn is_read(self) -> bool {
         matches!(self, Self::Read | Self::Get | Self::Scan)
     }
 
     /// Whether the ledger counts it as a write.
+    #[inline]
     pub fn is_write(self) -> bool {
         matches!(self, Self::Write | Self::Put)
     }
@@ -121,11 +122,13 @@ impl Flags {
     pub const RECORDED: Self = Self(512);
 
     /// Whether every mark of `other` is set.
+    #[inline]
     pub fn contains(self, other: Self) -> bool {
         self.0 & other.0 == other.0
     }
 
     /// These marks, less those of `other`.
+    #[inline]
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
@@ -134,6 +137,7 @@ impl Flags {
 impl BitOr for Flags {
     type Output = Self;
 
+    #[inline]
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
@@ -158,54 +162,121 @@ pub struct Request {
     /// The number of bytes.
     pub length: u64,
     /// Whatever else the [`Op`] needs.
-    pub argument: u64,
+    pub argument: Argument,
+}
+
+/// What a request says besides its target and its range.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Argument {
+    /// Nothing.
+    #[default]
+    None,
+    /// For a request on a key, the length of the key.
+    KeyBytes(u32),
+    /// For a read or write of a file, the nodes that served it where it was recorded.
+    Nodes(RecordedNodes),
+    /// For a clone, the file that it copies.
+    Source(ObjectId),
+    /// For a rename, the object that it replaces.
+    Replaces(ObjectId),
+}
+
+/// Up to four nodes, in order. Each is stored as one more than its number.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RecordedNodes([u16; 4]);
+
+impl RecordedNodes {
+    /// The nodes.
+    pub fn iter(self) -> impl Iterator<Item = u16> {
+        self.0.into_iter().map_while(|node| node.checked_sub(1))
+    }
+
+    /// For storing in a trace. No nodes give 0.
+    pub fn to_bits(self) -> u64 {
+        self.0.iter().rfold(0, |bits, &node| bits << u16::BITS | u64::from(node))
+    }
+
+    /// Undoes [`RecordedNodes::to_bits`].
+    pub fn from_bits(bits: u64) -> Self {
+        Self([0, 1, 2, 3].map(|place| (bits >> (place * u16::BITS)) as u16))
+    }
+}
+
+impl FromIterator<u16> for RecordedNodes {
+    fn from_iter<I: IntoIterator<Item = u16>>(nodes: I) -> Self {
+        let mut nodes = nodes.into_iter().fuse();
+        Self([(); 4].map(|()| nodes.next().map_or(0, |node| node.wrapping_add(1))))
+    }
 }
 
 impl Request {
     /// A request for a range of blocks.
+    #[inline]
     pub fn new(op: Op, offset: u64, length: u64, chain: Chain) -> Self {
-        Self { op, flags: Flags::NONE, origin: 0, chain, target: 0, offset, length, argument: 0 }
+        Self { op, flags: Flags::NONE, origin: 0, chain, target: 0, offset, length, argument: Argument::None }
     }
 
     /// The same request for a file or directory.
+    #[inline]
     pub fn on(mut self, object: ObjectId) -> Self {
         self.target = object.into();
         self
     }
 
     /// The same request with more marks.
+    #[inline]
     pub fn with(mut self, flags: Flags) -> Self {
         self.flags = self.flags | flags;
         self
     }
 
-    /// The same read or write, with the nodes that served it where it was recorded. The first four are kept.
-    pub fn on_nodes(mut self, nodes: impl IntoIterator<Item = u16>) -> Self {
-        self.argument = (0..4).zip(nodes).map(|(place, node)| u64::from(node.wrapping_add(1)) << (16 * place)).sum();
-        self
+    /// The nodes that served a read or write where it was recorded.
+    #[inline]
+    pub fn nodes(&self) -> impl Iterator<Item = u16> + use<> {
+        if let Argument::Nodes(nodes) = self.argument { nodes } else { RecordedNodes::default() }.iter()
     }
 
-    /// What [`Request::on_nodes`] was given.
-    pub fn nodes(&self) -> impl Iterator<Item = u16> + use<> {
-        let packed = self.argument;
-        (0..4).map_while(move |place| ((packed >> (16 * place)) as u16).checked_sub(1))
+    /// The length of its key, or 0.
+    #[inline]
+    pub fn key_bytes(&self) -> u64 {
+        if let Argument::KeyBytes(bytes) = self.argument { bytes.into() } else { 0 }
+    }
+
+    /// The file that a clone copies.
+    pub fn source(&self) -> ObjectId {
+        if let Argument::Source(source) = self.argument { source } else { ObjectId::MISSING }
+    }
+
+    /// The second object of a clone or a rename, if it has one.
+    pub fn other_object(&self) -> Option<ObjectId> {
+        if let Argument::Source(other) | Argument::Replaces(other) = self.argument { Some(other) } else { None }
+    }
+
+    /// The bytes that it reads or writes.
+    #[inline]
+    pub fn moved_bytes(&self) -> u64 {
+        if self.op.is_read() || self.op.is_write() { self.length } else { 0 }
     }
 
     /// The target of a file request.
+    #[inline]
     pub fn object(&self) -> ObjectId {
         self.target.into()
     }
 
     /// The file or directory that a file request removes: a delete's target, or what a rename replaces.
+    #[inline]
     pub fn removed_object(&self) -> Option<ObjectId> {
         match self.op {
             Op::Delete => Some(self.object()),
-            Op::Rename if self.argument != 0 => Some(self.argument.into()),
+            Op::Rename => self.other_object(),
             _ => None,
         }
     }
 
     /// The byte after the last.
+    #[inline]
     pub fn end(&self) -> u64 {
         self.offset + self.length
     }
@@ -232,7 +303,7 @@ impl Status {
             Self::Ok => "all went well",
             Self::Missing => "their target did not exist",
             Self::Corrupt => "the data was corrupt",
-            Self::IoError => "a device had failed",
+            Self::IoError => "a device or a machine had failed",
         }
     }
 }

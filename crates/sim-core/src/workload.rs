@@ -1,6 +1,6 @@
 //! What drives a stack.
 
-use crate::{Chains, Interface, Objects, Request, Share, Time};
+use crate::{Chains, Interface, Machine, Objects, Request, Share, Time};
 
 /// A stream of requests. The kernel may ask again after its end.
 pub trait Workload {
@@ -82,6 +82,8 @@ pub struct Demand {
     pub stored_bytes: u64,
     /// The nodes of the cluster in the stack, if it has one.
     pub cluster_nodes: Option<u32>,
+    /// The machines that it runs on.
+    pub machine: Machine,
 }
 
 /// Rows that exist before the run. Their keys are [`spread_key`] of each index below `rows`.
@@ -111,6 +113,7 @@ impl Demand {
             footprint_bytes: None,
             stored_bytes: 0,
             cluster_nodes: None,
+            machine: Machine::default(),
         }
     }
 }

@@ -1,25 +1,23 @@
-//! Workloads: readers for trace formats, statistics of a trace, and generators.
+//! Trace files: readers for their formats, their statistics, their replay, and writers.
 
 mod analysis;
 mod error;
 mod formats;
-mod generators;
 mod input;
-mod plan;
+mod inspection;
 mod record;
-mod shaping;
-mod source;
 mod text;
+mod totals;
 mod trace;
-mod trace_files;
-mod trace_info;
 mod write;
+mod ycsb;
 
 pub use analysis::{CurvePoint, MissRatioCurve, Sizes, TraceProfile, VolumeProfile};
 pub use error::{TraceError, WorkloadError};
 pub use formats::format_names;
-pub use plan::{WorkloadPlan, describe_workloads};
-pub use trace::TraceCache;
-pub use trace_files::TraceFiles;
-pub use trace_info::TraceInfo;
-pub use write::{WriteError, put_in_place, temporary_beside};
+pub use inspection::TraceFiles;
+pub use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Timing};
+pub use totals::TraceInfo;
+pub use trace::{Capacity, Trace, TraceCache};
+pub use write::{WriteError, put_in_place, save, temporary_beside};
+pub use ycsb::read_ycsb;

@@ -1,10 +1,10 @@
 //! `stacksim models`.
 
 use stacksim_core::{
-    StackPlan,
-    config::{KeyHelp, ModelEntry, Preset, Registry, unknown_name},
+    Machine, StackPlan,
+    config::{KeyHelp, ModelEntry, Preset, Registry, describe_keys, unknown_name},
 };
-use stacksim_traces::describe_workloads;
+use stacksim_workloads::describe_workloads;
 
 use crate::{
     Error, files,
@@ -15,7 +15,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stacksim models\n  stacksim models cache\n  stacksim models synthetic")]
 pub(super) struct Models {
-    /// A model, a preset, a policy, `trace` or a generator.
+    /// A model, a preset, a policy, `machine`, `trace` or a generator.
     name: Option<String>,
 }
 
@@ -39,6 +39,8 @@ impl Models {
                 key_list(registry, keys),
                 key_list(registry, &common_keys)
             )
+        } else if name == "machine" {
+            format!("Keys of [machine]\n{}", key_list(registry, &describe_keys::<Machine>()))
         } else if let Some(page) = policy_page(registry, name) {
             page
         } else {
@@ -55,7 +57,7 @@ fn overview(registry: &Registry, workloads: Vec<&str>) -> String {
     let presets =
         registry.presets().map(|(name, preset)| (name.to_owned(), format!("{} ({}).", preset.summary, preset.model)));
     format!(
-        "Models\n{}\nPresets\n{}\nWorkloads\n  {}\n\n`stacksim models NAME` lists the keys of any of these, or the parameters of a policy.\n",
+        "Models\n{}\nPresets\n{}\nWorkloads\n  {}\n\n`stacksim models NAME` lists the keys of any of these, or the parameters of a policy.\n`stacksim models machine` lists those of the machines.\n",
         described_list(models),
         described_list(presets),
         workloads.join(", ")

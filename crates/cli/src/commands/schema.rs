@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 use stacksim_core::{
-    StackPlan,
+    Machine, StackPlan,
     config::{KeyHelp, Keys, Registry, describe_keys},
 };
-use stacksim_traces::describe_workloads;
+use stacksim_workloads::describe_workloads;
 
 use crate::{Error, files, scenario::ScenarioKeys};
 
@@ -30,6 +30,7 @@ impl Schema {
         workload["properties"]["generator"]["enum"] = workloads[1..].iter().map(|generator| generator.0).collect();
         schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
         schema["title"] = "A stacksim scenario".into();
+        schema["properties"]["machine"] = table(registry, &describe_keys::<Machine>());
         schema["properties"]["workload"] = workload;
         schema["properties"]["layers"] = layers;
         schema["properties"]["sweep"] = json!({ "description": "By dotted path, the values of each axis." });

@@ -7,7 +7,8 @@ use stacksim_core::{
     Bytes, Share,
     config::{Registry, to_keys},
 };
-use stacksim_traces::{TraceFiles, WorkloadError, WorkloadPlan, WriteError, format_names};
+use stacksim_traces::{TraceFiles, WorkloadError, WriteError, format_names};
+use stacksim_workloads::WorkloadPlan;
 
 use super::{print_warnings, spinner};
 use crate::{

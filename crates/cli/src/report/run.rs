@@ -1,6 +1,6 @@
 //! The report of a run.
 
-use stacksim_core::{Latency, LayerOutcome, LongRun, Method, Outcome, Stat, units::three_digits};
+use stacksim_core::{Latency, LayerOutcome, LongRun, Method, Outcome, Resource, Stat, units::three_digits};
 
 use super::{
     charts,
@@ -93,7 +93,10 @@ fn answers(result: &RunResult) -> Body {
     if outcome.cost_usd > 0.0 {
         let dollars = |usd| figure(Unit::Dollars, Some(usd));
         let priced = present(outcome).filter(|(_, layer)| layer.cost_usd > 0.0);
-        let parts: Vec<_> = priced.map(|(name, layer)| format!("{name} {}", dollars(layer.cost_usd))).collect();
+        let machines =
+            outcome.machines.iter().map(|machines| ("machines", machines.cost_usd)).filter(|part| part.1 > 0.0);
+        let parts = priced.map(|(name, layer)| (name.as_str(), layer.cost_usd)).chain(machines);
+        let parts: Vec<_> = parts.map(|(name, usd)| format!("{name} {}", dollars(usd))).collect();
         rows.push(("Cost".into(), format!("{}: {}", dollars(outcome.cost_usd), parts.join(", "))));
         let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
         let replaced = |usd| {
@@ -117,6 +120,7 @@ fn answers(result: &RunResult) -> Body {
             },
         ));
     }
+    rows.extend(machine_rows(outcome));
     rows.extend(
         outcome
             .saturated
@@ -124,6 +128,43 @@ fn answers(result: &RunResult) -> Body {
             .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
     );
     Body::List(rows)
+}
+
+/// A stack of devices alone uses neither cores nor links.
+fn machine_rows(outcome: &Outcome) -> Vec<(String, String)> {
+    let Some(machines) = outcome
+        .machines
+        .as_ref()
+        .filter(|machines| !machines.busy_cores_by_layer.is_empty() || machines.link_utilisation > Some(0.0))
+    else {
+        return Vec::new();
+    };
+    let (cores, links) = (percent(machines.core_utilisation), percent(machines.link_utilisation));
+    let usage = match machines.count {
+        1 => format!("1, which used {cores} of its {} cores and {links} of its link", machines.cores),
+        count => format!(
+            "{count}, of which the busiest used {cores} of its {} cores and {links} of its link",
+            machines.cores
+        ),
+    };
+    let mut rows = vec![("Machines".to_owned(), usage)];
+    rows.extend(machines.bottleneck.map(|resource| {
+        let text = match resource {
+            Resource::Cores => "the cores. Raise `cores` in [machine]",
+            Resource::Links => "the network links. Raise `link_rate` in [machine]",
+        };
+        ("Bottleneck".to_owned(), text.to_owned())
+    }));
+    for (name, layer) in present(outcome) {
+        let outage_s = layer.stats.get("outage_s").and_then(|stat| stat.value());
+        rows.extend(outage_s.map(|seconds| {
+            (
+                format!("Outage of {name}"),
+                format!("{} until the stopped machine's regions were served again", duration(seconds)),
+            )
+        }));
+    }
+    rows
 }
 
 fn long_run_rows(long_run: &LongRun) -> Vec<(String, String)> {
@@ -171,11 +212,22 @@ fn layers(outcome: &Outcome) -> Body {
             duration(layer.latency.all.mean_s),
             duration(layer.latency.all.p99_s),
         ]);
-        row.push(percent(layer.utilisation));
+        let cores = outcome.machines.as_ref().and_then(|machines| machines.busy_cores_by_layer.get(name));
+        row.extend([percent(layer.utilisation), cores.map_or("-".into(), |&cores| three_digits(cores))]);
         row
     };
-    let header =
-        ["layer", "read in", "write in", "read out", "write out", "amplification", "mean", "p99", "utilisation"];
+    let header = [
+        "layer",
+        "read in",
+        "write in",
+        "read out",
+        "write out",
+        "amplification",
+        "mean",
+        "p99",
+        "utilisation",
+        "cores",
+    ];
     Body::table(&header, 1, present(outcome).map(row))
 }
 

@@ -163,6 +163,8 @@ impl Study {
         known.extend(within("workload", &[&TRAFFIC_FIGURES[..], &["requests"]].concat()));
         known.extend(within("workload.failed", &FAILURES));
         open.extend(within("workload", &["time_by_layer."]));
+        known.extend(within("machines", &["count", "cores", "cost_usd", "core_utilisation", "link_utilisation"]));
+        open.extend(within("machines", &["busy_cores_by_layer."]));
         for table in layers.iter().map(|name| format!("layers.{name}")).chain(["workload".into()]) {
             known.extend(
                 within(&table, &["latency.all", "latency.read", "latency.write"])

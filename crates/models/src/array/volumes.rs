@@ -143,7 +143,7 @@ impl Layer for VolumesLayer {
             }
             Op::Clone => {
                 // A clone shares its source's file system.
-                let source_home = self.home(ctx, request.argument.into());
+                let source_home = self.home(ctx, request.source());
                 if self.homes.get(&target) != Some(&source_home) {
                     self.remove(ctx, id, &request, target);
                 }
@@ -152,7 +152,7 @@ impl Layer for VolumesLayer {
             Op::Rename => {
                 if let Some(replaced) = request.removed_object().filter(|replaced| self.homes.contains_key(replaced)) {
                     self.remove(ctx, id, &request, replaced);
-                    request.argument = 0;
+                    request.argument = stacksim_core::Argument::None;
                 }
             }
             _ => {}

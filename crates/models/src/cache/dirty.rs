@@ -39,6 +39,8 @@ pub(super) struct DirtyPages<T> {
     /// By when it became dirty, then in order of arrival.
     by_age: BTreeMap<(Time, u64), u64>,
     arrivals: u64,
+    /// How often pages have stopped being dirty.
+    pub cleanings: u64,
     urgent: VecDeque<Write>,
     /// Files that were dirty by this time have expired.
     expired_until: Option<Time>,
@@ -56,6 +58,7 @@ impl<T> DirtyPages<T> {
             files: FxHashMap::default(),
             by_age: BTreeMap::new(),
             arrivals: 0,
+            cleanings: 0,
             urgent: VecDeque::new(),
             expired_until: None,
             dirty_pages: 0,
@@ -136,6 +139,7 @@ impl<T> DirtyPages<T> {
         self.dirty_pages -=
             file.extents.overlapping(&pages).map(|(dirty, _)| length(&overlap(dirty, &pages))).sum::<u64>();
         file.extents.remove(pages);
+        self.cleanings += 1;
         self.tidy(object);
     }
 
@@ -210,6 +214,7 @@ impl<T> DirtyPages<T> {
         let first = extent.start.max(pages.start);
         let pages = first..extent.end.min(first + self.max_write_pages);
         file.extents.remove(pages.clone());
+        self.cleanings += 1;
         self.dirty_pages -= length(&pages);
         self.leaving_pages += length(&pages);
         let epoch = file.writes.begin_work();

@@ -8,16 +8,13 @@ use stacksim_core::{
 };
 
 use super::{
-    Admission, AdmissionSetup, Cache, FlashHit, FlashLayout, Foresight, MAX_PAGES, Pages, TierSetup,
+    Admission, AdmissionSetup, Cache, FlashHit, FlashLayout, Foresight, MAX_PAGES, Pages, TierSetup, Topic,
     directory::{CHUNK_PAGES, ChunkKey, Span},
     dirty::DirtyPages,
     slots::Slots,
     tier::{Gone, Run, Tier},
 };
 use crate::shared::length;
-
-/// The tag of the writes that no request waits for.
-pub(super) const FLASH_TAG: u64 = u64::MAX;
 
 /// Evicted pages stay in memory until they are written. Beyond this much, the request that evicts them waits. An estimate.
 const MAX_BACKLOG_BYTES: u64 = 64 << 20;
@@ -228,7 +225,7 @@ impl Flash {
             self.admitted_bytes += if ctx.counts(write.chain) { write.length } else { 0 };
             if self.backlog_bytes < MAX_BACKLOG_BYTES {
                 self.backlog_bytes += write.length;
-                ctx.send(self.port, write.with(Flags::BACKGROUND), Reply::Tag(FLASH_TAG));
+                ctx.send(self.port, write.with(Flags::BACKGROUND), Topic::FlashWrite.reply());
             } else {
                 ctx.send(self.port, write, Reply::PartOf(id));
             }

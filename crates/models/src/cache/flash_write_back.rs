@@ -1,24 +1,16 @@
 //! Keeps a block device's writes on flash, and copies them down later.
 
 use slab::Slab;
-use stacksim_core::{Cause, Completion, Context, Flags, Op, Reply, Request, RequestId, config::Site};
+use stacksim_core::{Cause, Completion, Context, Flags, Op, Request, RequestId, config::Site};
 
-use super::{directory::Span, dirty::Write, flash::Flash, lower::Lower};
+use super::{Topic, directory::Span, dirty::Write, flash::Flash, lower::Lower};
 use crate::shared::length;
 
 /// bcache's limit on copies in flight.
 const MAX_COPIES: u64 = 64;
 
-/// A copy's tag is its index plus this, which keeps it apart from a fetch's.
-const FIRST_TAG: u64 = 1;
-
-struct Copy {
-    write: Write,
-    reads_left: usize,
-}
-
 pub(super) struct FlashWriteBack {
-    copies: Slab<Copy>,
+    copies: Slab<Write>,
     window: usize,
     cause: Cause,
     pub bypassed_writes: u64,
@@ -50,45 +42,38 @@ impl FlashWriteBack {
     }
 
     /// Starts the copies that are called for.
-    pub fn advance(&mut self, ctx: &mut Context<'_>, flash: &mut Flash, lower: &Lower) {
+    pub fn advance(&mut self, ctx: &mut Context<'_>, flash: &mut Flash) {
         while self.copies.len() < self.window
             && let Some(mut write) = flash.dirty.next_write(ctx.now(), false)
         {
             write.chain = ctx.because(write.chain, self.cause);
-            let (slots, tag) = (flash.slots_of(write.pages.clone()), FIRST_TAG + self.copies.vacant_key() as u64);
-            for slots in &slots {
-                ctx.send(
-                    flash.port,
-                    flash.request(Op::Read, slots, write.chain).with(Flags::BACKGROUND),
-                    Reply::Tag(tag),
-                );
-            }
-            let copy = self.copies.insert(Copy { write, reads_left: slots.len() });
-            self.write_if_read(ctx, lower, copy);
+            let slots = flash.slots_of(write.pages.clone());
+            let reads = slots.iter().map(|slots| flash.request(Op::Read, slots, write.chain).with(Flags::BACKGROUND));
+            ctx.send_all(reads.map(|read| (flash.port, read)), Topic::Copy(self.copies.vacant_key()).reply());
+            self.copies.insert(write);
         }
     }
 
-    fn write_if_read(&self, ctx: &mut Context<'_>, lower: &Lower, copy: usize) {
-        if let Copy { write, reads_left: 0 } = &self.copies[copy] {
-            let request = lower.request(Op::Write, 0, &write.pages, write.chain).with(Flags::BACKGROUND);
-            ctx.send(lower.port, request, Reply::Tag(FIRST_TAG + copy as u64));
-        }
-    }
-
-    pub fn on_completion(&mut self, ctx: &mut Context<'_>, flash: &mut Flash, lower: &Lower, completion: Completion) {
-        let copy = (completion.tag - FIRST_TAG) as usize;
-        if completion.request.op == Op::Read {
-            self.copies[copy].reads_left -= 1;
-            return self.write_if_read(ctx, lower, copy);
+    pub fn on_completion(
+        &mut self,
+        ctx: &mut Context<'_>,
+        flash: &mut Flash,
+        lower: &Lower,
+        copy: usize,
+        completion: Completion,
+    ) {
+        if completion.request.op != Op::Write {
+            let write = lower.request(Op::Write, 0, &self.copies[copy].pages, self.copies[copy].chain);
+            return ctx.send(lower.port, write.with(Flags::BACKGROUND), Topic::Copy(copy).reply());
         }
         ctx.note_unreported(&completion.request, completion.status);
-        let Write { pages, epoch, .. } = self.copies.remove(copy).write;
+        let Write { pages, epoch, .. } = self.copies.remove(copy);
         flash.dirty.end_write(0, length(&pages), epoch).into_iter().for_each(|settle| ctx.complete(settle));
-        self.advance(ctx, flash, lower);
+        self.advance(ctx, flash);
     }
 
-    pub fn settle(&mut self, ctx: &mut Context<'_>, flash: &mut Flash, lower: &Lower, id: RequestId) {
+    pub fn settle(&mut self, ctx: &mut Context<'_>, flash: &mut Flash, id: RequestId) {
         flash.dirty.write_and_wait(0, id).into_iter().for_each(|settle| ctx.complete(settle));
-        self.advance(ctx, flash, lower);
+        self.advance(ctx, flash);
     }
 }

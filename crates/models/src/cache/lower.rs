@@ -21,6 +21,18 @@ struct File {
     bytes: u64,
     /// Whether any of its pages can be in the cache.
     may_be_held: bool,
+    tail: Option<Tail>,
+}
+
+/// The page that was written last. Most writes of a log fall within it, and then change nothing but the file's size.
+#[derive(Clone, Copy)]
+pub(super) struct Tail {
+    pub page: u64,
+    pub chain: Chain,
+    /// It is dirty for as long as this many cleanings have been made,
+    pub cleanings: u64,
+    /// and needs no new place among the pages to evict until this many have been inserted.
+    pub fresh_until: u64,
 }
 
 impl Lower {
@@ -76,7 +88,21 @@ impl Lower {
         let initial_bytes = |ctx: &mut Context<'_>| ctx.objects().get(request.object())?.initial_bytes;
         self.files
             .entry(request.target)
-            .or_insert_with(|| File { bytes: initial_bytes(ctx).unwrap_or(0), may_be_held: false })
+            .or_insert_with(|| File { bytes: initial_bytes(ctx).unwrap_or(0), ..File::default() })
+    }
+
+    pub fn set_tail(&mut self, object: u64, tail: Tail) {
+        self.files.get_mut(&object).into_iter().for_each(|file| file.tail = Some(tail));
+    }
+
+    /// Lets a file reach to the end of a write, if that lies within a tail which `is_current`. Returns whether it does.
+    #[inline]
+    pub fn extend_tail(&mut self, write: &Request, is_current: impl Fn(&Tail) -> bool) -> bool {
+        let pages = self.pages_touched(write);
+        let holds_write =
+            |tail: Tail| pages == (tail.page..tail.page + 1) && tail.chain == write.chain && is_current(&tail);
+        let file = self.files.get_mut(&write.target).filter(|file| file.tail.is_some_and(holds_write));
+        file.map(|file| file.bytes = file.bytes.max(write.end())).is_some()
     }
 
     /// The pages of a file that can be in the cache.
@@ -87,7 +113,7 @@ impl Lower {
 
     /// None of the file's pages may be in the cache.
     pub fn set_size(&mut self, object: u64, bytes: u64) {
-        self.files.insert(object, File { bytes, may_be_held: false });
+        self.files.insert(object, File { bytes, ..File::default() });
     }
 
     pub fn forget(&mut self, object: u64) {

@@ -24,7 +24,7 @@ pub use foresight::Foresight;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, CacheSize, Demand, Interface, Miniature, Share, Shrinking, Time,
+    Bandwidth, Bytes, CacheSize, Demand, Interface, Miniature, Share, Shrinking, Time,
     config::{
         Built, ConfigError, IdleKeys, Model, OneOrMany, PolicyChoice, Registry, SideStack, Site, require,
         require_within,
@@ -34,13 +34,24 @@ use stacksim_core::{
 /// The policies number their entries in 32 bits.
 const MAX_PAGES: u64 = 4_000_000_000;
 
+stacksim_core::tags! {
+    enum Topic {
+        Fetch,
+        /// A write to flash that no request waits for.
+        FlashWrite,
+        WriteBack(crate::shared::Epoch),
+        /// A read or write of this copy from flash to the device below.
+        Copy(usize),
+    }
+}
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Cache>("cache");
     eviction::register(registry);
     admission::register(registry);
 }
 
-/// A page cache for files or blocks, in memory and optionally on flash. A hit in memory takes no time.
+/// A page cache for files or blocks, in memory and optionally on flash.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Cache {
@@ -86,6 +97,10 @@ struct Cache {
     dirty_check: Time,
     /// Write-back: the largest write that neighbouring dirty pages are joined into. The default is an estimate.
     max_write: Bytes,
+    /// The processor time of each read or write, besides its bytes. The default was measured on Linux.
+    cpu_time: Time,
+    /// What one core copies to or from the cache. The default was measured on Linux.
+    cpu_rate: Bandwidth,
     /// How many times sooner a miniature deletes its files than `dirty_expire` has been shortened for.
     #[serde(skip)]
     file_haste: f64,
@@ -143,6 +158,8 @@ impl Default for Cache {
             dirty_expire: Time::from_s(30),
             dirty_check: Time::from_s(5),
             max_write: Bytes::mib(1),
+            cpu_time: Time::from_us(1),
+            cpu_rate: Bandwidth::mb_per_s(4000),
             file_haste: 1.0,
         }
     }
@@ -186,6 +203,7 @@ impl Model for Cache {
         };
         self.write.get_or_insert(write);
         require_within("read_ahead", *self.read_ahead.get_or_insert(read_ahead), Bytes(0)..=Bytes::gib(1))?;
+        require_within("cpu_time", self.cpu_time, Time::ZERO..=Time::DAY)?;
         require(self.dirty_check >= Time::from_ms(1), "dirty_check", "must be at least 1 ms")?;
         if self.flash_write == FlashWrite::Back {
             let advice = "give the flash a cache of its own, with `size = 0`";

@@ -17,7 +17,7 @@ pub(super) struct Tier {
     pub held_pages: u64,
     pub capacity_pages: u64,
     pub has_filled: bool,
-    inserted_pages: u64,
+    pub inserted_pages: u64,
 }
 
 /// Pages that have left a tier, and the number that their chunk had there.

@@ -3,12 +3,10 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{
-    Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Status, Time, config::Site,
-};
+use stacksim_core::{Cause, Class, Completion, Context, Flags, Op, Request, RequestId, Status, Time, config::Site};
 
-use super::{Cache, dirty::DirtyPages, lower::Lower};
-use crate::shared::length;
+use super::{Cache, Topic, dirty::DirtyPages, lower::Lower};
+use crate::shared::{Epoch, length};
 
 /// What it costs the simulator to list a run of dirty pages, and to take it off the list.
 const EFFORT_PER_WRITE: u64 = 6;
@@ -75,9 +73,15 @@ impl WriteBack {
         }
     }
 
+    /// Whether a request would have nothing to wait behind.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.stalled.is_empty() && self.over_limit.is_none() && self.held_files.is_empty()
+    }
+
     /// Takes anything but a read.
     pub fn accept(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
-        if self.stalled.is_empty() && self.over_limit.is_none() && self.held_files.is_empty() {
+        if self.is_open() {
             self.apply(ctx, lower, id, request);
         } else {
             self.stalled.push_back((id, request));
@@ -86,14 +90,14 @@ impl WriteBack {
         self.stalls += u64::from(request.op == Op::Write && self.over_limit.is_some());
     }
 
-    pub fn on_written(&mut self, ctx: &mut Context<'_>, lower: &Lower, completion: Completion) {
+    pub fn on_written(&mut self, ctx: &mut Context<'_>, lower: &Lower, epoch: Epoch, completion: Completion) {
         let request = completion.request;
         ctx.note_unreported(&request, completion.status);
         if completion.status != Status::Ok {
             self.failures.insert(request.target, completion.status);
         }
         self.free_window += 1;
-        let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), completion.tag);
+        let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), epoch);
         for then in ready {
             self.resume(ctx, lower, then);
         }
@@ -115,7 +119,7 @@ impl WriteBack {
             let Some((id, request)) = self.stalled.front().copied().filter(|_| self.over_limit.is_none()) else {
                 break;
             };
-            let is_held = |&file: &u64| file == request.target || has_two_files(&request) && file == request.argument;
+            let is_held = |&file: &u64| file == request.target || Some(file.into()) == request.other_object();
             if self.held_files.iter().any(is_held) {
                 break;
             }
@@ -128,7 +132,7 @@ impl WriteBack {
             (self.free_window, self.written_pages) = (self.free_window - 1, self.written_pages + length(&write.pages));
             let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
-            ctx.send(lower.port, request.with(flags), Reply::Tag(write.epoch));
+            ctx.send(lower.port, request.with(flags), Topic::WriteBack(write.epoch).reply());
             ctx.record_effort(EFFORT_PER_WRITE);
         }
         if !self.is_timer_set
@@ -163,7 +167,7 @@ impl WriteBack {
             }),
             Op::Clone => {
                 self.dirty.remove(file, 0..u64::MAX);
-                Some(request.argument)
+                Some(request.source().into())
             }
             Op::Flush | Op::Fsync | Op::WriteBack => Some(file),
             _ => None,
@@ -216,8 +220,7 @@ impl WriteBack {
                 self.held_files.retain(|&file| !has_two_files(&request) || file != request.target);
                 let is_sync = matches!(request.op, Op::Fsync | Op::Flush);
                 if let Some(status) = is_sync.then(|| self.failures.remove(&request.target)).flatten() {
-                    ctx.hold(id);
-                    ctx.release(id, status);
+                    ctx.note_status(id, status);
                 }
                 ctx.forward(lower.port, id, request);
             }

@@ -2,14 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use slab::Slab;
 use stacksim_core::{
-    Bandwidth, Cause, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Op, Port, Reply,
-    Request, RequestId, Shape, Time,
+    Bandwidth, Cause, Completion, Context, Control, Demand, Findings, Flags, Interface, Layer, Miniature, Nodes, Op,
+    Peer, Port, Reply, Request, RequestId, Shape, Shrinking, Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
 
-use crate::shared::Link;
+use super::lsm::call_and_answer_bytes;
+use crate::shared::Retries;
 
 /// Sends every put and delete to several copies of the rest of the stack, and every read to the first.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -17,15 +17,25 @@ use crate::shared::Link;
 pub(super) struct Replicate {
     /// How many copies of the database there are. The default is HDFS's number of replicas.
     copies: u32,
-    /// The rate of the link to each copy but the first. The default, 10 Gb/s, is an estimate.
-    network_bandwidth: Bandwidth,
-    /// The time to cross a link, one way. The default is an estimate for one data centre.
-    network_latency: Time,
+    /// The rate of each copy's link. Left out, it is that of `[machine]`.
+    network_bandwidth: Option<Bandwidth>,
+    /// The time to cross a link, one way. Left out, it is that of `[machine]`.
+    network_latency: Option<Time>,
+    /// How long requests wait for a copy whose machine has stopped, before the others go on without it. The default is MongoDB's election timeout.
+    failover: Time,
+    #[serde(skip)]
+    has_machine_failure: bool,
 }
 
 impl Default for Replicate {
     fn default() -> Self {
-        Self { copies: 3, network_bandwidth: Bandwidth::mb_per_s(1250), network_latency: Time::from_us(100) }
+        Self {
+            copies: 3,
+            network_bandwidth: None,
+            network_latency: None,
+            failover: Time::from_s(10),
+            has_machine_failure: false,
+        }
     }
 }
 
@@ -36,46 +46,46 @@ impl Model for Replicate {
         Some(taken)
     }
 
-    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        self.has_machine_failure = demand.machine.fail_at.is_some();
         require_within("copies", self.copies, 1..=64)?;
-        require_within("network_latency", self.network_latency, Time::ZERO..=Time::DAY)
+        require_within("failover", self.failover, Time::ZERO..=Time::DAY)?;
+        require_within("network_latency", self.network_latency.unwrap_or_default(), Time::ZERO..=Time::DAY)
+    }
+
+    fn nodes(&self) -> Option<Nodes> {
+        Some(Nodes::new(self.copies, self.failover).linked(self.network_bandwidth, self.network_latency))
     }
 
     fn fan_out(&self) -> u32 {
         self.copies
     }
 
+    fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
+        self.failover = miniature.period(self.failover);
+        Shrinking::Done
+    }
+
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        let (first, below) = site.children()[0];
         let layer = Replicator {
-            first,
-            others: site.children()[1..].iter().map(|child| (child.0, Link::new(self.network_bandwidth))).collect(),
-            latency: self.network_latency,
+            copies: (0..).map(Peer::Node).zip(site.children().iter().map(|child| child.0)).collect(),
             replica: site.cause("replica"),
             call: Vec::new(),
-            shipments: Slab::new(),
+            retries: Retries::new(self.has_machine_failure.then_some(self.failover), |attempt| attempt as u64),
             network_bytes: 0,
         };
-        Ok(Built::new(layer, Shape { queue_depth: below.queue_depth, ..Shape::default() }))
+        Ok(Built::new(layer, Shape { queue_depth: site.children()[0].1.queue_depth, ..Shape::default() }))
     }
 }
 
 struct Replicator {
-    first: Port,
-    others: Vec<(Port, Link)>,
-    latency: Time,
+    /// The first leads.
+    copies: Vec<(Peer, Port)>,
     replica: Cause,
     /// The puts and deletes of a client call that has not all arrived.
     call: Vec<(RequestId, Request)>,
-    shipments: Slab<Shipment>,
+    retries: Retries,
     network_bytes: u64,
-}
-
-/// A put or delete on its way to one copy, or being served there.
-struct Shipment {
-    whole: RequestId,
-    port: Port,
-    request: Request,
 }
 
 impl Replicator {
@@ -83,27 +93,36 @@ impl Replicator {
     fn end_call(&mut self, ctx: &mut Context<'_>) {
         self.call.last_mut().into_iter().for_each(|last| last.1.flags = last.1.flags.without(Flags::BATCH_CONTINUES));
         for (id, mut copy) in self.call.drain(..) {
-            let bytes = if copy.op == Op::Put { copy.length } else { copy.argument };
+            let bytes = call_and_answer_bytes(&copy);
             copy.chain = ctx.because(copy.chain, self.replica);
-            for (port, link) in &mut self.others {
-                let shipment = self.shipments.insert(Shipment { whole: id, port: *port, request: copy });
-                ctx.set_timer(link.carry(ctx.now(), bytes) + self.latency, shipment as u64);
-                self.network_bytes += if copy.chain.is_warm_up() { 0 } else { bytes };
+            for &(follower, port) in &self.copies[1..] {
+                let (step, trip) =
+                    (ctx.step(copy, Reply::PartOf(id)), ctx.exchange([self.copies[0].0, follower], bytes));
+                ctx.delay(step, trip);
+                ctx.forward(port, step, copy);
+                self.network_bytes += if copy.chain.is_warm_up() { 0 } else { bytes[0] };
             }
+            ctx.release(id, Default::default());
         }
     }
 }
 
 impl Layer for Replicator {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if self.retries.has_noticed(ctx.now()) {
+            self.copies.retain(|copy| !ctx.has_stopped(copy.1));
+        }
+        let (id, (leader, port)) = (self.retries.begin(ctx, id, request), self.copies[0]);
+        let trip = ctx.exchange([Peer::Client, leader], call_and_answer_bytes(&request));
+        ctx.delay(id, trip);
         if matches!(request.op, Op::Put | Op::Delete) {
-            self.others.iter().for_each(|_| ctx.hold(id));
+            ctx.hold(id);
             self.call.push((id, request));
         }
+        ctx.forward(port, id, request);
         if !request.flags.contains(Flags::BATCH_CONTINUES) {
             self.end_call(ctx);
         }
-        ctx.forward(self.first, id, request);
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, _: Control) {
@@ -111,16 +130,17 @@ impl Layer for Replicator {
         ctx.complete(id);
     }
 
-    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        let shipment = &self.shipments[tag as usize];
-        ctx.send(shipment.port, shipment.request, Reply::Tag(tag));
+    fn on_completion(&mut self, ctx: &mut Context<'_>, attempt: Completion) {
+        self.retries.on_completion(ctx, attempt.tag as usize, attempt.status);
     }
 
-    fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        let whole = self.shipments.remove(completion.tag as usize).whole;
-        ctx.note_wait(whole);
-        ctx.hold_until(whole, ctx.now() + self.latency);
-        ctx.release(whole, completion.status);
+    fn on_timer(&mut self, ctx: &mut Context<'_>, attempt: u64) {
+        let (id, request) = self.retries.on_timer(attempt as usize);
+        self.on_request(ctx, id, request);
+    }
+
+    fn on_machine_failure(&mut self, ctx: &mut Context<'_>, _: u16) {
+        self.retries.note_failure(ctx.now());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

@@ -6,11 +6,10 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Abort, Bandwidth, Bytes, Chain, Context, Demand, Interface, Layer, ObjectId, Op, Request, RequestId, Shape, Time,
+    Abort, Bandwidth, Bytes, Chain, Context, Demand, Interface, Layer, Link, ObjectId, Op, Request, RequestId, Shape,
+    Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
-
-use crate::shared::Link;
 
 /// A device that takes anything, in a fixed time. Use it to study the layers above it alone.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Cause, Context, Demand, Findings, Interface, Layer, ObjectId, Op, Reply, Request, RequestId,
+    Bandwidth, Bytes, Cause, Context, CpuCost, Demand, Findings, Interface, Layer, ObjectId, Op, Reply, Request,
+    RequestId, Time,
     config::{Built, ConfigError, Model, Site, require_within},
     random::Stream,
 };
@@ -28,11 +29,21 @@ pub(crate) struct ExtentFs {
     max_reservation: Bytes,
     /// Whether the device is told of freed blocks.
     discard: bool,
+    /// The processor time of each operation. The default is an estimate.
+    cpu_time: Time,
+    /// The data that one core maps to blocks in a second. The default is an estimate.
+    cpu_rate: Bandwidth,
 }
 
 impl Default for ExtentFs {
     fn default() -> Self {
-        Self { block: Bytes::kib(4), max_reservation: Bytes::mib(8), discard: false }
+        Self {
+            block: Bytes::kib(4),
+            max_reservation: Bytes::mib(8),
+            discard: false,
+            cpu_time: Time::from_us(2),
+            cpu_rate: super::CPU_RATE,
+        }
     }
 }
 
@@ -44,6 +55,7 @@ impl Model for ExtentFs {
     }
 
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require_within("cpu_time", self.cpu_time, Time::ZERO..=Time::DAY)?;
         require_within("block", self.block, Bytes(512)..=Bytes::gib(1))?;
         require_within("max_reservation", self.max_reservation, Bytes(0)..=Bytes::gib(1024))
     }
@@ -55,6 +67,7 @@ impl Model for ExtentFs {
             files: FxHashMap::default(),
             max_reserved_blocks: self.max_reservation.0 / self.block.0,
             discards: self.discard,
+            cpu: CpuCost::new(self.cpu_time, self.cpu_rate),
             copy_cause: site.cause("copy"),
             random: site.random_stream(),
         };
@@ -88,6 +101,7 @@ struct ExtentLayer {
     files: FxHashMap<u64, File>,
     max_reserved_blocks: u64,
     discards: bool,
+    cpu: CpuCost,
     copy_cause: Cause,
     random: Stream,
 }
@@ -157,7 +171,7 @@ impl ExtentLayer {
 
     /// Nothing is shared, so a clone is a copy.
     fn copy(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        let (source, chain) = (request.argument, ctx.because(request.chain, self.copy_cause));
+        let (source, chain) = (request.source().into(), ctx.because(request.chain, self.copy_cause));
         self.open(ctx, source);
         let blocks = 0..self.files[&source].used_blocks;
         self.transfer(ctx, id, Request::new(Op::Read, 0, 0, chain), source, blocks.clone());
@@ -172,6 +186,7 @@ impl ExtentLayer {
 
 impl Layer for ExtentLayer {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        ctx.compute_for(id, request.origin, self.cpu.of(request.moved_bytes()));
         let (object, blocks) = (request.target, self.space.block.touched(request.offset, request.length));
         match request.op {
             Op::Read | Op::Write if !blocks.is_empty() => {

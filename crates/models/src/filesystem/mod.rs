@@ -10,6 +10,8 @@ mod space;
 
 use stacksim_core::config::Registry;
 
+const CPU_RATE: stacksim_core::Bandwidth = stacksim_core::Bandwidth::mb_per_s(10_000);
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<ext4::Ext4>("ext4");
     registry.add_model::<extent_fs::ExtentFs>("extent-fs");

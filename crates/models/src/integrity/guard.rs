@@ -173,8 +173,7 @@ impl Layer for Checker {
         let Some(&(id, _)) = self.queue.front() else { return };
         ctx.note_wait(id);
         if completion.status != Status::Ok {
-            ctx.hold(id);
-            ctx.release(id, completion.status);
+            ctx.note_status(id, completion.status);
         }
         self.look_up(ctx);
     }

@@ -1,15 +1,15 @@
 //! Small mechanisms that several models use.
 
 mod barriers;
-mod link;
+mod retries;
 mod script;
 mod scripted;
 mod transfer;
 mod unit;
 
 pub(crate) use barriers::{Barriers, Epoch};
-pub(crate) use link::Link;
-pub(crate) use script::{JobId, Script, Step};
+pub(crate) use retries::Retries;
+pub(crate) use script::{JobId, Script, Scripts, Step};
 pub(crate) use scripted::{Planner, Scripted};
 pub(crate) use transfer::Transfer;
 pub(crate) use unit::Unit;

@@ -1,14 +1,14 @@
-//! Carries out lists of waits and I/Os in simulated time.
+//! Carries out lists of waits and I/Os that were worked out beforehand, as the kernel's steps.
 
 use std::{cell::Cell, collections::VecDeque, rc::Rc};
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Completion, Context, Flags, Port, Reply, Request, RequestId, Status, Time};
+use stacksim_core::{Chain, Completion, Context, Flags, Op, Peer, Port, Reply, Request, RequestId, Status, Time};
 
-use super::{Barriers, Epoch, Link};
+use super::{Barriers, Epoch};
 
 /// The requests that one script has outstanding at most. Linux's nr_requests.
-const WINDOW: u32 = 256;
+const WINDOW: usize = 256;
 
 /// Names a script that has been started. Later ones have larger numbers, and none has 0.
 pub(crate) type JobId = u64;
@@ -20,8 +20,10 @@ pub(crate) enum Step {
     /// Sends a request in pieces of this many bytes, each after the one before.
     Walk(Port, Request, u64),
     Wait(Time),
-    /// Takes this many bytes over the link with this index.
-    Carry(usize, u64),
+    /// Takes this long on a core of this node.
+    Compute(u16, Time),
+    /// Takes this many bytes over the network.
+    Transfer([Peer; 2], u64),
     /// Waits for an earlier script, unless that has ended.
     After(JobId),
     /// Runs lists of steps side by side, and waits for all of them.
@@ -48,26 +50,31 @@ pub(crate) struct Script {
 }
 
 struct Job {
+    /// It does not finish before the job, and takes on its failures.
     owner: Option<RequestId>,
+    /// Whether a request from above hears of those.
+    is_reported: bool,
     steps: VecDeque<Step>,
-    outstanding: u32,
     status: Status,
-    followers: Vec<JobId>,
+    /// The steps of other jobs that wait for this one.
+    followers: Vec<RequestId>,
     /// A branch of another script has none.
     epoch: Option<Epoch>,
 }
 
-/// The tags of its timers and completions are those of its jobs.
-#[derive(Default)]
-pub(super) struct Scripts {
-    pub links: Vec<Link>,
+pub(crate) struct Scripts {
     jobs: FxHashMap<JobId, Job>,
     last_job: JobId,
-    after_all: Barriers<JobId>,
-    ready: VecDeque<JobId>,
+    after_all: Barriers<RequestId>,
+    /// The layer's tag for the completions of a job.
+    tag_of: fn(JobId) -> u64,
 }
 
 impl Scripts {
+    pub fn new(tag_of: fn(JobId) -> u64) -> Self {
+        Self { jobs: FxHashMap::default(), last_job: 0, after_all: Barriers::default(), tag_of }
+    }
+
     pub fn blank(&mut self) -> Script {
         self.last_job += 1;
         Script { job: self.last_job, steps: Vec::new(), follows_all: false }
@@ -79,97 +86,117 @@ impl Scripts {
 
     /// `owner` does not finish before the script, and takes on its failures.
     pub fn start(&mut self, ctx: &mut Context<'_>, owner: Option<RequestId>, script: Script) {
-        if script.follows_all {
-            self.after_all.wait(script.job);
-        } else {
-            self.ready.push_back(script.job);
+        let (job, follows_all) = (script.job, script.follows_all);
+        if follows_all {
+            self.after_all.wait(self.wait(ctx, job));
         }
         let epoch = self.after_all.begin_work();
-        self.add(ctx, owner, script, Some(epoch));
-        self.run(ctx);
+        self.add(ctx, owner, owner.is_some(), script, Some(epoch));
+        if follows_all { self.release_barriers(ctx) } else { self.advance(ctx, job) }
     }
 
-    fn add(&mut self, ctx: &mut Context<'_>, owner: Option<RequestId>, script: Script, epoch: Option<Epoch>) {
+    fn add(
+        &mut self,
+        ctx: &mut Context<'_>,
+        owner: Option<RequestId>,
+        is_reported: bool,
+        script: Script,
+        epoch: Option<Epoch>,
+    ) {
         owner.inspect(|&owner| ctx.hold(owner));
         let (steps, followers) = (script.steps.into(), Vec::new());
-        self.jobs.insert(script.job, Job { owner, steps, outstanding: 0, status: Status::Ok, followers, epoch });
+        self.jobs.insert(script.job, Job { owner, is_reported, steps, status: Status::Ok, followers, epoch });
     }
 
-    pub fn on_timer(&mut self, ctx: &mut Context<'_>, job: JobId) {
-        self.ready.push_back(job);
-        self.run(ctx);
-    }
-
-    pub fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        let Some(job) = self.jobs.get_mut(&completion.tag) else { return };
-        (job.outstanding, job.status) = (job.outstanding - 1, job.status.max(completion.status));
-        if job.owner.is_none() {
+    pub fn on_completion(&mut self, ctx: &mut Context<'_>, id: JobId, completion: &Completion) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        job.status = job.status.max(completion.status);
+        if !job.is_reported {
             ctx.note_unreported(&completion.request, completion.status);
         }
-        job.owner.filter(|_| job.outstanding == 0).inspect(|&owner| ctx.note_wait(owner));
-        self.on_timer(ctx, completion.tag);
+        job.owner.inspect(|&owner| ctx.note_wait(owner));
+        self.advance(ctx, id);
     }
 
-    fn run(&mut self, ctx: &mut Context<'_>) {
-        while let Some(id) = self.ready.pop_front().or_else(|| self.after_all.pop_ready()) {
-            while self.take_step(ctx, id) {}
-        }
+    /// A step that moves no data, and after which `job` goes on.
+    fn wait(&self, ctx: &mut Context<'_>, job: JobId) -> RequestId {
+        ctx.step(Request::new(Op::Stat, 0, 0, Chain::USER), Reply::Tag((self.tag_of)(job)))
     }
 
-    /// Returns whether the next step can follow at once.
-    fn take_step(&mut self, ctx: &mut Context<'_>, id: JobId) -> bool {
-        let Some(job) = self.jobs.get_mut(&id) else { return false };
-        if job.outstanding >= if matches!(job.steps.front(), Some(Step::Send(..))) { WINDOW } else { 1 } {
-            return false;
-        }
-        let until = |ctx: &mut Context<'_>, time: Time| {
-            if time > ctx.now() {
-                ctx.set_timer(time, id);
-            }
-            time <= ctx.now()
-        };
-        match job.steps.pop_front() {
-            Some(Step::Send(port, request)) => {
-                job.outstanding += 1;
-                ctx.send(port, request, Reply::Tag(id));
-            }
-            Some(Step::Walk(port, mut rest, piece_bytes)) if rest.length > 0 => {
-                let mut piece = rest;
-                piece.length = piece_bytes.min(rest.length);
-                (rest.offset, rest.length) = (piece.end(), rest.length - piece.length);
-                job.steps.push_front(Step::Walk(port, rest, piece_bytes));
-                job.steps.push_front(Step::Send(port, piece));
-            }
-            Some(Step::Join | Step::Walk(..)) => {}
-            Some(Step::Wait(span)) => return until(ctx, ctx.now() + span),
-            Some(Step::Carry(link, bytes)) => return until(ctx, self.links[link].carry(ctx.now(), bytes)),
-            Some(Step::After(other)) => {
-                return self
-                    .jobs
-                    .get_mut(&other)
-                    .filter(|_| other != id)
-                    .map(|other| other.followers.push(id))
-                    .is_none();
-            }
-            Some(Step::Together(branches)) => {
-                (1..=branches.len() as u64).for_each(|place| job.steps.push_front(Step::After(self.last_job + place)));
-                let owner = job.owner;
-                for steps in branches {
-                    let branch = Script { steps, ..self.blank() };
-                    self.ready.push_back(branch.job);
-                    self.add(ctx, owner, branch, None);
+    /// Takes steps until one has to wait.
+    fn advance(&mut self, ctx: &mut Context<'_>, id: JobId) {
+        while let Some(job) = self.jobs.get_mut(&id) {
+            let Some(step) = job.steps.pop_front() else { return self.end(ctx, id) };
+            let step = match step {
+                Step::Send(port, first) => {
+                    let step = ctx.step(first, Reply::Tag((self.tag_of)(id)));
+                    ctx.send(port, first, Reply::PartOf(step));
+                    for _ in 1..WINDOW {
+                        let Some(&Step::Send(port, request)) = job.steps.front() else { break };
+                        job.steps.pop_front();
+                        ctx.send(port, request, Reply::PartOf(step));
+                    }
+                    step
                 }
-            }
-            Some(Step::Mark(time)) => time.set(ctx.now()),
-            None => self.end(ctx, id),
+                Step::Walk(port, mut rest, piece_bytes) if rest.length > 0 => {
+                    let mut piece = rest;
+                    piece.length = piece_bytes.min(rest.length);
+                    (rest.offset, rest.length) = (piece.end(), rest.length - piece.length);
+                    job.steps.push_front(Step::Walk(port, rest, piece_bytes));
+                    return ctx.send(port, piece, Reply::Tag((self.tag_of)(id)));
+                }
+                Step::Wait(span) if span > Time::ZERO => {
+                    let step = self.wait(ctx, id);
+                    ctx.delay(step, span);
+                    step
+                }
+                Step::Compute(node, span) => {
+                    let step = self.wait(ctx, id);
+                    ctx.compute_for(step, node, span);
+                    step
+                }
+                Step::Transfer(peers, bytes) => {
+                    let (step, arrival) = (self.wait(ctx, id), ctx.transfer(peers, bytes, ctx.now()));
+                    ctx.hold_until(step, arrival);
+                    step
+                }
+                Step::After(other) => {
+                    if other == id || !self.is_running(other) {
+                        continue;
+                    }
+                    let step = self.wait(ctx, id);
+                    return self.jobs.get_mut(&other).into_iter().for_each(|other| other.followers.push(step));
+                }
+                Step::Together(branches) => {
+                    let (is_reported, step) = (job.is_reported, self.wait(ctx, id));
+                    for steps in branches {
+                        let branch = Script { steps, ..self.blank() };
+                        self.add(ctx, Some(step), is_reported, branch, None);
+                        self.advance(ctx, self.last_job);
+                    }
+                    step
+                }
+                Step::Mark(time) => {
+                    time.set(ctx.now());
+                    continue;
+                }
+                Step::Join | Step::Walk(..) | Step::Wait(_) => continue,
+            };
+            return ctx.complete(step);
         }
-        true
     }
 
     fn end(&mut self, ctx: &mut Context<'_>, id: JobId) {
         let Some(job) = self.jobs.remove(&id) else { return };
         job.owner.inspect(|&owner| ctx.release(owner, job.status));
         job.epoch.inspect(|&epoch| self.after_all.end_work(epoch));
-        self.ready.extend(job.followers);
+        job.followers.into_iter().for_each(|step| ctx.complete(step));
+        self.release_barriers(ctx);
+    }
+
+    fn release_barriers(&mut self, ctx: &mut Context<'_>) {
+        while let Some(step) = self.after_all.pop_ready() {
+            ctx.complete(step);
+        }
     }
 }

@@ -3,11 +3,17 @@
 use stacksim_core::{Abort, Completion, Context, Control, Findings, Flags, Layer, Request, RequestId, Time};
 
 use super::{
-    Link,
+    Retries,
     script::{JobId, Script, Scripts},
 };
 
-const UPKEEP_TIMER: u64 = 0;
+stacksim_core::tags! {
+    enum Topic {
+        Script(JobId),
+        Attempt(usize),
+        Upkeep,
+    }
+}
 
 /// An error ends the run, and says why.
 pub(crate) trait Planner {
@@ -27,6 +33,9 @@ pub(crate) trait Planner {
         Ok(())
     }
 
+    /// From now on it must do without the machine that has stopped.
+    fn notice_failure(&mut self) {}
+
     fn end_workload(&mut self) {}
 
     fn report(&self, findings: &mut Findings<'_>);
@@ -39,6 +48,7 @@ pub(crate) trait Planner {
 pub(crate) struct Scripted<P> {
     planner: P,
     scripts: Scripts,
+    retries: Retries,
     upkeep: JobId,
     is_timer_set: bool,
     has_workload_ended: bool,
@@ -46,12 +56,19 @@ pub(crate) struct Scripted<P> {
 
 impl<P: Planner> Scripted<P> {
     pub fn new(planner: P) -> Self {
-        Self { planner, scripts: Scripts::default(), upkeep: 0, is_timer_set: false, has_workload_ended: false }
+        Self::retrying(planner, None)
     }
 
-    pub fn with_links(mut self, links: Vec<Link>) -> Self {
-        self.scripts.links = links;
-        self
+    /// For a layer that is to lose a machine, and notices that after this long.
+    pub fn retrying(planner: P, notices_after: Option<Time>) -> Self {
+        Self {
+            planner,
+            scripts: Scripts::new(|job| Topic::Script(job).tag()),
+            retries: Retries::new(notices_after, |attempt| Topic::Attempt(attempt).tag()),
+            upkeep: 0,
+            is_timer_set: false,
+            has_workload_ended: false,
+        }
     }
 
     fn start(
@@ -60,6 +77,9 @@ impl<P: Planner> Scripted<P> {
         owner: Option<RequestId>,
         plan: impl FnOnce(&mut P, &mut Context<'_>, &mut Script) -> Result<(), Abort>,
     ) -> JobId {
+        if self.retries.has_noticed(ctx.now()) {
+            self.planner.notice_failure();
+        }
         let mut script = self.scripts.blank();
         let job = script.job;
         match plan(&mut self.planner, ctx, &mut script) {
@@ -77,13 +97,14 @@ impl<P: Planner> Scripted<P> {
     fn arm(&mut self, ctx: &mut Context<'_>) {
         if let Some(due) = self.upkeep_due().filter(|_| !self.is_timer_set) {
             self.is_timer_set = true;
-            ctx.set_timer(due, UPKEEP_TIMER);
+            ctx.set_timer(due, Topic::Upkeep.tag());
         }
     }
 }
 
 impl<P: Planner> Layer for Scripted<P> {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        let id = self.retries.begin(ctx, id, request);
         self.start(ctx, Some(id), |planner, ctx, script| {
             planner.request(ctx, &request, script)?;
             if request.flags.contains(Flags::BACKGROUND) {
@@ -95,13 +116,18 @@ impl<P: Planner> Layer for Scripted<P> {
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        self.scripts.on_completion(ctx, completion);
+        match Topic::of(completion.tag) {
+            Topic::Script(job) => self.scripts.on_completion(ctx, job, &completion),
+            Topic::Attempt(attempt) => self.retries.on_completion(ctx, attempt, completion.status),
+            Topic::Upkeep => {}
+        }
         self.arm(ctx);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        if tag != UPKEEP_TIMER {
-            self.scripts.on_timer(ctx, tag);
+        if let Topic::Attempt(attempt) = Topic::of(tag) {
+            let (id, request) = self.retries.on_timer(attempt);
+            self.on_request(ctx, id, request);
         } else {
             self.is_timer_set = false;
             if self.upkeep_due().is_some_and(|due| due <= ctx.now()) {
@@ -116,6 +142,10 @@ impl<P: Planner> Layer for Scripted<P> {
             script.follows_all = true;
             planner.control(ctx, control, script)
         });
+    }
+
+    fn on_machine_failure(&mut self, ctx: &mut Context<'_>, _: u16) {
+        self.retries.note_failure(ctx.now());
     }
 
     fn end_workload(&mut self, _: Time) {

@@ -91,9 +91,11 @@ impl Workload for Script {
             (Op::Delete, _) => _ = self.known.remove(&path),
             (Op::Rename, Some(to)) => {
                 self.known.remove(&path);
-                arrival.request.argument = self.known.insert(to, id).map_or(0, u64::from);
+                arrival.request.argument = self.known.insert(to, id).map_or(Argument::None, Argument::Replaces);
             }
-            (Op::Clone, Some(source)) => arrival.request.argument = self.object(objects, &source, false).into(),
+            (Op::Clone, Some(source)) => {
+                arrival.request.argument = Argument::Source(self.object(objects, &source, false))
+            }
             (Op::Clone, None) => arrival.request.op = Op::Create,
             _ => {}
         }

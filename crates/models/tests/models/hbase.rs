@@ -6,7 +6,7 @@ use crate::harness::*;
 
 pub fn keyed(op: Op, key: u64, key_bytes: u64, value_bytes: u64) -> Arrival {
     let mut arrival = request(op, 0, if op == Op::Delete { 0 } else { key_bytes + value_bytes });
-    (arrival.request.target, arrival.request.argument) = (key, key_bytes);
+    (arrival.request.target, arrival.request.argument) = (key, Argument::KeyBytes(key_bytes as u32));
     arrival
 }
 

@@ -8,7 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{ConfigError, IdleKeys, Keys, OneOrMany, PolicyChoice, PolicyFamily, policy::Policies, to_keys};
 use crate::{
-    CacheSize, Cause, Chains, Demand, Interface, Layer, Machines, Miniature, Port, Shape, Shrinking, Time, random,
+    AlikeNodes, CacheSize, Cause, Chains, Demand, Interface, Layer, Miniature, Nodes, Port, Shape, Shrinking, Time,
+    random,
 };
 
 /// The keys of a kind of layer. Each field's doc comment and default become its entry in `stacksim models`.
@@ -36,8 +37,10 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         demand.clone()
     }
 
-    /// The nodes that it runs on, if it is a cluster. The other layers hear of them in [`Demand::cluster_nodes`].
-    fn cluster_nodes(&self) -> Option<u32> {
+    /// The machines that it is spread over, if it chooses them. With as many branches, or a multiple, each node has its
+    /// own. A layer with one branch runs on the nodes of the cluster below it, which it hears of in
+    /// [`Demand::cluster_nodes`]; without one, its nodes share what stands below it.
+    fn nodes(&self) -> Option<Nodes> {
         None
     }
 
@@ -73,7 +76,7 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
     }
 
     /// Its machines, if a few of them can stand for all. [`Model::shrink`] must then keep only that share.
-    fn machines(&self) -> Option<Machines> {
+    fn alike_nodes(&self) -> Option<AlikeNodes> {
         None
     }
 
@@ -144,6 +147,11 @@ impl Site<'_> {
         self.interface
     }
 
+    /// Whether the workload itself calls it.
+    pub fn is_top(&self) -> bool {
+        self.layer == 0
+    }
+
     /// Which of its layer's instances this is, counted from 0 in the order of the branches above.
     pub fn number(&self) -> u32 {
         self.number
@@ -199,8 +207,8 @@ pub(crate) trait AnyModel: Send + Sync {
     fn priced_bytes(&self) -> Option<u64>;
     fn idle_keys(&self) -> Vec<IdleKeys>;
     fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking;
-    fn machines(&self) -> Option<Machines>;
-    fn cluster_nodes(&self) -> Option<u32>;
+    fn alike_nodes(&self) -> Option<AlikeNodes>;
+    fn nodes(&self) -> Option<Nodes>;
     fn idle_memory_bytes(&self, device_bytes: u64) -> u64;
     fn cache_size(&self) -> Option<CacheSize>;
     fn event_time(&self) -> Option<Time>;
@@ -213,8 +221,8 @@ impl<M: Model> AnyModel for M {
         Model::demand_below(self, demand)
     }
 
-    fn cluster_nodes(&self) -> Option<u32> {
-        Model::cluster_nodes(self)
+    fn nodes(&self) -> Option<Nodes> {
+        Model::nodes(self)
     }
 
     fn idle_memory_bytes(&self, device_bytes: u64) -> u64 {
@@ -241,8 +249,8 @@ impl<M: Model> AnyModel for M {
         Model::shrink(self, demand, miniature)
     }
 
-    fn machines(&self) -> Option<Machines> {
-        Model::machines(self)
+    fn alike_nodes(&self) -> Option<AlikeNodes> {
+        Model::alike_nodes(self)
     }
 
     fn cache_size(&self) -> Option<CacheSize> {

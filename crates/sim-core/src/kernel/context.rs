@@ -5,7 +5,7 @@ use super::{
     events::Action,
     flights::{Listener, RequestId},
 };
-use crate::{Cause, Chain, Chains, Interface, ObjectId, Objects, Op, Request, Status, Time};
+use crate::{Cause, Chain, Chains, Interface, ObjectId, Objects, Op, Request, Status, Time, ledger::Ticket};
 
 /// A child instance or a side stack, to send requests to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,9 @@ pub enum Reply {
     Tag(u64),
     /// It is a part of this request, which does not finish before it and takes on its failure.
     PartOf(RequestId),
+    /// It is a part of this request, but if it fails, [`Layer::on_completion`](crate::Layer::on_completion) is called
+    /// with this tag first, and the whole does not take on the failure.
+    Watched(RequestId, u64),
     /// Nothing.
     Ignore,
 }
@@ -58,15 +61,47 @@ impl Context<'_> {
     /// Sends a request to a child or a side stack.
     #[inline(always)]
     pub fn send(&mut self, port: Port, request: Request, reply: Reply) {
-        let listener = match reply {
-            Reply::Tag(tag) => Listener::Layer { instance: self.instance, tag },
-            Reply::PartOf(whole) if self.check_unfinished(whole) => {
-                self.engine.flights[whole.slot].holds += 1;
-                Listener::Whole(whole.slot)
-            }
-            Reply::PartOf(_) | Reply::Ignore => Listener::Nobody,
-        };
+        let listener = self.listener(reply);
         self.engine.send(port.0, request, listener);
+    }
+
+    /// Begins a step of this layer's own work, which is the way to wait for several things and then go on.
+    ///
+    /// A step is treated as a request is: give it parts, holds, processor time and delays, and then
+    /// [complete](Context::complete) it. Once all of those are over, `reply` says what happens. Its completion has the
+    /// worst status of its parts, and `about` as its request, which must not be a control.
+    #[inline]
+    pub fn step(&mut self, about: Request, reply: Reply) -> RequestId {
+        let (listener, layer) = (self.listener(reply), self.engine.wiring[self.instance as usize].layer);
+        let slot =
+            self.engine.flights.open(about, listener, [self.instance, layer], Ticket::UNCOUNTED, self.engine.now);
+        self.engine.flights[slot].is_step = true;
+        self.engine.flights.id(slot)
+    }
+
+    /// Sends requests as the parts of one [step](Context::step), which is about the first of them.
+    #[inline]
+    pub fn send_all(&mut self, requests: impl IntoIterator<Item = (Port, Request)>, reply: Reply) {
+        let mut requests = requests.into_iter().peekable();
+        let about = requests.peek().map_or(Request::new(Op::Stat, 0, 0, Chain::USER), |first| first.1);
+        let step = self.step(about, reply);
+        requests.for_each(|(port, request)| self.send(port, request, Reply::PartOf(step)));
+        self.complete(step);
+    }
+
+    #[inline(always)]
+    fn listener(&mut self, reply: Reply) -> Listener {
+        let (whole, listener) = match reply {
+            Reply::Tag(tag) => return Listener::Layer { instance: self.instance, tag },
+            Reply::PartOf(whole) => (whole, Listener::Whole(whole.slot)),
+            Reply::Watched(whole, tag) => (whole, Listener::Watched { whole: whole.slot, tag }),
+            Reply::Ignore => return Listener::Nobody,
+        };
+        if !self.check_unfinished(whole) {
+            return Listener::Nobody;
+        }
+        self.engine.flights[whole.slot].holds += 1;
+        listener
     }
 
     /// Sends `request` as the last part of `id`, and completes `id`.
@@ -121,9 +156,27 @@ impl Context<'_> {
     /// Keeps `id` from finishing before `time`.
     #[inline]
     pub fn hold_until(&mut self, id: RequestId, time: Time) {
-        if time > self.engine.now {
-            self.hold(id);
-            self.engine.events.push(time, Action::Release { slot: id.slot });
+        if time > self.engine.now && self.check_unfinished(id) {
+            self.engine.attribute_wait(id.slot);
+            let flight = &mut self.engine.flights[id.slot];
+            flight.attributed_until = flight.attributed_until.max(time);
+        }
+    }
+
+    /// Has `id` finish `span` later than it otherwise would, as for a trip over the network.
+    #[inline]
+    pub fn delay(&mut self, id: RequestId, span: Time) {
+        if self.check_unfinished(id) {
+            self.engine.flights[id.slot].delay += span;
+        }
+    }
+
+    /// Has `id` take on a failure, as it would from one of its parts.
+    #[inline]
+    pub fn note_status(&mut self, id: RequestId, status: Status) {
+        if self.check_unfinished(id) {
+            let flight = &mut self.engine.flights[id.slot];
+            flight.status = flight.status.max(status);
         }
     }
 
@@ -256,6 +309,11 @@ impl Context<'_> {
         self.engine.wiring[port.0 as usize].has_failed
     }
 
+    /// Whether the machine of an instance has stopped.
+    pub fn has_stopped(&self, port: Port) -> bool {
+        self.engine.wiring[port.0 as usize].has_stopped
+    }
+
     /// Ends the run with an error that names this instance.
     #[cold]
     pub fn abort(&mut self, reason: impl Into<Abort>) {
@@ -263,7 +321,7 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn check_unfinished(&mut self, id: RequestId) -> bool {
+    pub(super) fn check_unfinished(&mut self, id: RequestId) -> bool {
         let is_unfinished = self.engine.flights.is_unfinished(id);
         if !is_unfinished {
             self.abort("it used a request that had finished, which is a fault in the model");

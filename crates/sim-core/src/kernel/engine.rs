@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use super::{
     Abort,
-    events::Events,
+    events::{Action, Events},
     flights::{Flights, Listener, Stage},
+    hardware::{Hardware, Place},
 };
 use crate::{Chains, Interface, Objects, Op, Request, Shape, Status, Time, ledger::Ledger};
 
@@ -25,7 +26,10 @@ pub(crate) struct Wiring {
     /// Its children, then its side stacks.
     pub below: Vec<u32>,
     pub is_side_stack: bool,
+    pub place: Place,
     pub has_failed: bool,
+    /// Whether its machine has, so that it is never called again.
+    pub has_stopped: bool,
     pub takes: Interface,
     /// A request that ends beyond this needs a closer look. It is 0 once the instance has failed.
     pub usual_end: u64,
@@ -39,6 +43,7 @@ pub(crate) struct Engine {
     pub messages: VecDeque<Message>,
     pub flights: Flights,
     pub wiring: Vec<Wiring>,
+    pub hardware: Hardware,
     pub ledger: Ledger,
     pub chains: Chains,
     pub objects: Objects,
@@ -71,28 +76,54 @@ impl Engine {
         self.messages.push_back(Message::Deliver(slot));
     }
 
+    /// Returns when the work ends.
+    #[inline(always)]
+    pub fn compute(&mut self, instance: u32, node: u16, span: Time) -> Time {
+        let wiring = &self.wiring[instance as usize];
+        self.ledger.count_cpu(wiring.layer, span);
+        self.hardware.compute(wiring.place.machine(node), self.now, span)
+    }
+
+    /// Has a request that waits for nothing more take its processor time and its delay. Returns when it ends.
+    #[inline(always)]
+    pub fn fix_end(&mut self, slot: u32) -> Time {
+        let flight = &mut self.flights[slot];
+        let (cpu, delay) = (std::mem::take(&mut flight.cpu), std::mem::take(&mut flight.delay));
+        let (mut end, instance, node) = (flight.attributed_until.max(self.now), flight.instance, flight.node);
+        if cpu > Time::ZERO {
+            end = (end + cpu).max(self.compute(instance, node, cpu));
+        }
+        self.flights[slot].attributed_until = end + delay;
+        end + delay
+    }
+
     /// Charges the time that `slot` has waited for the finishing request to the layers that request was in.
     #[inline]
     pub fn attribute_wait(&mut self, slot: u32) {
         if let Some(child) = self.finishing {
-            self.flights.inherit(slot, child, self.now);
+            self.flights.inherit(slot, child);
         }
     }
 
-    /// A part of `whole` is finishing. Returns whether the whole finishes with it, which is then the caller's to do.
+    /// A part of `whole` is finishing, now or later. Returns whether the whole finishes with it, which is then the
+    /// caller's to do.
     #[inline(always)]
     pub fn end_part(&mut self, whole: u32, part: u32, status: Status) -> bool {
+        let is_early = self.flights[part].attributed_until > self.now;
         let flight = &mut self.flights[whole];
         if flight.holds > 1 || matches!(flight.request.op, Op::Control(_)) {
+            if is_early {
+                self.flights.inherit(whole, part);
+            }
             self.release(whole, status);
             return false;
         }
         (flight.holds, flight.status) = (0, flight.status.max(status));
-        self.flights.take_over(whole, part, self.now);
+        self.flights.take_over(whole, part);
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, slot: u32, status: Status) {
         let flight = &mut self.flights[slot];
         flight.status = flight.status.max(status);
@@ -100,13 +131,9 @@ impl Engine {
         if flight.holds > 0 {
             return;
         }
+        let is_passed_on = matches!(flight.request.op, Op::Control(_)) && flight.stage == Stage::Completed;
         self.attribute_wait(slot);
-        let flight = &self.flights[slot];
-        if matches!(flight.request.op, Op::Control(_)) && flight.stage == Stage::Completed {
-            self.pass_control_on(slot);
-        } else {
-            self.messages.push_back(Message::Finish(slot));
-        }
+        if is_passed_on { self.pass_control_on(slot) } else { self.messages.push_back(Message::Finish(slot)) }
     }
 
     /// Returns whether an order to settle can be given to its layer now. Otherwise it is delivered again in its turn.
@@ -120,7 +147,12 @@ impl Engine {
 
     #[cold]
     fn pass_control_on(&mut self, slot: u32) {
+        let end = self.fix_end(slot);
         let flight = &mut self.flights[slot];
+        if end > self.now {
+            flight.holds = 1;
+            return self.events.push(end, Action::Release { slot });
+        }
         let (request, below) = (flight.request, self.wiring[flight.instance as usize].below.clone());
         flight.stage = Stage::PassedOn;
         flight.holds = below.len() as u32 + 1;

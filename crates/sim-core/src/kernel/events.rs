@@ -10,6 +10,10 @@ pub(crate) enum Action {
     Timer { instance: u32, tag: u64 },
     /// The end of a hold on the request in this slot.
     Release { slot: u32 },
+    /// The request in this slot has taken its time.
+    Finish { slot: u32 },
+    /// A machine stops.
+    Fail,
     /// A client of a think-time replay has paused for long enough.
     ClientReady,
 }
@@ -56,6 +60,8 @@ impl Eq for Event {}
 
 #[derive(Default)]
 pub(crate) struct Events {
+    /// One that comes before all in the heap. Most events are the next to happen, and so never enter it.
+    first: Option<Event>,
     heap: BinaryHeap<Event>,
     inserted: u64,
 }
@@ -64,7 +70,16 @@ impl Events {
     #[inline]
     pub fn push(&mut self, time: Time, action: Action) {
         self.inserted += 1;
-        self.heap.push(Event { time, order: self.inserted, action });
+        let event = Event { time, order: self.inserted, action };
+        let is_first = self.first.as_ref().or(self.heap.peek()).is_none_or(|first| time < first.time);
+        if let Some(later) = if is_first { self.first.replace(event) } else { Some(event) } {
+            self.heap.push(later);
+        }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(Action) -> bool) {
+        self.first.take_if(|event| !is_kept(event.action));
+        self.heap.retain(|event| is_kept(event.action));
     }
 
     pub fn inserted(&self) -> u64 {
@@ -74,7 +89,7 @@ impl Events {
     /// Takes the first event, unless it comes after `limit`.
     #[inline]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {
-        let time = self.heap.peek()?.time;
-        if time <= limit { self.heap.pop().map(|event| (time, event.action)) } else { None }
+        let time = self.first.as_ref().or(self.heap.peek()).map(|event| event.time).filter(|&time| time <= limit)?;
+        self.first.take().or_else(|| self.heap.pop()).map(|event| (time, event.action))
     }
 }

@@ -28,6 +28,11 @@ pub(crate) enum Listener {
     },
     /// The request in this slot, of which it is a part.
     Whole(u32),
+    /// As that, but the whole's layer hears of a failure in place of the whole.
+    Watched {
+        whole: u32,
+        tag: u64,
+    },
     Nobody,
 }
 
@@ -46,8 +51,15 @@ pub(crate) struct Flight {
     pub request: Request,
     pub listener: Listener,
     pub issued: Time,
-    /// Time before this has been attributed to layers below already.
-    attributed_until: Time,
+    /// It finishes no sooner than this, and time before it has been charged to one layer or another.
+    pub attributed_until: Time,
+    /// What it has yet to take on a core of `node`, and after that, once all else is over.
+    pub cpu: Time,
+    pub delay: Time,
+    pub node: u16,
+    /// How long it, or a request that it waited for, was held up by a machine that had stopped.
+    pub outage: Time,
+    pub is_step: bool,
     /// The sum of this flight's row of `spent_ns`, which holds nothing while this is 0.
     inherited_ns: u64,
     /// Where that row begins.
@@ -89,6 +101,11 @@ impl Flights {
             listener,
             issued: now,
             attributed_until: now,
+            cpu: Time::ZERO,
+            delay: Time::ZERO,
+            node: 0,
+            outage: Time::ZERO,
+            is_step: false,
             inherited_ns: 0,
             row,
             ticket,
@@ -153,40 +170,48 @@ impl Flights {
         self.slots.iter().filter(|flight| flight.stage != Stage::Vacant)
     }
 
-    /// As [`Flights::inherit`], when nothing else waits for `part`. A whole that only passed it on takes its row.
-    #[inline(always)]
-    pub fn take_over(&mut self, whole: u32, part: u32, now: Time) {
-        let Flight { issued, inherited_ns, layer, row, .. } = self[part];
-        let waiter = &mut self[whole];
-        if inherited_ns == 0 || waiter.inherited_ns > 0 || waiter.attributed_until > issued {
-            return self.inherit(whole, part, now);
-        }
-        (waiter.inherited_ns, waiter.attributed_until) = ((now - issued).ns(), now);
-        self[part].row = std::mem::replace(&mut waiter.row, row);
-        self.spent_ns[(row + layer) as usize] += (now - issued).ns() - inherited_ns;
+    pub fn slots(&self) -> Vec<u32> {
+        (0..).zip(&self.slots).filter(|(_, flight)| flight.stage != Stage::Vacant).map(|(slot, _)| slot).collect()
     }
 
-    /// Gives `waiter` the per-layer times of `child`, which finishes `now`, scaled to the part that it waited for.
-    #[inline]
-    pub fn inherit(&mut self, waiter: u32, child: u32, now: Time) {
-        let Flight { issued, inherited_ns, layer, .. } = self[child];
-        let waited_ns = (now - issued.max(self[waiter].attributed_until)).ns();
-        if waited_ns == 0 {
-            return;
+    /// As [`Flights::inherit`], when nothing else waits for `part`. A whole that only passed it on takes its row.
+    #[inline(always)]
+    pub fn take_over(&mut self, whole: u32, part: u32) {
+        let Flight { issued, attributed_until: end, inherited_ns, layer, row, outage, .. } = self[part];
+        let waiter = &mut self[whole];
+        if inherited_ns == 0 || waiter.inherited_ns > 0 || waiter.attributed_until > issued {
+            return self.inherit(whole, part);
         }
+        (waiter.inherited_ns, waiter.attributed_until) = ((end - issued).ns(), end);
+        waiter.outage = waiter.outage.max(outage);
+        self[part].row = std::mem::replace(&mut waiter.row, row);
+        self.spent_ns[(row + layer) as usize] += (end - issued).ns() - inherited_ns;
+    }
+
+    /// Has `waiter` wait for `child`, which is finishing, and gives it the child's per-layer times for that wait.
+    #[inline(always)]
+    pub fn inherit(&mut self, waiter: u32, child: u32) {
+        let waited = self[child].attributed_until - self[child].issued.max(self[waiter].attributed_until);
+        if waited > Time::ZERO {
+            self.inherit_times(waiter, child, waited.ns());
+        }
+    }
+
+    fn inherit_times(&mut self, waiter: u32, child: u32, waited_ns: u64) {
+        let Flight { issued, attributed_until: end, inherited_ns, layer, outage, .. } = self[child];
         let (to, from) = (self[waiter].row as usize, self[child].row as usize);
         if self[waiter].inherited_ns == 0 {
             self.spent_ns[to..to + self.layers].fill(0);
         }
         let mut rest_ns = waited_ns;
-        if inherited_ns > 0 && waited_ns == (now - issued).ns() {
-            // A layer waits only for layers that were planned after it.
-            for layer in layer as usize + 1..self.layers {
+        if inherited_ns > 0 && waited_ns == (end - issued).ns() {
+            // A layer waits only for its own steps, and for layers that were planned after it.
+            for layer in layer as usize..self.layers {
                 self.spent_ns[to + layer] += self.spent_ns[from + layer];
             }
             rest_ns -= inherited_ns;
         } else if inherited_ns > 0 {
-            let scale = waited_ns as f64 / (now - issued).ns() as f64;
+            let scale = waited_ns as f64 / (end - issued).ns() as f64;
             for layer in 0..self.layers {
                 let part_ns = ((self.spent_ns[from + layer] as f64 * scale) as u64).min(rest_ns);
                 self.spent_ns[to + layer] += part_ns;
@@ -194,8 +219,9 @@ impl Flights {
             }
         }
         self.spent_ns[to + layer as usize] += rest_ns;
-        self[waiter].inherited_ns += waited_ns;
-        self[waiter].attributed_until = now;
+        let waiter = &mut self[waiter];
+        (waiter.inherited_ns, waiter.attributed_until) = (waiter.inherited_ns + waited_ns, end);
+        waiter.outage = waiter.outage.max(outage);
     }
 
     /// The time that a finishing request spent in each layer below its own, and their sum.

@@ -4,9 +4,12 @@ mod context;
 mod engine;
 mod events;
 mod flights;
+mod hardware;
+mod machines;
 
 pub use context::{Abort, Context, Port, Reply};
 pub(crate) use engine::{Engine, Message, Wiring};
 pub(crate) use events::{Action, Events};
 pub use flights::RequestId;
 pub(crate) use flights::{Flights, Listener, Stage};
+pub(crate) use hardware::{Hardware, Place};

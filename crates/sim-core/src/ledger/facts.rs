@@ -1,12 +1,15 @@
 //! What the ledger is told about a run, beyond the requests that it counts.
 
-use crate::{Findings, Miniature, Pace, Scale, Time};
+use crate::{Findings, Machine, Miniature, Pace, Scale, Time};
 
 /// What the ledger does not know by itself.
 pub(crate) struct RunFacts<'a> {
     pub layers: Vec<LayerFacts<'a>>,
     pub plan_warnings: &'a [String],
     pub paths: &'a [String],
+    pub machine: Machine,
+    pub machine_count: u32,
+    pub has_stopped_machine: bool,
     pub pace: Pace,
     pub max_lag: Time,
     /// Whether nothing but the stack ever held a request back.

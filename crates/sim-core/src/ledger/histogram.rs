@@ -18,9 +18,13 @@ pub(super) fn bucket_of(value: u64, bits: u32) -> usize {
     ((shift as usize) << bits) + (value >> shift) as usize
 }
 
-fn lowest_in(bucket: usize) -> u64 {
-    let shift = (bucket >> BUCKET_BITS).saturating_sub(1);
-    ((bucket - (shift << BUCKET_BITS)) as u64) << shift
+fn lowest_in(bucket: usize, bits: u32) -> u64 {
+    let shift = (bucket >> bits).saturating_sub(1);
+    ((bucket - (shift << bits)) as u64) << shift
+}
+
+pub(super) fn highest_in(bucket: usize, bits: u32) -> u64 {
+    lowest_in(bucket, bits) | ((1 << (bucket >> bits).saturating_sub(1)) - 1)
 }
 
 pub(crate) struct Distribution {
@@ -58,8 +62,9 @@ impl Distribution {
 
     #[cold]
     fn keep(&mut self, bucket: usize, count: u64) {
-        if self.histogram.record_n(lowest_in(bucket), count).is_err() {
-            self.histogram.saturating_record_n(lowest_in(bucket), count);
+        let value = lowest_in(bucket, BUCKET_BITS);
+        if self.histogram.record_n(value, count).is_err() {
+            self.histogram.saturating_record_n(value, count);
         }
     }
 

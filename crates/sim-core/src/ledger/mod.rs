@@ -5,9 +5,11 @@ mod backlog;
 mod facts;
 mod histogram;
 mod latency;
+mod machines;
 mod overload;
 mod request_samples;
 mod summary;
+mod tails;
 mod tally;
 mod timeline;
 mod watch;
@@ -21,18 +23,27 @@ pub(crate) use histogram::Distribution;
 pub(crate) use latency::LatencyTable;
 use latency::cell_of;
 use request_samples::RequestSamples;
+use tails::Tails;
 use tally::{Kind, Tally, total};
 use timeline::{Recorder, Sample};
 pub(crate) use watch::Totals;
 
 use crate::{Chain, Chains, Control, Op, Request, Status, Time, grow_to};
 
+/// The work that a machine or a rack has been given.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Busy {
+    pub cores: Time,
+    /// Out, and then in.
+    pub link: [Time; 2],
+}
+
 /// Where a request's latency will be counted, if anywhere.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ticket(u32);
 
 impl Ticket {
-    const UNCOUNTED: Self = Self(u32::MAX - 1);
+    pub const UNCOUNTED: Self = Self(u32::MAX - 1);
     /// That of a request that was in flight when a long run's warm-up ended.
     pub const DISOWNED: Self = Self(u32::MAX);
 }
@@ -47,6 +58,7 @@ struct LayerBook {
     latency: LatencyTable,
     /// Its own writes that failed, and that no request hears of.
     lost_writes: u64,
+    cpu: Time,
 }
 
 #[derive(Default)]
@@ -74,11 +86,14 @@ struct WorkloadBook {
     latency_sum_ns: u128,
     /// The longest latency since the timeline's last sample.
     recent_max_latency: Time,
+    recent_tails: Tails,
 }
 
 pub(crate) struct Ledger {
     layers: Vec<LayerBook>,
     instances: Vec<InstanceBook>,
+    /// What they did for the measured workload.
+    machines: Vec<Busy>,
     workload: WorkloadBook,
     attribution: Attribution,
     timeline: Recorder,
@@ -101,6 +116,7 @@ impl Ledger {
             instances: instances
                 .map(|(layer, lanes)| InstanceBook { layer: layer as usize, lanes, ..Default::default() })
                 .collect(),
+            machines: Vec::new(),
             workload: WorkloadBook::default(),
             attribution: Attribution::new(layers),
             timeline: Recorder::default(),
@@ -120,9 +136,21 @@ impl Ledger {
         self.timeline.start(now);
     }
 
-    pub fn end_workload(&mut self, now: Time) {
-        self.workload_end = now;
+    pub fn end_workload(&mut self, now: Time, machines: Vec<Busy>) {
+        (self.workload_end, self.machines) = (now, machines);
         if self.is_long_run { self.timeline.stop() } else { self.timeline.end_workload() }
+    }
+
+    #[inline]
+    pub fn has_workload_ended(&self) -> bool {
+        self.workload_end != Time::MAX
+    }
+
+    #[inline(always)]
+    pub fn count_cpu(&mut self, layer: u32, span: Time) {
+        if self.is_counting && !self.has_workload_ended() {
+            self.layers[layer as usize].cpu += span;
+        }
     }
 
     #[inline]
@@ -242,6 +270,7 @@ impl Ledger {
         book.latency.record(cell_of(activity, kind), latency);
         book.latency_sum_ns += u128::from(latency.ns());
         book.recent_max_latency = book.recent_max_latency.max(latency);
+        book.recent_tails.record(kind, latency);
         self.attribution.record(latency, unissued.ns(), in_stack.ns() - below_total_ns, below_ns);
     }
 
@@ -263,6 +292,7 @@ impl Ledger {
             requests: self.workload.requests,
             latency_sum_ns: self.workload.latency_sum_ns,
             max_latency: std::mem::take(&mut self.workload.recent_max_latency),
+            tails: std::mem::take(&mut self.workload.recent_tails),
             traffic: vec![self.workload.traffic.traffic()],
             gauges: Default::default(),
         };

@@ -1,7 +1,7 @@
 //! Notices a stack that was given more work than it had time for.
 
 use super::{InstanceBook, Ledger, RunFacts};
-use crate::{Pace, Time};
+use crate::{Pace, Resource, Time};
 
 /// A paced replay has fallen behind once its schedule has slid this far, or by this share.
 const NOTABLE_LAG: Time = Time::from_s(1);
@@ -23,16 +23,17 @@ fn per_lane(book: &InstanceBook, busy_ns: f64) -> Time {
 pub(super) type Verdict = (Option<usize>, Option<String>);
 
 impl Ledger {
-    /// `bottleneck` is the layer that requests waited for.
-    pub(super) fn judge_load(&self, facts: &RunFacts<'_>, bottleneck: usize) -> Verdict {
+    /// `bottleneck` is the layer that requests waited for, and `lacking` what it was short of.
+    pub(super) fn judge_load(&self, facts: &RunFacts<'_>, bottleneck: usize, lacking: Option<Resource>) -> Verdict {
         let (schedule_s, name) = ((self.last_issue - self.measured_from).s(), facts.layers[bottleneck].name);
         let is_timed = facts.pace == Pace::Timed;
         let is_judged = is_timed && self.workload.requests >= OVERLOAD_MIN_REQUESTS;
         let is_overloaded = |book: &InstanceBook| per_lane(book, book.busy_ns as f64).s() > OVERLOAD * schedule_s;
-        let has_overrun =
-            is_judged && self.elapsed().s() > OVERLOAD * schedule_s && self.instances.iter().any(is_overloaded);
+        let has_overloaded_part = self.instances.iter().any(is_overloaded)
+            || self.busiest_machine_s(facts).iter().any(|&busy_s| busy_s > OVERLOAD * schedule_s);
+        let has_overrun = is_judged && self.elapsed().s() > OVERLOAD * schedule_s && has_overloaded_part;
         if facts.has_growing_backlog || has_overrun {
-            return (Some(bottleneck), Some(saturation_warning(name, facts)));
+            return (Some(bottleneck), Some(saturation_warning(name, lacking, facts)));
         }
         if !is_timed && (facts.max_lag > NOTABLE_LAG || facts.max_lag.s() > NOTABLE_LAG_SHARE * schedule_s) {
             return (None, Some(slide_warning(name, facts.max_lag)));
@@ -64,14 +65,19 @@ fn slide_warning(layer: &str, slide: Time) -> String {
     )
 }
 
-fn saturation_warning(layer: &str, facts: &RunFacts<'_>) -> String {
+fn saturation_warning(layer: &str, lacking: Option<Resource>, facts: &RunFacts<'_>) -> String {
     let extent = match facts.max_lag {
         Time::ZERO => "its queue was still growing at the end".to_owned(),
         lag => format!("the replay fell up to {lag} behind"),
     };
+    let (cause, remedy) = match lacking {
+        Some(Resource::Cores) => (", for lack of cores", "Raise `cores` in [machine]"),
+        Some(Resource::Links) => (", for lack of network bandwidth", "Use faster links"),
+        None => ("", "Use faster hardware"),
+    };
     format!(
-        "{layer} could not keep up: {extent}, and latency includes that backlog. \
-         Use faster hardware, or if the application would have waited, `replay = \"paced\"` with its `depth`.{}",
+        "{layer} could not keep up{cause}: {extent}, and latency includes that backlog. \
+         {remedy}, or if the application would have waited, use `replay = \"paced\"` with its `depth`.{}",
         limit_note(facts).map_or(String::new(), |note| format!(" {note}"))
     )
 }

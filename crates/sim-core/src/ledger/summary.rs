@@ -47,7 +47,8 @@ impl Ledger {
         let layers: IndexMap<_, _> = (stats.into_iter().enumerate())
             .map(|(layer, stats)| (plans[layer].name.to_owned(), self.layer_outcome(layer, stats, facts, chains)))
             .collect();
-        let bottleneck = self.bottleneck(&layers);
+        let machines = self.machines_outcome(facts, &layers);
+        let bottleneck = self.bottleneck(&layers, machines.bottleneck.is_some());
         let by_layer = |mut times: MeanTimes| {
             times.by_layer_s[bottleneck] += times.unissued_s;
             layers.keys().cloned().zip(times.by_layer_s).collect()
@@ -56,11 +57,16 @@ impl Ledger {
             all: by_layer(self.attribution.slowest(1.0)),
             slowest: by_layer(self.attribution.slowest(0.01)),
         };
-        let (saturated, load_warning) = self.judge_load(facts, bottleneck);
+        let (saturated, load_warning) = self.judge_load(facts, bottleneck, machines.bottleneck);
         if let Some(warning) = load_warning {
             warnings.shift_insert(0, warning);
         }
         warnings.extend(self.failure_warning());
+        if facts.machine.fail_at.is_some() && !facts.has_stopped_machine {
+            warnings.insert(
+                "The workload ended before `fail_at` of [machine], so nothing failed. Set an earlier time.".into(),
+            );
+        }
         warnings.extend(self.layers.iter().zip(plans).filter(|(book, _)| book.lost_writes > 0).map(|(book, plan)| {
             format!(
                 "{} lost data: {} of its own writes failed, and only a later fsync can have been told. They are not in \
@@ -82,7 +88,8 @@ impl Ledger {
             saturated: saturated.map(|layer| plans[layer].name.to_owned()),
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
-            cost_usd: layers.values().map(|layer| layer.cost_usd).sum(),
+            cost_usd: layers.values().map(|layer| layer.cost_usd).sum::<f64>() + machines.cost_usd,
+            machines: Some(machines),
             warnings: warnings.into_iter().collect(),
             fingerprint: format!("{:016x}", self.workload.fingerprint),
             layers,
@@ -108,14 +115,15 @@ impl Ledger {
         (available_ns > 0.0).then(|| (book.busy_ns as f64 / available_ns).min(1.0))
     }
 
-    /// The layer where requests spent the most time. If it has no lanes it was only waiting, for the busiest that has.
-    fn bottleneck(&self, layers: &IndexMap<String, LayerOutcome>) -> usize {
+    /// The layer where requests spent the most time. If it has no lanes it was only waiting: for its machines, if
+    /// they are the limit, or else for the busiest layer that has.
+    fn bottleneck(&self, layers: &IndexMap<String, LayerOutcome>, is_machines: bool) -> usize {
         let largest = |figures: Vec<Option<f64>>| {
             let known = figures.into_iter().enumerate().filter_map(|(layer, figure)| Some((layer, figure?)));
             known.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(layer, _)| layer)
         };
         let slowest = largest(self.attribution.slowest(1.0).by_layer_s.into_iter().map(Some).collect()).unwrap_or(0);
-        if layers[slowest].utilisation.is_some() || layers[slowest].is_device {
+        if is_machines || layers[slowest].utilisation.is_some() || layers[slowest].is_device {
             return slowest;
         }
         largest(layers.values().map(|layer| layer.utilisation).collect()).unwrap_or(slowest)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Tails;
 use crate::{Time, Timeline, Traffic};
 
 const MAX_SAMPLES: usize = 1024;
@@ -16,8 +17,9 @@ pub(super) struct Sample {
     pub end: Time,
     pub requests: u64,
     pub latency_sum_ns: u128,
-    /// Since the sample before.
+    /// These two are since the sample before.
     pub max_latency: Time,
+    pub tails: Tails,
     /// The workload's, then each layer's in and out.
     pub traffic: Vec<Traffic>,
     /// By layer and name, the sum of the instances' levels and their number.
@@ -69,11 +71,13 @@ impl Recorder {
             self.workload_samples.map_or((0, MAX_SAMPLES), |count| (count, count + MAX_SETTLING_SAMPLES));
         while self.next_sample <= time {
             self.samples.push(Sample { end: self.next_sample - self.start, ..sample.clone() });
-            sample.max_latency = Time::ZERO;
+            (sample.max_latency, sample.tails) = Default::default();
             if self.samples.len() == limit {
-                let merge = |pair: &[Sample]| Sample {
-                    max_latency: pair[0].max_latency.max(pair[1].max_latency),
-                    ..pair[1].clone()
+                let merge = |pair: &[Sample]| {
+                    let mut both = pair[1].clone();
+                    both.max_latency = both.max_latency.max(pair[0].max_latency);
+                    both.tails.add(&pair[0].tails);
+                    both
                 };
                 let merged: Vec<_> = self.samples[kept..].chunks(2).map(merge).collect();
                 self.samples.splice(kept.., merged);
@@ -96,6 +100,7 @@ impl Recorder {
             boundaries.iter().flatten().flat_map(|at| [format!("{at}.read_bytes"), format!("{at}.write_bytes")]),
         );
         columns.extend(last.gauges.keys().filter_map(|&(layer, gauge)| name(layer, gauge)));
+        columns.extend(["read", "write"].map(|kind| format!("workload.latency.{kind}.p99_s")));
 
         let before_start = Sample { traffic: vec![Traffic::default(); boundaries.len()], ..Sample::default() };
         self.samples.push(Sample { end: end - self.start, ..last });
@@ -118,6 +123,7 @@ impl Recorder {
                 );
             }
             row.extend(after.gauges.values().map(|(sum, count)| Some(sum / count)));
+            row.extend(after.tails.p99_s(after.max_latency));
             row
         });
         Timeline { columns, rows: rows.collect() }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::{COMMON_KEYS, LayerPlan, StackPlan, scaled_model};
-use crate::{Bytes, CacheSize, Demand, Interface, Machines, Miniature, Share, Shrinking, Time};
+use crate::{AlikeNodes, Bytes, CacheSize, Demand, Interface, Miniature, Share, Shrinking, Time};
 
 impl StackPlan<'_> {
     /// The stack for a workload that has been shrunk to `demand`, unless a layer would be too small.
     pub(crate) fn shrunk(&self, demand: Demand, miniature: Miniature) -> Option<Self> {
         let mut plan = self.clone();
+        plan.machine.fail_at = plan.machine.fail_at.map(|time| miniature.period(time));
         plan.shrink_from(0, demand, miniature).map(|()| plan)
     }
 
@@ -52,12 +53,13 @@ impl StackPlan<'_> {
     }
 
     /// The cluster's machines, if every layer from the top to the one that fans out lets a few stand for all.
-    pub(crate) fn machines(&self) -> Option<Machines> {
-        let last = self.main_stack().position(|layer| layer.model.fan_out() > 1)?;
-        let mut each = self.layers[..=last].iter().map(|layer| layer.model.machines());
+    /// One that fails is not like the others.
+    pub(crate) fn machines(&self) -> Option<AlikeNodes> {
+        let last = self.main_stack().position(|layer| layer.model.fan_out() > 1 && self.machine.fail_at.is_none())?;
+        let mut each = self.layers[..=last].iter().map(|layer| layer.model.alike_nodes());
         let first = each.next()??;
         each.try_fold(first, |all, own| {
-            own.filter(|own| own.count == all.count).map(|own| Machines { fewest: all.fewest.max(own.fewest), ..all })
+            own.filter(|own| own.count == all.count).map(|own| AlikeNodes { fewest: all.fewest.max(own.fewest), ..all })
         })
     }
 
@@ -79,7 +81,8 @@ impl StackPlan<'_> {
 
     /// When the last thing happens that happens only once.
     pub(crate) fn last_event(&self) -> Option<Time> {
-        self.layers.iter().filter(|layer| layer.instances > 0).filter_map(|layer| layer.built().event_time()).max()
+        let present = self.layers.iter().filter(|layer| layer.instances > 0);
+        present.filter_map(|layer| layer.built().event_time()).chain(self.failure_noticed_at()).max()
     }
 
     pub(super) fn main_stack(&self) -> impl Iterator<Item = &LayerPlan> {

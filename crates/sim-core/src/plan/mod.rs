@@ -1,16 +1,18 @@
 //! Checks a stack's layers against each other and against the workload.
 
+mod machines;
 mod miniature;
 mod warnings;
 
 use std::sync::Arc;
 
+pub(crate) use machines::Spread;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Bytes, Demand, Interface, Miniature,
+    Bytes, Demand, Interface, Machine, Miniature,
     config::{
         AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
         to_keys, unknown_name,
@@ -108,18 +110,22 @@ pub struct StackPlan<'r> {
     pub(crate) registry: &'r Registry,
     pub(crate) layers: Vec<LayerPlan>,
     pub(crate) warnings: Vec<String>,
+    pub(crate) machine: Machine,
     workload: Demand,
 }
 
 impl<'r> StackPlan<'r> {
     /// Plans `stack`, top to bottom, from each layer's table in `tables`.
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
-        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), workload: demand.clone() };
+        let (machine, workload) = (demand.machine, demand.clone());
+        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), machine, workload };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
-        let cluster_nodes = plan.main_stack().find_map(|layer| layer.model.cluster_nodes());
+        let hosts = plan.main_stack().filter_map(|layer| layer.model.nodes()).find(|nodes| nodes.hosts_servers);
+        let cluster_nodes = hosts.map(|nodes| nodes.count);
         if cluster_nodes != demand.cluster_nodes && demand.cluster_nodes.is_none() {
             return Self::new(registry, stack, tables, &Demand { cluster_nodes, ..demand.clone() });
         }
+        plan.check_machine().map_err(|error| error.within(&["machine"]))?;
         plan.add_warnings(tables);
         Ok(plan)
     }
@@ -150,9 +156,9 @@ impl<'r> StackPlan<'r> {
             .fold(0, u64::saturating_add)
     }
 
-    /// The price of all its layers.
+    /// The price of all its layers and machines.
     pub fn cost_usd(&self) -> f64 {
-        self.layers.iter().map(LayerPlan::cost_usd).sum()
+        self.layers.iter().map(LayerPlan::cost_usd).sum::<f64>() + self.machine.price * f64::from(self.machine_count())
     }
 
     /// The devices that have neither a `price` nor a `price_per_gb`.
@@ -188,8 +194,8 @@ impl<'r> StackPlan<'r> {
             if !entry.takes.contains(&takes) {
                 return Err(refuse(position, self.mismatch(giver, takes, name, entry)));
             }
-            (demand.interface, demand.sample, demand.footprint_bytes) =
-                (takes, self.workload.sample, self.workload.footprint_bytes);
+            (demand.interface, demand.sample, demand.footprint_bytes, demand.machine) =
+                (takes, self.workload.sample, self.workload.footprint_bytes, self.machine);
             let model = (entry.resolve)(&keys, &COMMON_KEYS, &demand).map_err(in_table)?;
             let scaled = scaled_model(entry, model.as_ref(), &keys, &demand).map_err(in_table)?;
             let own_demand = demand.clone();

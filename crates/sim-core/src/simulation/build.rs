@@ -3,7 +3,8 @@
 use crate::{
     Bytes, Chains, Interface, Layer, Port, Shape, StackPlan,
     config::{ConfigError, Notes, Site},
-    kernel::Wiring,
+    kernel::{Hardware, Wiring},
+    plan::{LayerPlan, Spread},
 };
 
 /// Parallel lists with an entry for each instance, children before their parents.
@@ -16,13 +17,27 @@ pub(super) struct Instances {
     pub notes: Notes,
     /// By layer, the instances so far.
     pub counts: Vec<u32>,
+    spreads: Vec<Spread>,
 }
 
 impl Instances {
     pub fn build(plan: &StackPlan<'_>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
-        let mut instances = Self { notes, counts: vec![0; plan.layers.len()], ..Self::default() };
-        instances.add(plan, seed, 0, "")?;
+        let (counts, spreads) = (vec![0; plan.layers.len()], plan.spreads(LayerPlan::built));
+        let mut instances = Self { notes, counts, spreads, ..Self::default() };
+        instances.add(plan, seed, 0, ("", 0))?;
         Ok(instances)
+    }
+
+    pub fn hardware(&self, plan: &StackPlan<'_>) -> Hardware {
+        let end =
+            |wiring: &Wiring| wiring.place.client.unwrap_or(wiring.place.machine(wiring.place.nodes as u16 - 1)) + 1;
+        let mut hardware = Hardware::new(&plan.machine, self.wiring.iter().map(end).max().unwrap_or(1));
+        let nodes = Vec::from_iter(plan.layers.iter().map(|layer| layer.built().nodes()));
+        // The lowest cluster has the last word on a link.
+        for wiring in self.wiring.iter().rev() {
+            nodes[wiring.layer as usize].inspect(|nodes| hardware.connect(&wiring.place, nodes));
+        }
+        hardware
     }
 
     /// `place` names the branches taken at fan-out layers alone, so a new layer moves no other's random stream.
@@ -31,20 +46,20 @@ impl Instances {
         plan: &StackPlan<'_>,
         seed: u64,
         index: usize,
-        place: &str,
+        (place, first_machine): (&str, u32),
     ) -> Result<(Port, Shape), ConfigError> {
-        let layer = &plan.layers[index];
+        let (layer, spread) = (&plan.layers[index], self.spreads[index]);
         let mut children = Vec::new();
         if let Some(below) = layer.below {
             let fan_out = layer.built().fan_out();
             for branch in 0..fan_out {
                 let place = if fan_out > 1 { format!("{place}{}[{branch}]/", layer.name) } else { place.to_owned() };
-                children.push(self.add(plan, seed, below, &place)?);
+                children.push(self.add(plan, seed, below, (&place, spread.first_of_branch(first_machine, branch)))?);
             }
         }
         let mut sides = Vec::new();
         for &(key, top) in &layer.sides {
-            let (port, shape) = self.add(plan, seed, top, place)?;
+            let (port, shape) = self.add(plan, seed, top, (place, spread.place(first_machine).first))?;
             self.wiring[port.0 as usize].is_side_stack = true;
             sides.push((key, port, shape));
         }
@@ -78,7 +93,9 @@ impl Instances {
             shape: built.shape,
             below,
             is_side_stack: false,
+            place: spread.place(first_machine),
             has_failed: false,
+            has_stopped: false,
             settles: Default::default(),
             takes: layer.takes,
             usual_end: built.shape.capacity_bytes.filter(|_| layer.takes == Interface::Block).unwrap_or(u64::MAX),

@@ -2,6 +2,8 @@
 
 mod backlog;
 mod build;
+mod delivery;
+mod failure;
 mod preflush;
 mod source;
 mod steps;
@@ -14,11 +16,11 @@ use source::Source;
 pub(crate) use steps::{Levels, Steps};
 
 use crate::{
-    Abort, Chain, Completion, Control, Findings, Flags, Interface, Layer, ObjectId, Objects, Op, Outcome,
-    PREFETCH_AHEAD_REQUESTS, Pace, Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
+    Abort, Chain, Control, Findings, Flags, Interface, Layer, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS, Pace,
+    Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
-    kernel::{Action, Context, Engine, Events, Flights, Listener, Message, RequestId, Stage},
-    ledger::{LayerFacts, Ledger, Reporter, RunFacts, Ticket},
+    kernel::{Action, Context, Engine, Events, Flights, Listener, Stage},
+    ledger::{LayerFacts, Ledger, Reporter, RunFacts},
     plan::LayerPlan,
 };
 
@@ -82,6 +84,7 @@ pub struct Simulation<'p> {
     engine: Engine,
     should_audit: bool,
     keeps_partial: bool,
+    has_stopped_machine: bool,
     seed: u64,
     preflushes: Preflushes,
     /// The engine's progress when it last changed, and the events that have been waited for since.
@@ -98,7 +101,9 @@ impl<'p> Simulation<'p> {
 
     pub(crate) fn with_notes(plan: &'p StackPlan<'p>, seed: u64, notes: Notes) -> Result<Self, ConfigError> {
         let is_rehearsed = !notes.is_empty();
-        let Instances { layers, wiring, paths, chains, notes, .. } = Instances::build(plan, seed, notes)?;
+        let instances = Instances::build(plan, seed, notes)?;
+        let hardware = instances.hardware(plan);
+        let Instances { layers, wiring, paths, chains, notes, .. } = instances;
         let engine = Engine {
             now: Time::ZERO,
             events: Events::default(),
@@ -109,6 +114,7 @@ impl<'p> Simulation<'p> {
                 wiring.iter().map(|wiring| (wiring.layer, wiring.shape.lanes)),
             ),
             wiring,
+            hardware,
             chains,
             objects: Objects::default(),
             finishing: None,
@@ -124,6 +130,7 @@ impl<'p> Simulation<'p> {
             engine,
             should_audit: false,
             keeps_partial: false,
+            has_stopped_machine: false,
             seed,
             preflushes: Preflushes::default(),
             idle_events: (0, 0),
@@ -193,6 +200,7 @@ impl<'p> Simulation<'p> {
         }
         let mut source = self.source(pace, warm_up);
         let (mut is_stopping, mut partial) = (false, false);
+        self.schedule_failure(Time::ZERO);
         self.read_next(&mut source, workload)?;
         while source.has_next() {
             self.await_next(&mut source)?;
@@ -213,7 +221,7 @@ impl<'p> Simulation<'p> {
         if !self.engine.ledger.is_measuring() {
             return Err(RunError::NothingMeasured { requests: source.issued, elapsed: self.engine.now });
         }
-        self.engine.ledger.end_workload(self.engine.now);
+        self.engine.ledger.end_workload(self.engine.now, self.engine.hardware.take_busy());
         self.settle(&mut source)?;
         let has_growing_backlog = source.troughs.keeps_growing() || source.troughs.has_begun_to_grow();
         let mut outcome = self.into_outcome(&source, has_growing_backlog, Scale::ONE);
@@ -270,6 +278,9 @@ impl<'p> Simulation<'p> {
             layers: self.plan.layers.iter().map(layer_facts).collect(),
             plan_warnings: &self.plan.warnings,
             paths: &self.paths,
+            machine: self.plan.machine,
+            machine_count: self.plan.machine_count(),
+            has_stopped_machine: self.has_stopped_machine,
             pace: source.pace,
             max_lag: source.max_lag(),
             is_closed_loop: source.is_closed_loop(),
@@ -334,6 +345,8 @@ impl<'p> Simulation<'p> {
                 self.layers[instance as usize].on_timer(&mut Context { engine: &mut self.engine, instance }, tag);
             }
             Action::Release { slot } => self.engine.release(slot, Status::Ok),
+            Action::Finish { slot } => self.finish(slot, source),
+            Action::Fail => self.stop_machine(),
             Action::ClientReady => source.client_ready(),
         }
         true
@@ -351,6 +364,7 @@ impl<'p> Simulation<'p> {
     fn begin_measuring(&mut self, source: &mut Source) {
         self.engine.ledger.begin_measuring(self.engine.now, source.issued > 0);
         self.layers.iter_mut().for_each(|layer| layer.begin_measuring());
+        self.engine.hardware.take_busy();
         source.begin_measuring();
     }
 
@@ -375,113 +389,6 @@ impl<'p> Simulation<'p> {
         self.drain(source)
     }
 
-    /// Does everything that the present instant holds.
-    #[inline]
-    fn drain(&mut self, source: &mut Source) -> Result<(), RunError> {
-        while self.engine.abort.is_none() {
-            match self.engine.messages.pop_front() {
-                Some(Message::Deliver(slot)) => self.deliver(slot),
-                Some(Message::Finish(slot)) => self.finish(slot, source),
-                Some(Message::Occupy) => self.occupy(),
-                None => return Ok(()),
-            }
-        }
-        let (instance, reason) = self.engine.abort.take().unwrap_or_default();
-        Err(self.failure(instance, reason))
-    }
-
-    #[cold]
-    fn occupy(&mut self) {
-        let Some((instance, file, origin)) = self.engine.occupations.pop_front() else { return };
-        self.layers[instance as usize].occupy(&mut Context { engine: &mut self.engine, instance }, file, origin);
-    }
-
-    #[inline]
-    fn deliver(&mut self, slot: u32) {
-        let flight = &self.engine.flights[slot];
-        let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
-        let usual_end = self.engine.wiring[instance as usize].usual_end;
-        if (request.end() >= usual_end) | (request.object() == ObjectId::MISSING) | matches!(request.op, Op::Control(_))
-        {
-            return self.deliver_unusual(instance, id, request);
-        }
-        self.layers[instance as usize].on_request(&mut Context { engine: &mut self.engine, instance }, id, request);
-    }
-
-    #[cold]
-    fn deliver_unusual(&mut self, instance: u32, id: RequestId, request: Request) {
-        if request.op == Op::Control(Control::Settle) && !self.engine.queue_settle(id.slot) {
-            return;
-        }
-        let wiring = &self.engine.wiring[instance as usize];
-        let takes = wiring.takes;
-        let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
-        let ctx = &mut Context { engine: &mut self.engine, instance };
-        let layer = &mut self.layers[instance as usize];
-        match request.op {
-            Op::Control(_) if has_failed => ctx.complete(id),
-            Op::Control(control) => layer.on_control(ctx, id, control),
-            _ if has_failed => ctx.complete_with(id, Status::IoError),
-            _ if takes == Interface::File && request.object() == ObjectId::MISSING => {
-                ctx.complete_with(id, Status::Missing)
-            }
-            _ if takes == Interface::Block && request.end() > capacity_bytes => {
-                ctx.abort(format!("a request ends at byte {}, beyond its capacity of {capacity_bytes}", request.end()));
-            }
-            _ => layer.on_request(ctx, id, request),
-        }
-    }
-
-    #[inline(always)]
-    fn finish(&mut self, mut slot: u32, source: &mut Source) {
-        while let Some(whole) = self.finish_one(slot, source) {
-            // With nothing else queued, it would come next anyway.
-            if !self.engine.messages.is_empty() {
-                return self.engine.messages.push_back(Message::Finish(whole));
-            }
-            slot = whole;
-        }
-    }
-
-    /// Returns the request that it is the last part of.
-    #[inline(always)]
-    fn finish_one(&mut self, slot: u32, source: &mut Source) -> Option<u32> {
-        let engine = &mut self.engine;
-        let flight = &engine.flights[slot];
-        let (status, now, mut finished_whole) = (flight.status, engine.now, None);
-        engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, now - flight.issued);
-        engine.finishing = Some(slot);
-        match flight.listener {
-            Listener::Workload { kept, call } => {
-                let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
-                let unissued = flight.issued - source.latency_start(kept, flight.issued);
-                let inherited = engine.flights.inherited_ns(slot);
-                if flight.ticket != Ticket::DISOWNED {
-                    engine.ledger.count_workload(&request, status, activity, unissued, now - flight.issued, inherited);
-                }
-                if request.op == Op::Flush {
-                    self.preflushes.note_finish(slot, &mut engine.messages);
-                }
-                if let Some(time) = source.finish(call, kept, now) {
-                    engine.events.push(time, Action::ClientReady);
-                }
-                if let Some(removed) = request.removed_object().filter(|_| self.plan.layers[0].takes == Interface::File)
-                {
-                    engine.objects.remove(removed);
-                }
-            }
-            Listener::Layer { instance, tag } => {
-                let completion = Completion { tag, request: flight.request, status };
-                self.layers[instance as usize].on_completion(&mut Context { engine, instance }, completion);
-            }
-            Listener::Whole(whole) => finished_whole = engine.end_part(whole, slot, status).then_some(whole),
-            Listener::Nobody => {}
-        }
-        self.engine.finishing = None;
-        self.engine.flights.close(slot);
-        finished_whole
-    }
-
     /// Nothing is left to happen, but requests are outstanding. The lowest layer that holds one is to blame.
     fn stuck(&self) -> RunError {
         let unfinished = || self.engine.flights.iter().filter(|flight| flight.stage != Stage::PassedOn);
@@ -493,6 +400,7 @@ impl<'p> Simulation<'p> {
     fn audit(&self) -> Result<(), RunError> {
         (0..)
             .zip(&self.layers)
+            .filter(|&(instance, _)| !self.engine.wiring[instance as usize].has_stopped)
             .try_for_each(|(instance, layer)| layer.audit().map_err(|reason| self.failure(instance, reason)))
     }
 

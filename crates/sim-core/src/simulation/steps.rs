@@ -109,6 +109,7 @@ impl Steps<'_> {
             engine.flights.disown();
         }
         self.simulation.begin_measuring(&mut self.source);
+        self.simulation.schedule_failure(self.now());
     }
 
     /// Has the workload's latencies go into `table` from now on, and leaves the last one there.
@@ -132,7 +133,7 @@ impl Steps<'_> {
     pub fn stop_counting(&mut self) {
         let engine = &mut self.simulation.engine;
         engine.ledger.note_issue(engine.now);
-        engine.ledger.end_workload(engine.now);
+        engine.ledger.end_workload(engine.now, engine.hardware.take_busy());
         engine.ledger.stop_counting();
     }
 

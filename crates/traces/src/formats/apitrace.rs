@@ -9,8 +9,8 @@ use super::{
     file_tree::{FileTree, renamed},
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{Row, Splitter, column_name, integer, is_number, quote},
 };
 

@@ -8,8 +8,8 @@ use super::{
     hadoop::audit::{Call, Kind, is_its_line, kind},
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
 };
 
 pub(super) const FORMAT: Format =

@@ -4,8 +4,8 @@ use stacksim_core::{Flags, Interface, Op};
 
 use super::{Format, Head, HeadError, Parser, Recognised, SECTOR_BYTES, blktrace::Action};
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{Lines, Splitter, integer, quote, seconds},
 };
 

@@ -4,10 +4,9 @@ use stacksim_core::{Flags, Interface, Op, Time};
 
 use super::{Events, SECTOR_BYTES, byte_reader::ByteReader};
 use crate::{
-    TraceError,
+    Timing, TraceError,
     input::Input,
     record::{Feed, Names, Reading, Record},
-    source::Timing,
 };
 
 pub(super) const NAME: &str = "blktrace";

@@ -4,8 +4,8 @@ use stacksim_core::{Interface, Op};
 
 use super::{Format, Head, HeadError, Parser, Recognised, SECTOR_BYTES, blkparse::read_rwbs, blktrace::Action};
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{Lines, scaled, seconds},
 };
 

@@ -10,8 +10,8 @@ use super::{
     twitter::with_key,
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{integer, seconds},
 };
 

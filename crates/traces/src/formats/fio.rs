@@ -7,8 +7,8 @@ use super::{
     table::{required, word},
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{Row, Splitter, integer, is_number, quote, scaled},
 };
 

@@ -38,9 +38,9 @@ use stacksim_core::{Interface, Time};
 
 pub(crate) use self::csv::CsvLayout;
 use crate::{
+    Timing,
     input::Input,
     record::{Names, Record},
-    source::Timing,
     text::{Lines, is_blank, is_comment},
 };
 

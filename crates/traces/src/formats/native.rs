@@ -1,14 +1,14 @@
 //! stacksim's own text trace: CSV with a header, for blocks, files or keys.
 
-use stacksim_core::{Control, Flags, Interface, Op, Request, Time, config::unknown_name};
+use stacksim_core::{Control, Flags, Interface, Op, RecordedNodes, Time, config::unknown_name};
 
 use super::{
     Format, Head, HeadError, Parser, Recognised, keep_if_plain,
     table::{ABSENT, READ_OR_WRITE},
 };
 use crate::{
+    Timing,
     record::{Names, Paths, Record, codec::FLAGS},
-    source::Timing,
     text::{Cells, Lines, Row, Splitter, column_name, integer, meaning, quote, seconds},
 };
 
@@ -340,7 +340,7 @@ fn read_rare(
             let nodes = words(nodes)
                 .map(|node| small(node, "node", u16::MAX.into()).map(|node| node as u16))
                 .collect::<Result<Vec<_>, _>>()?;
-            record.argument = Request::new(record.op, 0, 0, Default::default()).on_nodes(nodes).argument;
+            record.argument = RecordedNodes::from_iter(nodes).to_bits();
         }
         _ => {}
     }

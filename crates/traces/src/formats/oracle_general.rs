@@ -5,9 +5,8 @@ use stacksim_core::{Interface, Op, Time};
 
 use super::byte_reader::ByteReader;
 use crate::{
-    TraceError,
+    Timing, TraceError,
     record::{Feed, Names, Reading, Record},
-    source::Timing,
 };
 
 pub(super) const NAME: &str = "oracle-general";

@@ -12,9 +12,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{byte_reader::ByteReader, native};
 use crate::{
-    TraceError,
+    Timing, TraceError,
     record::{Feed, Names, Reading, Record, codec},
-    source::Timing,
 };
 
 pub(super) const NAME: &str = "sstrace";

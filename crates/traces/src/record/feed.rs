@@ -5,7 +5,7 @@ use std::path::Path;
 use stacksim_core::Interface;
 
 use super::{Names, Record};
-use crate::{TraceError, source::Timing};
+use crate::{Timing, TraceError};
 
 /// One file's requests, in the file's own order.
 pub(crate) trait Feed {

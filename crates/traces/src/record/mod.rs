@@ -15,10 +15,22 @@ pub(crate) use spool::{Spool, SpoolReader};
 use stacksim_core::{Bytes, Flags, Interface, Op, Time};
 
 /// Far above any real address, and low enough that sums of addresses cannot overflow.
-pub(crate) const MAX_ADDRESS: Bytes = Bytes(1 << 60);
+pub const MAX_ADDRESS: Bytes = Bytes(1 << 60);
 /// Linux counts a block request's bytes in 32 bits.
-pub(crate) const MAX_BLOCK_REQUEST: Bytes = Bytes::gib(4);
+pub const MAX_BLOCK_REQUEST: Bytes = Bytes::gib(4);
 pub(crate) const MAX_FILE_REQUEST: Bytes = Bytes::gib(16 << 10);
+
+/// What the `time` of a workload's requests means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Timing {
+    /// When each arrives.
+    Arrivals,
+    /// The pause after each.
+    ThinkTimes,
+    /// Nothing.
+    None,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Record {
@@ -30,6 +42,7 @@ pub(crate) struct Record {
     pub length: u64,
     /// For a file, its placement group plus one, or 0.
     pub key: u64,
+    /// The length of its key, or for a file the bits of its [`RecordedNodes`](stacksim_core::RecordedNodes).
     pub argument: u64,
     /// Numbers from [`Names`].
     pub volume: u32,

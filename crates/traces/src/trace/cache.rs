@@ -3,9 +3,16 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
+use stacksim_core::{Arrival, Chains, Objects, Workload};
 
 use super::{TraceKeys, file_set::FileSet, merge::Merged, selection::Selection, survey::Survey};
-use crate::TraceError;
+use crate::{
+    TraceError,
+    analysis::{DEFAULT_PAGE_BYTES, Reuse},
+};
+
+/// The footprint is exact up to this many pages, and within about 0.1% beyond.
+const MAX_FOOTPRINT_PAGES: usize = 1 << 21;
 
 type Cells<T> = Mutex<FxHashMap<String, Arc<OnceLock<Result<T, TraceError>>>>>;
 
@@ -39,12 +46,19 @@ impl TraceCache {
         self.once(files, &selection, || Survey::of(&mut whole.records(), &selection))
     }
 
-    /// Measures the footprint of the workload that `key` describes, unless that has been done.
-    pub(crate) fn footprint_bytes(
-        &self,
-        key: String,
-        measure: impl FnOnce() -> Result<u64, TraceError>,
-    ) -> Result<u64, TraceError> {
+    /// The distinct bytes that a workload reads and writes. It is measured once for each `key`.
+    pub fn footprint_bytes(&self, key: String, mut workload: Box<dyn Workload + '_>) -> Result<u64, TraceError> {
+        let measure = || {
+            let mut reuse = Reuse::new(DEFAULT_PAGE_BYTES, MAX_FOOTPRINT_PAGES, 1.0, &[0]);
+            let (mut objects, mut chains) = (Objects::default(), Chains::default());
+            while let Some(Arrival { request, .. }) =
+                workload.next_arrival(&mut objects, &mut chains).map_err(TraceError)?
+            {
+                reuse.add(request.target, request.offset, request.moved_bytes(), false);
+                request.removed_object().into_iter().for_each(|removed| objects.remove(removed));
+            }
+            Ok(reuse.footprint_bytes())
+        };
         cell_of(&self.footprints, key).get_or_init(measure).clone()
     }
 

@@ -1,11 +1,10 @@
 //! Puts one file's requests in order of time.
 
 use crate::{
-    TraceError,
+    Timing, TraceError,
     formats::spreading::Spreader,
     input::Input,
     record::{Feed, Names, Reading, Record, Sorted, Sorter},
-    source::Timing,
 };
 
 /// A request may stand this many requests later in its file than its time says.

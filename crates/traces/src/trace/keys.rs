@@ -12,8 +12,8 @@ use stacksim_core::{
 
 use super::{file_set::FileSet, selection::Selection, survey::Survey};
 use crate::{
+    Timing,
     formats::{Choice, CsvLayout, Events, format_names},
-    source::Timing,
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]

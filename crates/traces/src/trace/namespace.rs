@@ -1,7 +1,7 @@
 //! Turns a file trace's paths into objects.
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Object, ObjectId, Objects, Op, Request};
+use stacksim_core::{Argument, Object, ObjectId, Objects, Op, Request};
 
 use crate::record::Paths;
 
@@ -71,7 +71,7 @@ impl Namespace {
             Op::Mkdir | Op::List => Some(self.directory(objects, name, request.op == Op::List)),
             Op::Rename => self.name(objects, volume, &paths.to).and_then(|to| self.rename(objects, name, to, request)),
             Op::Clone => self.name(objects, volume, &paths.to).map(|to| {
-                request.argument = self.file(objects, name, request).into();
+                request.argument = Argument::Source(self.file(objects, name, request));
                 self.create(objects, to)
             }),
             _ => Some(self.file(objects, name, request)),
@@ -159,7 +159,7 @@ impl Namespace {
             return None;
         }
         if from != to && self.entries.contains_key(&to) {
-            request.argument = self.delete(&to)?.into();
+            request.argument = Argument::Replaces(self.delete(&to)?);
         }
         let was_directory = self.directories.contains_key(&id);
         let entry = self.unlink(&from)?;

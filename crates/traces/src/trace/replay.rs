@@ -1,9 +1,11 @@
 //! Turns a surveyed trace's records into the kernel's requests.
 
-use stacksim_core::{Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, Request, Time, Workload};
+use stacksim_core::{
+    Argument, Arrival, Chain, Chains, Class, Flags, Interface, Objects, Op, RecordedNodes, Request, Time, Workload,
+};
 
 use super::{namespace::Namespace, survey::Survey};
-use crate::{record::SpoolReader, source::Timing};
+use crate::{Timing, record::SpoolReader};
 
 #[derive(Clone, Copy)]
 struct Activity {
@@ -78,8 +80,7 @@ impl<'a> Replay<'a> {
         let Activity { chain, class } = self.activities[record.activity as usize];
         let request = &mut arrival.request;
         *request = Request::new(record.op, record.offset, record.length, chain);
-        (request.flags, request.argument, request.origin) =
-            (record.flags, record.argument, survey.nodes[record.client as usize]);
+        (request.flags, request.origin) = (record.flags, survey.nodes[record.client as usize]);
         match (survey.info.interface, &record.paths) {
             (Interface::Block, _) => {
                 if record.op == Op::Flush {
@@ -91,6 +92,9 @@ impl<'a> Replay<'a> {
                 }
             }
             (Interface::File, Some(paths)) => {
+                if record.argument != 0 {
+                    request.argument = Argument::Nodes(RecordedNodes::from_bits(record.argument));
+                }
                 self.namespace.resolve(objects, &survey.names.volumes.names()[record.volume as usize], paths, request);
                 if let Some(group) = record.key.checked_sub(1) {
                     objects.get_mut(request.object()).into_iter().for_each(|file| file.group = Some(group as u32));
@@ -104,7 +108,8 @@ impl<'a> Replay<'a> {
             }
             (Interface::File, None) => {}
             (Interface::KeyValue, _) => {
-                request.target = survey.key_order.place_of(record);
+                (request.target, request.argument) =
+                    (survey.key_order.place_of(record), Argument::KeyBytes(record.argument as u32));
                 if self.left == 0 || matches!(record.op, Op::Control(_)) {
                     // A call that the end has cut short is whole as it is.
                     request.flags = Flags::NONE;

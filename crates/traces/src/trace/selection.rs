@@ -3,9 +3,8 @@
 use stacksim_core::{Op, Time};
 
 use crate::{
-    TraceError,
+    Timing, TraceError,
     record::{Names, Reading, Record},
-    source::Timing,
 };
 
 /// A trace's requests in order, from its files or from a decoded copy.

@@ -12,9 +12,8 @@ use super::{
     selection::{Records, Selection},
 };
 use crate::{
-    TraceError, TraceInfo,
+    Timing, TraceError, TraceInfo,
     record::{KeyTexts, Names, Reading, Record, Spool, SpoolReader},
-    source::Timing,
 };
 
 /// Volumes begin at a multiple of this, so that their requests keep their alignment.

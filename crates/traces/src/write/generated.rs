@@ -1,14 +1,31 @@
 //! A workload's requests as the records of a trace.
 
-use stacksim_core::{Chain, Chains, Interface, ObjectId, Objects, Op, Request, Workload};
+use std::path::{Path, PathBuf};
 
+use stacksim_core::{Chain, Chains, Interface, ObjectId, Objects, Op, RecordedNodes, Request, Workload};
+
+use super::{Target, WriteError};
 use crate::{
-    TraceError,
+    Timing, TraceError,
     record::{Names, Paths, Reading, Record},
-    trace::Records,
+    trace::{Records, Selection, Survey},
 };
 
-pub(crate) struct Generated<'a> {
+/// Saves a workload as a native trace, unless `out` is one of its `inputs`. Returns how many requests it has.
+pub fn save(
+    workload: Box<dyn Workload + '_>,
+    (interface, timing): (Interface, Timing),
+    warnings: Vec<String>,
+    inputs: &[PathBuf],
+    out: &Path,
+) -> Result<u64, WriteError> {
+    let target = Target::new(out, inputs)?;
+    let reading = Reading { warnings, ..Reading::new("generated", interface, timing) };
+    let survey = Survey::of(&mut Generated::new(workload, reading), &Selection::default())?;
+    target.write_whole(&survey).map(|_| survey.info.requests)
+}
+
+struct Generated<'a> {
     workload: Box<dyn Workload + 'a>,
     reading: Reading,
     objects: Objects,
@@ -18,7 +35,7 @@ pub(crate) struct Generated<'a> {
 }
 
 impl<'a> Generated<'a> {
-    pub fn new(workload: Box<dyn Workload + 'a>, reading: Reading) -> Self {
+    fn new(workload: Box<dyn Workload + 'a>, reading: Reading) -> Self {
         Self {
             workload,
             reading,
@@ -37,7 +54,7 @@ impl<'a> Generated<'a> {
     }
 
     fn describe(&mut self, request: &Request) -> Result<(), String> {
-        (self.record.flags, self.record.argument) = (request.flags, request.argument);
+        self.record.flags = request.flags;
         if request.origin > 0 {
             self.record.client = self.names.clients.number(request.origin.to_string().as_bytes())?;
         }
@@ -49,8 +66,9 @@ impl<'a> Generated<'a> {
                 return Err("it renames or clones files, which only `trace convert` can keep".into());
             }
             (_, Op::Control(_)) | (Interface::Block, _) => {}
-            (Interface::KeyValue, _) => self.record.key = request.target,
+            (Interface::KeyValue, _) => (self.record.key, self.record.argument) = (request.target, request.key_bytes()),
             (Interface::File, _) => {
+                self.record.argument = RecordedNodes::from_iter(request.nodes()).to_bits();
                 self.record.key = self
                     .objects
                     .get(request.object())

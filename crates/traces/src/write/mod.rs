@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use generated::Generated;
+pub use generated::save;
 use stacksim_core::{Interface, Op};
 use tempfile::NamedTempFile;
 

@@ -2,13 +2,12 @@
 
 use std::io::{self, Write};
 
-use stacksim_core::{Flags, Interface, Op, Request};
+use stacksim_core::{Flags, Interface, Op, RecordedNodes};
 
 use crate::{
-    TraceError,
+    Timing, TraceError,
     formats::native::{self, FORMULA_STARTS},
     record::{Record, codec::FLAGS},
-    source::Timing,
     trace::Survey,
 };
 
@@ -89,9 +88,7 @@ impl<W: Write> Writer<W> {
                     .try_for_each(|flag| write!(cell, "{} ", flag.0))?,
                 "group" if record.key > 0 => write!(cell, "{}", record.key - 1)?,
                 "nodes" => {
-                    let mut request = Request::new(record.op, 0, 0, Default::default());
-                    request.argument = record.argument;
-                    request.nodes().try_for_each(|node| write!(cell, "{node} "))?;
+                    RecordedNodes::from_bits(record.argument).iter().try_for_each(|node| write!(cell, "{node} "))?
                 }
                 _ => {}
             }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use stacksim_core::*;
-use stacksim_traces::WorkloadPlan;
+use stacksim_workloads::WorkloadPlan;
 
 use crate::harness::replay;
 

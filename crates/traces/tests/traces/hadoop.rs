@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use stacksim_core::*;
-use stacksim_traces::WorkloadPlan;
+use stacksim_workloads::WorkloadPlan;
 
 const REGION: &str = "/hbase/data/default/t/21aa9d14a7848fe3afa02cb47a272f90";
 const KIB: u64 = 1024;

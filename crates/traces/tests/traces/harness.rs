@@ -1,6 +1,7 @@
 use serde_json::Value;
 use stacksim_core::*;
-use stacksim_traces::{TraceFiles, WorkloadPlan};
+use stacksim_traces::TraceFiles;
+use stacksim_workloads::WorkloadPlan;
 
 pub struct Replayed {
     pub plan: WorkloadPlan,

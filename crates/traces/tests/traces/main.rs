@@ -1,11 +1,10 @@
-//! Trace files and generators, from a `[workload]` table to the requests that it gives.
+//! Trace files, from a `[workload]` table to the requests that it gives.
 
 mod analysis;
 mod file_benchmarks;
 mod formats;
 mod hadoop;
 mod harness;
-mod messages;
 mod reading;
 mod shaping;
 mod writing;

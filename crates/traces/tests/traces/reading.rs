@@ -174,7 +174,7 @@ fn paths_become_objects() {
 fn a_put_counts_its_key_and_its_value() {
     let replayed = read("key,op,size\n#tag1,put,100\n# a comment\n#tag1,get,\nuser2,get,\n", json!({}));
     let [put, same, other] = std::array::from_fn(|index| replayed.arrivals[index].request);
-    assert!((put.length, put.argument) == (105, 5) && put.target == same.target && put.target != other.target);
+    assert!((put.length, put.key_bytes()) == (105, 5) && put.target == same.target && put.target != other.target);
 }
 
 #[test]

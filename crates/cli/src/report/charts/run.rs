@@ -138,6 +138,7 @@ fn timelines(outcome: &Outcome) -> Vec<Chart> {
     };
     let latency = [("mean", Merge::ByRequests), ("max", Merge::Largest)]
         .map(|(name, merge)| (format!("workload.latency.{name}_s"), name.to_owned(), merge));
+    let tails = ["read", "write"].map(|op| (format!("workload.latency.{op}.p99_s"), format!("{op}s"), Merge::Largest));
     let shingled = present(outcome).filter(|(_, layer)| layer.stats.contains_key("settle_cleaning_s"));
     let media = shingled.flat_map(|(name, _)| {
         [("in", "from the host"), ("out", "with cleaning")]
@@ -151,6 +152,7 @@ fn timelines(outcome: &Outcome) -> Vec<Chart> {
             traffic("workload", "workload").into_iter().chain(devices).collect(),
         ),
         ("latency-over-time", "Latency", Unit::Seconds, latency.into()),
+        ("p99-over-time", "p99 latency", Unit::Seconds, tails.into()),
         ("fill", "Fill of caches and journals (%)", Unit::None, gauges("_share", 100.0)),
         ("cleaning", "Writes on shingled disks", Unit::BytesPerSecond, media.collect()),
         ("dirty-bands", "Dirty bands on a shingled disk", Unit::None, gauges(".dirty_bands", 1.0)),

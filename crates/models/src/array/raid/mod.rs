@@ -18,6 +18,17 @@ const UNLIMITED_DISK_BYTES: u64 = 1 << 54;
 /// With fewer stripes, a miniature's writes would wait for each other's too often.
 const MIN_SHRUNK_STRIPES: u64 = 256;
 
+stacksim_core::tags! {
+    enum Topic {
+        Read(usize),
+        Copies(usize),
+        Update(usize),
+        Run(usize),
+        Rebuild,
+        Failure,
+    }
+}
+
 /// One block device made of several, by striping, mirroring or parity.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

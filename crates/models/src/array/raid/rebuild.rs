@@ -2,13 +2,9 @@
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Cause, Completion, Context, Flags, Op, Port, Reply, Request, Status, Time};
+use stacksim_core::{Cause, Completion, Context, Flags, Link, Op, Port, Request, Status, Time};
 
-use super::{Raid, layout::Layout};
-use crate::shared::Link;
-
-/// Marks its requests and its timer.
-pub(super) const REBUILD_TAG: u64 = u64::MAX;
+use super::{Raid, Topic, layout::Layout};
 
 pub(super) struct Rebuild {
     pub disk: usize,
@@ -65,14 +61,14 @@ impl Rebuild {
             |op, offset: u64| Request::new(op, offset, piece_bytes.min(end - offset), chain).with(Flags::BACKGROUND);
         while self.reading.front() == Some(&0) {
             let write = piece(Op::Write, self.written_bytes);
-            ctx.send(self.spare, write, Reply::Tag(REBUILD_TAG));
+            ctx.send(self.spare, write, Topic::Rebuild.reply());
             self.reading.pop_front();
             (self.written_bytes, self.writes_in_flight) = (write.end(), self.writes_in_flight + 1);
         }
         while self.read_bytes < end && self.reading.len() + self.writes_in_flight < self.window {
             if self.next_allowed > ctx.now() {
                 if !std::mem::replace(&mut self.is_timer_set, true) {
-                    ctx.set_timer(self.next_allowed, REBUILD_TAG);
+                    ctx.set_timer(self.next_allowed, Topic::Rebuild.tag());
                 }
                 break;
             }
@@ -82,7 +78,7 @@ impl Rebuild {
                 self.is_abandoned = true;
                 return;
             }
-            sources.into_iter().for_each(|&port| ctx.send(port, read, Reply::Tag(REBUILD_TAG)));
+            sources.into_iter().for_each(|&port| ctx.send(port, read, Topic::Rebuild.reply()));
             self.reading.push_back(needed);
             (self.read_bytes, self.next_allowed) = (read.end(), self.throttle.carry(ctx.now(), read.length));
         }

@@ -1,6 +1,6 @@
 //! What a cache reports.
 
-use stacksim_core::Findings;
+use stacksim_core::{Findings, Op, Request};
 
 use super::CacheLayer;
 
@@ -13,6 +13,16 @@ pub(super) struct Counts {
 }
 
 impl CacheLayer {
+    #[inline]
+    pub(super) fn count(&mut self, request: &Request, counts: Counts) {
+        if !request.chain.is_warm_up() {
+            let total = if request.op == Op::Read { &mut self.reads } else { &mut self.writes };
+            total.all += counts.all;
+            total.flash_hits += counts.flash_hits;
+            total.misses += counts.misses;
+        }
+    }
+
     pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
         record("fill_share", self.dram.fill_share());
         if let Some(flash) = &self.flash {

@@ -10,14 +10,18 @@ use stacksim_core::{
     config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
-use crate::shared::Barriers;
+use crate::shared::{Barriers, Epoch};
 
 /// An entry is a header and its data, each padded to this for direct I/O.
 const ALIGNMENT_BYTES: u64 = 4096;
 
-/// The tags of the writes that are applied are their epochs.
-const JOURNAL_TAG: u64 = u64::MAX;
-const SYNC_TAG: u64 = u64::MAX - 1;
+stacksim_core::tags! {
+    enum Topic {
+        Journal,
+        Sync,
+        Apply(Epoch),
+    }
+}
 
 /// Ceph's FileStore in write-ahead mode: a change is acknowledged once it is in a journal, and then written again to
 /// the file system below. Defaults are Ceph's.
@@ -88,8 +92,7 @@ impl Model for FileStore {
             cause: site.cause("journal"),
             waiting: VecDeque::new(),
             batch: Vec::new(),
-            unfinished_writes: 0,
-            batch_status: Status::Ok,
+            is_writing: false,
             positions: Positions::default(),
             unapplied: 0,
             after_applies: Barriers::default(),
@@ -128,8 +131,7 @@ struct Journal {
     waiting: VecDeque<(RequestId, Request)>,
     /// What is being written to the journal.
     batch: Vec<(RequestId, Request)>,
-    unfinished_writes: u32,
-    batch_status: Status,
+    is_writing: bool,
     positions: Positions,
     unapplied: usize,
     after_applies: Barriers<Waiter>,
@@ -165,6 +167,11 @@ impl Journal {
             }
             self.batch.push((id, request));
         }
+        if runs.iter().all(|run| run.1 == 0) {
+            return;
+        }
+        let step = ctx.step(Request::new(Op::Write, 0, 0, runs[0].0), Topic::Journal.reply());
+        self.is_writing = true;
         for (chain, bytes) in runs {
             let (end, chain) = (self.positions.head + bytes, ctx.because(chain, self.cause));
             while self.positions.head < end {
@@ -175,22 +182,21 @@ impl Journal {
                     let file = Object::file(ObjectId::ROOT, "journal").pre_existing(self.size_bytes);
                     write = write.on(*self.file.get_or_insert_with(|| ctx.objects().add(file)));
                 }
-                ctx.send(self.side.unwrap_or(self.port), write.with(Flags::FUA), Reply::Tag(JOURNAL_TAG));
+                ctx.send(self.side.unwrap_or(self.port), write.with(Flags::FUA), Reply::PartOf(step));
                 self.positions.head += write.length;
-                self.unfinished_writes += 1;
             }
         }
+        ctx.complete(step);
     }
 
-    fn apply_batch(&mut self, ctx: &mut Context<'_>) {
-        let status = std::mem::take(&mut self.batch_status);
+    fn apply_batch(&mut self, ctx: &mut Context<'_>, status: Status) {
         self.positions.written = self.positions.head;
         for (id, mut request) in self.batch.drain(..) {
             match request.op {
                 Op::Control(_) => self.after_applies.wait(Waiter::Control(id)),
                 Op::Write => {
                     (request.flags, self.unapplied) = (Flags::BACKGROUND, self.unapplied + 1);
-                    ctx.send(self.port, request, Reply::Tag(self.after_applies.begin_work()));
+                    ctx.send(self.port, request, Topic::Apply(self.after_applies.begin_work()).reply());
                     ctx.complete_with(id, status);
                 }
                 Op::Fsync => ctx.complete_with(id, status),
@@ -207,8 +213,8 @@ impl Journal {
     }
 
     fn advance(&mut self, ctx: &mut Context<'_>) {
-        while self.unfinished_writes == 0 {
-            self.apply_batch(ctx);
+        while !self.is_writing {
+            self.apply_batch(ctx, Status::Ok);
             self.begin_batch(ctx);
             if self.batch.is_empty() {
                 break;
@@ -223,7 +229,7 @@ impl Journal {
                 ctx.complete(id);
             } else {
                 let sync = Request::new(Op::Control(Control::Sync), 0, 0, ctx.own_chain());
-                ctx.send(self.port, sync, Reply::Tag(SYNC_TAG));
+                ctx.send(self.port, sync, Topic::Sync.reply());
                 self.syncs += u64::from(ctx.is_measuring());
             }
         }
@@ -244,13 +250,13 @@ impl Layer for Journal {
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        match completion.tag {
-            JOURNAL_TAG => {
-                self.unfinished_writes -= 1;
-                self.batch_status = self.batch_status.max(completion.status);
+        match Topic::of(completion.tag) {
+            Topic::Journal => {
+                self.is_writing = false;
+                self.apply_batch(ctx, completion.status);
             }
-            SYNC_TAG => self.positions.synced = self.syncing_until.take().unwrap_or(self.positions.synced),
-            epoch => {
+            Topic::Sync => self.positions.synced = self.syncing_until.take().unwrap_or(self.positions.synced),
+            Topic::Apply(epoch) => {
                 self.unapplied -= 1;
                 self.after_applies.end_work(epoch);
                 self.failed_applies += u64::from(completion.status != Status::Ok);

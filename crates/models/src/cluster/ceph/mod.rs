@@ -7,11 +7,11 @@ mod volume;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, Demand, Interface, Miniature, Shape, Shrinking, Time,
+    Bandwidth, Bytes, Demand, Interface, Miniature, Nodes, Shape, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, Registry, Site, require, require_within},
 };
 
-use crate::shared::{Link, Scripted};
+use crate::shared::Scripted;
 
 /// Ceph warns of an OSD that is fuller than this (mon_osd_nearfull_ratio).
 const USABLE_SHARE: f64 = 0.85;
@@ -42,18 +42,24 @@ struct Ceph {
     size: Option<Bytes>,
     /// Makes the volume a row of thin clones of one image of this size. The first write to an object copies it.
     image_size: Option<Bytes>,
-    /// The time that each OSD's software adds to a request. The default is fitted to the article's 2 ms for a write.
+    /// The processor time of each request at each OSD. The default is fitted to the article's 2 ms for a write.
     op_time: Time,
-    /// The rate of each machine's link, and of the client's, in each direction. The default is an estimate.
-    link_rate: Bandwidth,
-    /// The time for a message from one machine to another. The default is an estimate.
-    link_latency: Time,
+    /// What one core of an OSD receives or sends, with checksums. The default is the estimate of `hdfs`.
+    cpu_rate: Bandwidth,
+    /// The rate of each machine's link, and of the client's, in each direction. Left out, it is that of `[machine]`.
+    link_rate: Option<Bandwidth>,
+    /// The time for a message from one machine to another. Left out, it is that of `[machine]`.
+    link_latency: Option<Time>,
+    /// How long requests wait for an OSD that has stopped, before its copies are left out (osd_heartbeat_grace).
+    heartbeat_grace: Time,
     /// When a deep scrub of the whole volume begins, counted from the start of the run, or in the long run of measuring. Left out, none does.
     scrub_at: Option<Time>,
     /// The size of a scrub's reads (osd_deep_scrub_stride).
     scrub_stride: Bytes,
     /// The pause after each round of objects, one for each OSD (osd_scrub_sleep).
     scrub_sleep: Time,
+    #[serde(skip)]
+    has_machine_failure: bool,
 }
 
 impl Default for Ceph {
@@ -67,11 +73,14 @@ impl Default for Ceph {
             size: None,
             image_size: None,
             op_time: Time::from_us(800),
-            link_rate: Bandwidth::mb_per_s(1250),
-            link_latency: Time::from_us(100),
+            cpu_rate: Bandwidth::mb_per_s(1000),
+            link_rate: None,
+            link_latency: None,
+            heartbeat_grace: Time::from_s(20),
             scrub_at: None,
             scrub_stride: Bytes::kib(512),
             scrub_sleep: Time::ZERO,
+            has_machine_failure: false,
         }
     }
 }
@@ -84,7 +93,10 @@ impl Model for Ceph {
         Some(Interface::File)
     }
 
-    fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        self.has_machine_failure = demand.machine.fail_at.is_some();
+        require_within("op_time", self.op_time, Time::ZERO..=Time::DAY)?;
+        require_within("heartbeat_grace", self.heartbeat_grace, Time::ZERO..=Time::DAY)?;
         require_within("nodes", self.nodes, 1..=10_000)?;
         require_within("osds_per_node", self.osds_per_node, 1..=100)?;
         require_within("replicas", self.replicas, 1..=16)?;
@@ -102,6 +114,12 @@ impl Model for Ceph {
         Demand::new(Interface::File)
     }
 
+    fn nodes(&self) -> Option<Nodes> {
+        let mut nodes = Nodes::new(self.nodes, self.heartbeat_grace).linked(self.link_rate, self.link_latency);
+        nodes.has_client = true;
+        Some(nodes)
+    }
+
     fn fan_out(&self) -> u32 {
         self.nodes * self.osds_per_node
     }
@@ -114,6 +132,7 @@ impl Model for Ceph {
         let whole_objects = |size| Bytes(miniature.size(size).0.next_multiple_of(self.object_size.0));
         (self.size, self.image_size) = (self.size.map(|size| miniature.size(size)), self.image_size.map(whole_objects));
         self.scrub_at = self.scrub_at.map(|time| miniature.period(time));
+        self.heartbeat_grace = miniature.period(self.heartbeat_grace);
         let least_bytes = MIN_SHRUNK_OBJECTS_PER_OSD * self.object_size.0 * u64::from(self.fan_out());
         Shrinking::done_if(miniature.data_bytes.is_none_or(|bytes| bytes >= least_bytes), miniature)
     }
@@ -136,8 +155,8 @@ impl Model for Ceph {
             )?;
         }
         let queue_depth = osd.queue_depth.saturating_mul(osds);
-        let links = vec![Link::new(self.link_rate); volume::links(self.nodes)];
-        let layer = Scripted::new(volume::Volume::new(self, site, size, usable)).with_links(links);
+        let volume = volume::Volume::new(self, site, size, usable);
+        let layer = Scripted::retrying(volume, self.has_machine_failure.then_some(self.heartbeat_grace));
         Ok(Built::new(layer, Shape { capacity_bytes: Some(size.0), queue_depth, ..Shape::default() }))
     }
 }

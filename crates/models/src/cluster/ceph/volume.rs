@@ -3,7 +3,8 @@
 use rand::Rng;
 use rustc_hash::FxHashMap;
 use stacksim_core::{
-    Abort, Bytes, Cause, Chain, Context, Findings, Flags, Object, ObjectId, Op, Port, Request, Time, config::Site,
+    Abort, Bytes, Cause, Chain, Context, CpuCost, Findings, Flags, Object, ObjectId, Op, Peer, Port, Request, Time,
+    config::Site,
 };
 
 use super::{Ceph, placement::Placement};
@@ -16,11 +17,6 @@ const CONCURRENT_OBJECTS: usize = 10;
 /// Each object that a request touches takes memory.
 const MAX_OBJECTS_PER_REQUEST: u64 = 10_000_000;
 
-/// Each machine has one out and one in, and so has the client, which comes last.
-pub(super) fn links(nodes: u32) -> usize {
-    2 * (nodes as usize + 1)
-}
-
 struct Stored {
     file: ObjectId,
     /// The job that copies it from the image.
@@ -31,6 +27,8 @@ pub(super) struct Volume {
     config: Ceph,
     ports: Vec<Port>,
     placement: Placement,
+    cpu: CpuCost,
+    has_noticed_failure: bool,
     /// By number, those that have been used.
     objects: FxHashMap<u64, Stored>,
     object_count: u64,
@@ -51,6 +49,8 @@ impl Volume {
             config: config.clone(),
             ports: site.children().iter().map(|child| child.0).collect(),
             placement: Placement::new(site.random_stream().next_u64()),
+            cpu: CpuCost::new(config.op_time, config.cpu_rate),
+            has_noticed_failure: false,
             objects: FxHashMap::default(),
             object_count: size.0.div_ceil(config.object_size.0),
             usable,
@@ -83,53 +83,66 @@ impl Volume {
         })
     }
 
-    /// The steps that take `bytes` from one OSD to another. `None` is the client.
-    fn trip(&mut self, ctx: &Context<'_>, [from, to]: [Option<u32>; 2], bytes: u64, chain: Chain) -> Vec<Step> {
-        let node = |osd: Option<u32>| osd.map_or(self.config.nodes, |osd| osd / self.config.osds_per_node) as usize;
+    /// An object's OSDs, primary first. Those that are known to have stopped are left out, unless all have.
+    fn osds(&mut self, ctx: &Context<'_>, object: u64) -> Vec<u32> {
+        let mut osds = self.placement.osds(&self.config, object).to_vec();
+        if osds.len() > 1 && self.has_noticed_failure {
+            osds.retain(|&osd| !ctx.has_stopped(self.ports[osd as usize]));
+        }
+        osds
+    }
+
+    fn node(&self, osd: u32) -> u16 {
+        (osd / self.config.osds_per_node) as u16
+    }
+
+    fn work(&self, osd: u32, bytes: u64) -> Step {
+        Step::Compute(self.node(osd), self.cpu.of(bytes))
+    }
+
+    /// Takes `bytes` from one OSD to another. `None` is the client.
+    fn trip(&mut self, ctx: &Context<'_>, ends: [Option<u32>; 2], bytes: u64, chain: Chain) -> Step {
         self.network_bytes += if ctx.counts(chain) { bytes } else { 0 };
-        let links = [2 * node(from), 2 * node(to) + 1].map(|link| vec![Step::Carry(link, bytes)]);
-        let carry = (bytes > 0).then(|| Step::Together(links.into()));
-        carry.into_iter().chain([Step::Wait(self.config.link_latency)]).collect()
+        Step::Transfer(ends.map(|osd| osd.map_or(Peer::Client, |osd| Peer::Node(self.node(osd)))), bytes)
     }
 
     fn read(&mut self, ctx: &mut Context<'_>, object: u64, read: Request) -> Vec<Step> {
         let object = self.original(object).unwrap_or(object);
-        let (primary, &Stored { file, copy }) =
-            (self.placement.osds(&self.config, object)[0], self.stored(ctx, object, None));
-        let mut steps = self.trip(ctx, [None, Some(primary)], 0, read.chain);
-        steps.extend([
+        let (primary, &Stored { file, copy }) = (self.osds(ctx, object)[0], self.stored(ctx, object, None));
+        vec![
+            self.trip(ctx, [None, Some(primary)], 0, read.chain),
             Step::After(copy),
-            Step::Wait(self.config.op_time),
+            self.work(primary, read.length),
             Step::Send(self.ports[primary as usize], read.on(file)),
-        ]);
-        steps.extend(self.trip(ctx, [Some(primary), None], read.length, read.chain));
-        steps
+            self.trip(ctx, [Some(primary), None], read.length, read.chain),
+        ]
     }
 
     /// The primary passes a change on to the replicas, and answers once all have made it.
     fn change(&mut self, ctx: &mut Context<'_>, object: u64, changes: &[Request], copy: Option<JobId>) -> Vec<Step> {
-        let (osds, &Stored { file, copy }) =
-            (self.placement.osds(&self.config, object).to_vec(), self.stored(ctx, object, copy));
+        let (osds, &Stored { file, copy }) = (self.osds(ctx, object), self.stored(ctx, object, copy));
         let (primary, bytes, chain) =
             (Some(osds[0]), changes.iter().map(|change| change.length).sum(), changes[0].chain);
         let mut branches = Vec::new();
         for (place, &osd) in osds.iter().enumerate() {
             let mut branch = Vec::new();
             if place > 0 {
-                branch = self.trip(ctx, [primary, Some(osd)], bytes, chain);
-                branch.push(Step::Wait(self.config.op_time));
+                branch = vec![self.trip(ctx, [primary, Some(osd)], bytes, chain), self.work(osd, bytes)];
             }
             for mut change in changes.iter().map(|change| change.on(file).with(Flags::FUA)) {
                 change.chain = if place > 0 { ctx.because(change.chain, self.replica_cause) } else { change.chain };
                 branch.push(Step::Send(self.ports[osd as usize], change));
             }
-            branch.extend((place > 0).then_some(Step::Wait(self.config.link_latency)));
+            branch.extend((place > 0).then(|| self.trip(ctx, [Some(osd), primary], 0, chain)));
             branches.push(branch);
         }
-        let mut steps = self.trip(ctx, [None, primary], bytes, chain);
-        let answer = Step::Wait(self.config.link_latency);
-        steps.extend([Step::After(copy), Step::Wait(self.config.op_time), Step::Together(branches), answer]);
-        steps
+        vec![
+            self.trip(ctx, [None, primary], bytes, chain),
+            Step::After(copy),
+            self.work(osds[0], bytes),
+            Step::Together(branches),
+            self.trip(ctx, [primary, None], 0, chain),
+        ]
     }
 
     /// The client reads the image's object, and sends it with the write.
@@ -182,6 +195,10 @@ impl Planner for Volume {
         Ok(())
     }
 
+    fn notice_failure(&mut self) {
+        self.has_noticed_failure = true;
+    }
+
     fn upkeep_due(&self) -> Option<Time> {
         self.scrub_begins.filter(|_| self.next_to_scrub < self.image_objects() + self.object_count)
     }
@@ -199,9 +216,9 @@ impl Planner for Volume {
             }
             let &Stored { file, copy } = self.stored(ctx, object, None);
             let read = Request::new(Op::Read, 0, self.config.object_size.0, chain).on(file).with(Flags::BACKGROUND);
-            for &osd in self.placement.osds(&self.config, object) {
+            for osd in self.osds(ctx, object) {
                 let walk = Step::Walk(self.ports[osd as usize], read, self.config.scrub_stride.0);
-                branches.push(vec![Step::After(copy), Step::Wait(self.config.op_time), walk]);
+                branches.push(vec![Step::After(copy), self.work(osd, read.length), walk]);
             }
         }
         script.steps.extend([Step::Together(branches), Step::Wait(self.config.scrub_sleep)]);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use stacksim_core::{Cause, Chain, Context, Flags, Object, ObjectId, Op, Port, Reply, Request, config::Site};
 
-use super::{Hdfs, block::Block};
+use super::{Hdfs, Topic, block::Block};
 use crate::shared::{Unit, length};
 
 const CHECKSUM_HEADER_BYTES: u64 = 7;
@@ -73,14 +73,12 @@ impl DataNodes {
             }
     }
 
-    /// Sends a read or write of a unit, and of its checksums. Returns how many requests that is.
+    /// Sends a read or write of a unit, and of its checksums.
     #[inline]
-    pub fn transfer(&self, ctx: &mut Context<'_>, node: u16, block: &Block, request: Request, reply: Reply) -> u32 {
+    pub fn transfer(&self, ctx: &mut Context<'_>, node: u16, block: &Block, request: Request, reply: Reply) {
         let port = self.ports[usize::from(node)];
         ctx.send(port, request.on(block.data_file), reply);
-        let Some(file) = block.checksum_file.filter(|_| !request.flags.contains(Flags::OWN_CHECKSUMS)) else {
-            return 1;
-        };
+        let Some(file) = block.checksum_file.filter(|_| !request.flags.contains(Flags::OWN_CHECKSUMS)) else { return };
         let (bytes, chain) =
             (checksum_range(&(request.offset..request.end())), ctx.because(request.chain, self.checksum_cause));
         ctx.send(
@@ -90,7 +88,6 @@ impl DataNodes {
                 .with(request.flags.without(Flags::DROP_BEHIND)),
             reply,
         );
-        2
     }
 
     /// Sends an op without data for both local files of a unit.
@@ -108,17 +105,17 @@ impl DataNodes {
                 ctx.send(
                     self.ports[usize::from(node)],
                     Request::new(Op::Delete, 0, 0, chain).on(file),
-                    Reply::Tag(entry as u64),
+                    Topic::Deleted(entry).reply(),
                 );
             }
-            self.on_deleted(ctx, entry as u64);
+            self.on_deleted(ctx, entry);
         }
     }
 
-    pub fn on_deleted(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        self.deleting[tag as usize].1 -= 1;
-        if self.deleting[tag as usize].1 == 0 {
-            ctx.objects().remove(self.deleting.remove(tag as usize).0);
+    pub fn on_deleted(&mut self, ctx: &mut Context<'_>, entry: usize) {
+        self.deleting[entry].1 -= 1;
+        if self.deleting[entry].1 == 0 {
+            ctx.objects().remove(self.deleting.remove(entry).0);
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Takes a client's requests, and answers them.
 
 use stacksim_core::{
-    Completion, Context, Control, Findings, Layer, ObjectId, Op, Reply, Request, RequestId, Time,
+    Argument, Completion, Context, Control, Findings, Layer, ObjectId, Op, Reply, Request, RequestId, Time,
     config::{ConfigError, Site},
 };
 
 use super::{
-    Hdfs,
+    Hdfs, Topic,
     namenode::NameNode,
-    recovery::{FAILS, Recovery},
+    recovery::Recovery,
     transfers::{Owner, Transfers},
 };
 use crate::shared::Barriers;
@@ -22,6 +22,7 @@ pub(super) struct HdfsLayer {
     settling: Option<RequestId>,
     are_stripes_finished: bool,
     overwrites: u64,
+    stopped_node: Option<u16>,
 }
 
 impl HdfsLayer {
@@ -34,12 +35,13 @@ impl HdfsLayer {
             settling: None,
             are_stripes_finished: false,
             overwrites: 0,
+            stopped_node: None,
         })
     }
 
     /// A call to the NameNode, or to all of a block's nodes, and back.
     fn after_round_trip(&self, ctx: &Context<'_>) -> Time {
-        ctx.now() + self.transfers.network.latency * 2
+        ctx.now() + ctx.link_latency() * 2
     }
 
     /// The owner of a job that `id` waits for. The job must be started.
@@ -114,13 +116,13 @@ impl HdfsLayer {
 
     /// HDFS has no clones, so the client reads the source and writes a copy.
     fn copy(&mut self, ctx: &mut Context<'_>, id: RequestId, mut request: Request) {
-        let mut read = request.on(request.argument.into());
-        (read.op, read.offset, read.argument) = (Op::Read, 0, 0);
+        let mut read = request.on(request.source());
+        (read.op, read.offset, read.argument) = (Op::Read, 0, Argument::None);
         read.length = self.names.file(ctx, &read).bytes;
         self.transfer(ctx, id, read);
         self.names.file(ctx, &request);
         self.names.empty_file(ctx, request.object(), request.chain);
-        (request.op, request.offset, request.length, request.argument) = (Op::Write, 0, read.length, 0);
+        (request.op, request.offset, request.length, request.argument) = (Op::Write, 0, read.length, Argument::None);
         self.transfer(ctx, id, request);
         request.op = Op::Close;
         self.wait_for_writes(ctx, id, request);
@@ -143,7 +145,6 @@ impl HdfsLayer {
                 self.recovery.on_copied(ctx, &mut self.names, &job);
                 continue;
             };
-            ctx.hold_until(id, job.answered_at);
             ctx.release(id, job.status);
             if let Some([in_file, in_all]) = epochs {
                 self.after_writes.end_work(in_all);
@@ -183,7 +184,14 @@ impl HdfsLayer {
 
 impl Layer for HdfsLayer {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, mut request: Request) {
-        request.origin %= self.names.is_alive.len() as u16;
+        let nodes = self.names.is_alive.len() as u16;
+        if request.origin >= nodes {
+            request.origin %= nodes;
+        }
+        // The clients of a machine that has stopped go on from the next.
+        if Some(request.origin) == self.stopped_node {
+            request.origin = (request.origin + 1) % nodes;
+        }
         match request.op {
             Op::Read | Op::Write => self.transfer(ctx, id, request),
             Op::Create | Op::Fsync | Op::WriteBack | Op::Close | Op::Delete => self.wait_for_writes(ctx, id, request),
@@ -204,20 +212,27 @@ impl Layer for HdfsLayer {
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        match completion.request.op {
-            Op::Delete => self.names.datanodes.on_deleted(ctx, completion.tag),
-            Op::Stat => self.recovery.on_checked(ctx, &mut self.names, completion),
-            _ => self.transfers.on_completion(ctx, &mut self.names, completion),
+        match Topic::of(completion.tag) {
+            Topic::Piece(piece) => self.transfers.end_piece(ctx, &mut self.names, piece),
+            Topic::PartFailed(piece) => self.transfers.on_failed_part(ctx, &mut self.names, piece, completion),
+            Topic::Deleted(entry) => self.names.datanodes.on_deleted(ctx, entry),
+            Topic::Checked(block) => self.recovery.on_checked(ctx, &mut self.names, block, completion),
+            Topic::Failure | Topic::RecoveryRound => {}
         }
         self.advance(ctx);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        if tag >= FAILS {
-            self.recovery.on_timer(ctx, &mut self.names, &mut self.transfers, tag);
-        } else {
-            self.transfers.on_timer(ctx, &mut self.names, tag);
+        match Topic::of(tag) {
+            Topic::Failure => self.recovery.on_fail_at(ctx, &mut self.names),
+            _ => self.recovery.hand_out_work(ctx, &mut self.names, &mut self.transfers),
         }
+        self.advance(ctx);
+    }
+
+    fn on_machine_failure(&mut self, ctx: &mut Context<'_>, node: u16) {
+        self.stopped_node = Some(node);
+        self.recovery.lose_node(ctx, &mut self.names, node);
         self.advance(ctx);
     }
 
@@ -240,8 +255,8 @@ impl Layer for HdfsLayer {
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
-        findings.add("network_bytes", self.transfers.network.carried_bytes);
-        findings.add("cross_rack_bytes", self.transfers.network.cross_rack_bytes);
+        findings.add("network_bytes", self.transfers.network_bytes);
+        findings.add("cross_rack_bytes", self.transfers.cross_rack_bytes);
         findings.add("remote_read_bytes", self.transfers.remote_read_bytes);
         findings.add("degraded_read_bytes", self.transfers.degraded_read_bytes);
         self.recovery.report(findings, &self.names);

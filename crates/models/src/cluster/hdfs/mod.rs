@@ -4,7 +4,6 @@ mod block;
 mod datanodes;
 mod layer;
 mod namenode;
-mod network;
 mod placement;
 mod recovery;
 mod transfers;
@@ -13,9 +12,23 @@ pub use placement::{Placement, Wanted};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, Demand, Interface, Machines, Miniature, Shape, Shrinking, Time,
+    AlikeNodes, Bandwidth, Bytes, Demand, Interface, Miniature, Nodes, Shape, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Registry, Site, require, require_within},
 };
+
+stacksim_core::tags! {
+    enum Topic {
+        /// The step of this piece has ended.
+        Piece(usize),
+        /// One node's part in this piece has failed.
+        PartFailed(usize),
+        Deleted(usize),
+        /// A DataNode has looked whether it still has this block.
+        Checked(usize),
+        Failure,
+        RecoveryRound,
+    }
+}
 
 const DEFAULT_REPLICAS: u32 = 3;
 const MIN_BLOCK: Bytes = Bytes::kib(4);
@@ -41,10 +54,14 @@ struct Hdfs {
     placement: PolicyChoice<dyn Placement>,
     /// Whether each block has a file of checksums beside it.
     checksums: bool,
-    /// The rate of each node's network link, in each direction. The default is an estimate.
-    link_rate: Bandwidth,
-    /// The time for a message from one node to another. The default is an estimate.
-    link_latency: Time,
+    /// The rate of each node's network link, in each direction. Left out, it is that of `[machine]`.
+    link_rate: Option<Bandwidth>,
+    /// The time for a message from one node to another. Left out, it is that of `[machine]`.
+    link_latency: Option<Time>,
+    /// A DataNode's processor time for each read or write, besides its bytes. The default is an estimate.
+    cpu_time: Time,
+    /// What one core of a DataNode receives or sends, with checksums. The default is an estimate from CRC32's 2.7 GB/s and two copies.
+    cpu_rate: Bandwidth,
     /// The rate of each rack's link to the others, in each direction. Unlimited if left out.
     rack_link_rate: Option<Bandwidth>,
     /// Whether each replica compacts its own copies. A region's files, or else a client's, are then kept on the same nodes.
@@ -55,7 +72,7 @@ struct Hdfs {
     ec_parity: u32,
     /// The size of a cell. The default is that of HDFS's built-in policies.
     ec_cell: Bytes,
-    /// When a node or one of its disks fails, counted from the start of the run, or in the long run of measuring. Left out, nothing fails.
+    /// When a DataNode or one of its disks fails while its machine goes on, counted from the start of the run, or in the long run of measuring. Left out, nothing fails.
     fail_at: Option<Time>,
     /// The node that fails, or whose disk does, counted from 0.
     fail_node: u32,
@@ -73,6 +90,11 @@ struct Hdfs {
     recovery_streams: u32,
     #[serde(skip)]
     recorded: Recorded,
+    #[serde(skip)]
+    has_machine_failure: bool,
+    /// Whether the workload names the nodes that its requests come from.
+    #[serde(skip)]
+    has_local_clients: bool,
 }
 
 /// How much of the placement in a recorded trace still applies to the cluster.
@@ -93,8 +115,10 @@ impl Default for Hdfs {
             block_size: Bytes::mib(128),
             placement: PolicyChoice::named("rack-aware"),
             checksums: true,
-            link_rate: Bandwidth::mb_per_s(1250),
-            link_latency: Time::from_us(100),
+            link_rate: None,
+            link_latency: None,
+            cpu_time: Time::from_us(20),
+            cpu_rate: Bandwidth::mb_per_s(1000),
             rack_link_rate: None,
             local_compaction: false,
             ec_data: None,
@@ -109,6 +133,8 @@ impl Default for Hdfs {
             recovery_blocks: 2,
             recovery_streams: 2,
             recorded: Recorded::default(),
+            has_machine_failure: false,
+            has_local_clients: false,
         }
     }
 }
@@ -116,6 +142,10 @@ impl Default for Hdfs {
 impl Hdfs {
     fn node_count(&self) -> u16 {
         self.nodes.unwrap_or(1) as u16
+    }
+
+    fn has_failure(&self) -> bool {
+        self.fail_at.is_some() || self.has_machine_failure
     }
 
     fn check_erasure_coding(&self, nodes: u32) -> Result<(), ConfigError> {
@@ -151,6 +181,7 @@ impl Model for Hdfs {
     }
 
     fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        (self.has_machine_failure, self.has_local_clients) = (demand.machine.fail_at.is_some(), demand.nodes > 1);
         let workload_nodes = demand.nodes.max(DEFAULT_REPLICAS);
         let nodes = *self.nodes.get_or_insert(workload_nodes);
         let is_same_cluster = (demand.nodes..=workload_nodes).contains(&nodes) && !self.local_compaction;
@@ -192,8 +223,10 @@ impl Model for Hdfs {
         below
     }
 
-    fn cluster_nodes(&self) -> Option<u32> {
-        self.nodes
+    fn nodes(&self) -> Option<Nodes> {
+        let mut nodes = Nodes::new(self.nodes?, self.dead_after).linked(self.link_rate, self.link_latency);
+        (nodes.racks, nodes.hosts_servers) = (self.rack_link_rate.map(|rate| (self.racks, rate)), true);
+        Some(nodes)
     }
 
     fn fan_out(&self) -> u32 {
@@ -202,8 +235,13 @@ impl Model for Hdfs {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![
-            IdleKeys::when(self.fail_at.is_none(), "it has no `fail_at`", &["fail_node", "idle_data", "dead_after"]),
-            IdleKeys::when(self.fail_disk.is_some(), "a DataNode reports a failed disk at once", &["dead_after"]),
+            IdleKeys::when(self.fail_at.is_none(), "it has no `fail_at`", &["fail_node"]),
+            IdleKeys::when(!self.has_failure(), "it has no `fail_at`", &["idle_data", "dead_after"]),
+            IdleKeys::when(
+                self.fail_disk.is_some() && !self.has_machine_failure,
+                "a DataNode reports a failed disk at once",
+                &["dead_after"],
+            ),
             IdleKeys::when(self.ec_data.is_none(), "it has no `ec_data`", &["ec_parity", "ec_cell"]),
             IdleKeys::when(self.racks == 1, "it has one rack", &["rack_link_rate"]),
         ]
@@ -223,10 +261,10 @@ impl Model for Hdfs {
     }
 
     /// One more than a block needs leaves placement a choice. A failure is not alike on all.
-    fn machines(&self) -> Option<Machines> {
+    fn alike_nodes(&self) -> Option<AlikeNodes> {
         let width = self.ec_data.map_or(0, |data| data + self.ec_parity).max(self.replicas?);
         let fewest = (width + 1).next_multiple_of(self.racks).max(2 * self.racks);
-        self.fail_at.is_none().then_some(Machines { count: self.nodes?, fewest })
+        self.fail_at.is_none().then_some(AlikeNodes { count: self.nodes?, fewest })
     }
 
     fn event_time(&self) -> Option<Time> {
@@ -236,7 +274,7 @@ impl Model for Hdfs {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (node, nodes) = (site.children()[0].1, u64::from(self.node_count()));
         require_within("fail_disk", self.fail_disk.unwrap_or(0), 0..=node.disks.max(1) - 1)?;
-        let room = Bytes(node.capacity_bytes.filter(|_| self.fail_at.is_some()).unwrap_or(u64::MAX));
+        let room = Bytes(node.capacity_bytes.filter(|_| self.has_failure()).unwrap_or(u64::MAX));
         require(self.idle_data <= room, "idle_data", format!("is more than the {room} that a node holds"))?;
         let shape = Shape {
             capacity_bytes: None,

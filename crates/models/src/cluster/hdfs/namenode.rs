@@ -155,7 +155,7 @@ impl NameNode {
 
     /// A writer that has lost a replica goes on in a new block, as does one whose recorded nodes have changed.
     fn takes_appends(&self, block: &Block, write: &Request) -> bool {
-        let is_on_recorded_nodes = write.argument == 0
+        let is_on_recorded_nodes = write.nodes().next().is_none()
             || self.recorded_nodes(write).iter().zip(&block.units).all(|(&node, unit)| node == unit.node);
         block.striping.is_some() && !block.is_recovering || is_on_recorded_nodes && block.first_lost_unit().is_none()
     }
@@ -173,7 +173,8 @@ impl NameNode {
             return self.group_nodes(file.group, request.origin);
         }
         let recorded = self.recorded_nodes(request);
-        let keeps_count = self.recorded == Recorded::NodesAndCount && request.op == Op::Write && request.argument != 0;
+        let keeps_count =
+            self.recorded == Recorded::NodesAndCount && request.op == Op::Write && request.nodes().next().is_some();
         let count = if keeps_count { request.nodes().count() } else { self.replicas };
         self.add_nodes(recorded.into_iter().take(count).collect(), count, request.origin, false)
     }

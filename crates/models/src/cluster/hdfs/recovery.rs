@@ -5,15 +5,11 @@ use stacksim_core::{
 };
 
 use super::{
-    Hdfs,
+    Hdfs, Topic,
     block::{Nodes, Unit},
     namenode::NameNode,
     transfers::{Job, Owner, Transfers},
 };
-
-/// The tags of this module's timers, which lie above those of the transfers.
-pub(super) const FAILS: u64 = 2 << 32;
-const NEXT_ROUND: u64 = FAILS + 1;
 
 /// A node can be alive and yet fail every write or read, and the run must end even so. These are beyond one copy for each
 /// of a block's units. An estimate.
@@ -22,7 +18,8 @@ const MAX_EXTRA_COPIES: usize = 10;
 pub(super) struct Recovery {
     fail_at: Option<Time>,
     fail_node: u16,
-    fail_disk: Option<u32>,
+    /// The disk that fails, and how many its node has.
+    fail_disk: Option<(u32, u32)>,
     idle_bytes: u64,
     dead_after: Time,
     interval: Time,
@@ -47,14 +44,12 @@ pub(super) struct Recovery {
 
 impl Recovery {
     pub fn new(config: &Hdfs, site: &mut Site<'_>) -> Self {
-        let disks = config.fail_disk.map_or(1, |_| site.children()[0].1.disks.max(1));
         Self {
             fail_at: config.fail_at,
             fail_node: config.fail_node as u16,
-            // A node's only disk takes the node with it.
-            fail_disk: config.fail_disk.filter(|_| disks > 1),
-            idle_bytes: config.idle_data.0 / u64::from(disks),
-            dead_after: if config.fail_disk.is_some() { Time::ZERO } else { config.dead_after },
+            fail_disk: config.fail_disk.map(|disk| (disk, site.children()[0].1.disks.max(1))),
+            idle_bytes: config.idle_data.0,
+            dead_after: config.dead_after,
             interval: config.recovery_interval,
             blocks_per_node: config.recovery_blocks as usize,
             max_streams: config.recovery_streams,
@@ -81,10 +76,10 @@ impl Recovery {
     pub fn arm(&mut self, ctx: &mut Context<'_>, names: &NameNode) {
         if let Some((time, start)) = self.fail_at.filter(|_| !self.is_failure_set).zip(ctx.start()) {
             self.is_failure_set = true;
-            ctx.set_timer(start + time, FAILS);
+            ctx.set_timer(start + time, Topic::Failure.tag());
         }
         if !names.damaged.is_empty() && !std::mem::replace(&mut self.is_round_set, true) {
-            ctx.set_timer((ctx.now() + self.interval).max(self.noticed_at), NEXT_ROUND);
+            ctx.set_timer((ctx.now() + self.interval).max(self.noticed_at), Topic::RecoveryRound.tag());
         }
     }
 
@@ -93,51 +88,63 @@ impl Recovery {
         self.is_failure_cancelled = true;
     }
 
-    pub fn on_timer(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers, tag: u64) {
-        if tag == NEXT_ROUND {
-            self.is_round_set = false;
-            self.hand_out_work(ctx, names, transfers);
-        } else if !self.is_failure_cancelled {
-            self.fail(ctx, names);
+    pub fn on_fail_at(&mut self, ctx: &mut Context<'_>, names: &mut NameNode) {
+        match self.fail_disk {
+            _ if self.is_failure_cancelled => {}
+            None => self.lose_node(ctx, names, self.fail_node),
+            // A node's only disk takes the node with it, which it reports at once.
+            Some((_, 1)) => {
+                self.lose_node(ctx, names, self.fail_node);
+                self.noticed_at = ctx.now();
+            }
+            Some((disk, disks)) => self.lose_disk(ctx, names, disk, disks),
         }
     }
 
-    fn fail(&mut self, ctx: &mut Context<'_>, names: &mut NameNode) {
-        let (node, port) = (self.fail_node, names.datanodes.ports[usize::from(self.fail_node)]);
-        (self.failed_at, self.noticed_at, self.last_recovered_at) =
-            (Some(ctx.now()), ctx.now() + self.dead_after, ctx.now());
+    /// Returns the blocks that `node` holds.
+    fn begin_failure(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, node: u16, idle_bytes: u64) -> Vec<usize> {
+        self.failed_at.get_or_insert(ctx.now());
+        self.last_recovered_at = ctx.now();
         names.add_unused_blocks(ctx);
         let held = names.blocks.iter().filter(|(_, block)| block.live_nodes().any(|holder| holder == node));
-        let held: Vec<_> = held.map(|(index, _)| index).collect();
-        names.lose_idle_data(ctx, node, self.idle_bytes);
-        let Some(disk) = self.fail_disk else {
-            ctx.fail(port);
-            names.is_alive[usize::from(node)] = false;
-            return held.into_iter().for_each(|block| names.lose(ctx, block, node));
-        };
-        // Only the layers below know which files lay on that disk, so the DataNode looks at each.
-        let check = |names: &NameNode, block: usize| {
-            Request::new(Op::Stat, 0, 0, Chain::USER).on(names.blocks[block].data_file)
-        };
-        self.unchecked = held.len() as u64;
-        for block in held {
+        let held = held.map(|(index, _)| index).collect();
+        names.lose_idle_data(ctx, node, idle_bytes);
+        held
+    }
+
+    pub fn lose_node(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, node: u16) {
+        if names.is_alive.get(usize::from(node)) != Some(&true) {
+            return;
+        }
+        let held = self.begin_failure(ctx, names, node, self.idle_bytes);
+        self.noticed_at = ctx.now() + self.dead_after;
+        ctx.fail(names.datanodes.ports[usize::from(node)]);
+        names.is_alive[usize::from(node)] = false;
+        held.into_iter().for_each(|block| names.lose(ctx, block, node));
+    }
+
+    /// Only the layers below know which files lay on that disk, so the DataNode looks at each.
+    fn lose_disk(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, disk: u32, disks: u32) {
+        let (port, chain) = (names.datanodes.ports[usize::from(self.fail_node)], ctx.because(Chain::USER, self.cause));
+        for block in self.begin_failure(ctx, names, self.fail_node, self.idle_bytes / u64::from(disks)) {
+            self.unchecked += 1;
             names.blocks[block].users += 1;
-            let mut check = check(names, block).with(Flags::BACKGROUND);
-            check.chain = ctx.because(check.chain, self.cause);
-            ctx.send(port, check, Reply::Tag(block as u64));
+            let check = Request::new(Op::Stat, 0, 0, chain).on(names.blocks[block].data_file);
+            ctx.send(port, check.with(Flags::BACKGROUND), Topic::Checked(block).reply());
         }
         ctx.fail_disk(port, disk);
     }
 
-    pub fn on_checked(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, check: Completion) {
+    pub fn on_checked(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, block: usize, check: Completion) {
         self.unchecked -= 1;
         if check.status == Status::IoError {
-            names.lose(ctx, check.tag as usize, self.fail_node);
+            names.lose(ctx, block, self.fail_node);
         }
-        names.release(ctx, check.tag as usize, check.request.chain);
+        names.release(ctx, block, check.request.chain);
     }
 
-    fn hand_out_work(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers) {
+    pub fn hand_out_work(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, transfers: &mut Transfers) {
+        self.is_round_set = false;
         let chain = ctx.because(ctx.own_chain(), self.cause);
         let quota = self.blocks_per_node * names.is_alive.iter().filter(|&&is_alive| is_alive).count();
         for _ in 0..quota.min(names.damaged.len()) {
@@ -190,12 +197,13 @@ impl Recovery {
 
     pub fn report(&self, findings: &mut Findings<'_>, names: &NameNode) {
         let layer = findings.layer;
-        if self.fail_at.is_some() || self.recovered_bytes + names.lost_blocks + self.stranded_blocks > 0 {
+        let has_failure = self.fail_at.or(self.failed_at).is_some();
+        if has_failure || self.recovered_bytes + names.lost_blocks + self.stranded_blocks > 0 {
             findings.add_held("recovered_bytes", self.recovered_bytes);
             findings.add_held_shrunk("lost_blocks", names.lost_blocks, findings.miniature.file_divisor);
             findings.add_held_shrunk("unrecovered_blocks", self.stranded_blocks, findings.miniature.file_divisor);
         }
-        if self.fail_at.is_none() {
+        if !has_failure {
             return;
         }
         let Some(failed_at) = self.failed_at else {

@@ -1,17 +1,18 @@
 //! Moves data between clients and blocks.
 //!
 //! A job is one read, write or recovery. It is cut into pieces that each lie in one block, a window of which are under
-//! way at once. A piece has a leg for each node that reads or writes it.
+//! way at once. A piece is a step whose parts are the nodes' own reads or writes. Those are sent at once, and the time
+//! on the network and on the nodes' cores is added when they have ended.
 
 use std::ops::Range;
 
 use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Chain, Completion, Context, Flags, Op, Reply, Request, RequestId, Status, Time, config::Site,
+    Cause, Chain, Completion, Context, CpuCost, Flags, Op, Peer, Reply, Request, RequestId, Status, Time, config::Site,
 };
 
-use super::{Hdfs, block::Nodes, namenode::NameNode, network::Network};
+use super::{Hdfs, Topic, block::Nodes, namenode::NameNode};
 use crate::shared::{Epoch, length, overlap};
 
 /// A client has up to 80 packets of 64 KiB unacknowledged (dfs.client.write.max-packets-in-flight).
@@ -21,10 +22,6 @@ const WINDOW_PIECES: u32 = 5;
 /// Once no client's request can wait behind them, the copies of this many blocks are made in larger pieces.
 const MANY_BLOCKS: usize = 10_000;
 const BULK_PIECE_BYTES: u64 = 32 << 20;
-
-/// What a timer of this module is for. The rest of its tag is the entry's index.
-pub(super) const LEG_ARRIVES: u64 = 0;
-pub(super) const PIECE_ARRIVES: u64 = 1 << 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Owner {
@@ -39,8 +36,6 @@ pub(super) struct Job {
     /// Its range shrinks as pieces are cut from it.
     pub request: Request,
     pub status: Status,
-    /// When the last answer so far will have reached its origin.
-    pub answered_at: Time,
     pieces: u32,
 }
 
@@ -50,33 +45,33 @@ struct Piece {
     /// Of the block; for a recovery or for parity alone, of the unit.
     bytes: Range<u64>,
     op: Op,
-    legs: u32,
-    has_failed_leg: bool,
+    has_failed_part: bool,
+}
+
+/// A piece whose parts are being sent.
+struct Sending {
+    piece: usize,
+    step: RequestId,
+    block: usize,
+    request: Request,
+    /// When the last answer would reach the origin, if the nodes' stacks took no time.
     answered_at: Time,
 }
 
-struct Leg {
-    piece: usize,
-    node: u16,
-    request: Request,
-    /// For a read, where the data goes.
-    reader: u16,
-    /// For a write, the time that the acknowledgement takes.
-    answer_delay: Time,
-    outstanding: u32,
-    has_failed: bool,
-}
-
 pub(super) struct Transfers {
-    pub network: Network,
     /// Jobs that have ended, for the layer to answer.
     pub ended: Vec<Job>,
     pub has_workload_ended: bool,
+    pub network_bytes: u64,
+    pub cross_rack_bytes: u64,
     pub remote_read_bytes: u64,
     pub degraded_read_bytes: u64,
     jobs: Slab<Job>,
     pieces: Slab<Piece>,
-    legs: Slab<Leg>,
+    racks: u16,
+    cpu: CpuCost,
+    /// Whether requests reach their origin from a client outside the cluster.
+    has_outside_client: bool,
     replica_cause: Cause,
     parity_cause: Cause,
     degraded_cause: Cause,
@@ -85,14 +80,17 @@ pub(super) struct Transfers {
 impl Transfers {
     pub fn new(config: &Hdfs, site: &mut Site<'_>) -> Self {
         Self {
-            network: Network::new(config),
             ended: Vec::new(),
             has_workload_ended: false,
+            network_bytes: 0,
+            cross_rack_bytes: 0,
             remote_read_bytes: 0,
             degraded_read_bytes: 0,
             jobs: Slab::new(),
             pieces: Slab::new(),
-            legs: Slab::new(),
+            racks: config.racks as u16,
+            cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
+            has_outside_client: site.is_top() && !config.has_local_clients,
             replica_cause: site.cause("replica"),
             parity_cause: site.cause("parity"),
             degraded_cause: site.cause("degraded-read"),
@@ -104,7 +102,7 @@ impl Transfers {
     }
 
     pub fn start(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, owner: Owner, request: Request) {
-        let job = self.jobs.insert(Job { owner, request, status: Status::Ok, answered_at: ctx.now(), pieces: 0 });
+        let job = self.jobs.insert(Job { owner, request, status: Status::Ok, pieces: 0 });
         self.cut_pieces(ctx, names, job);
     }
 
@@ -118,18 +116,14 @@ impl Transfers {
         block: usize,
     ) {
         (close.op, close.length) = (Op::Write, 0);
-        let job =
-            self.jobs.insert(Job { owner, request: close, status: Status::Ok, answered_at: ctx.now(), pieces: 0 });
+        let job = self.jobs.insert(Job { owner, request: close, status: Status::Ok, pieces: 0 });
         let bytes = names.blocks[block].unfinished_parity().unwrap_or_default();
         let piece = self.add_piece(names, job, block, bytes.clone(), Op::Write);
-        self.write_parity(ctx, names, piece, bytes);
-        self.end_setup(ctx, names, piece);
+        self.send(ctx, piece, |this, ctx, sending| this.write_parity(ctx, names, sending, bytes));
     }
 
     fn cut_pieces(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, job: usize) {
-        // The job counts as a piece itself, so that pieces which end at once do not end it.
-        self.jobs[job].pieces += 1;
-        while self.jobs[job].request.length > 0 && self.jobs[job].pieces <= WINDOW_PIECES {
+        while self.jobs[job].request.length > 0 && self.jobs[job].pieces < WINDOW_PIECES {
             let Job { owner, request, .. } = self.jobs[job];
             let (block, start, limit) = match owner {
                 Owner::Recovery { block, .. } => (Some(block), 0, u64::MAX),
@@ -151,74 +145,118 @@ impl Transfers {
             (rest.offset, rest.length) = (end, request.end() - end);
             let Some(block) = block else { continue };
             let piece = self.add_piece(names, job, block, request.offset - start..end - start, request.op);
-            if request.op == Op::Write {
-                self.write(ctx, names, piece)
-            } else {
-                self.read(ctx, names, piece)
-            }
-            self.end_setup(ctx, names, piece);
+            self.send(ctx, piece, |this, ctx, sending| {
+                let bytes = request.offset - start..end - start;
+                if this.has_outside_client && matches!(owner, Owner::Client { .. }) {
+                    let sizes = if request.op == Op::Write { [length(&bytes), 0] } else { [0, length(&bytes)] };
+                    let trip = ctx.exchange([Peer::Client, Peer::Node(request.origin)], sizes);
+                    ctx.delay(sending.step, trip);
+                }
+                if request.op == Op::Write {
+                    this.write(ctx, names, sending, bytes)
+                } else {
+                    this.read(ctx, names, sending)
+                }
+            });
         }
-        self.jobs[job].pieces -= 1;
         if self.jobs[job].pieces == 0 {
             self.ended.push(self.jobs.remove(job));
         }
     }
 
-    /// The piece counts as a leg itself until its legs have been added.
     fn add_piece(&mut self, names: &mut NameNode, job: usize, block: usize, bytes: Range<u64>, op: Op) -> usize {
         names.blocks[block].users += 1;
         self.jobs[job].pieces += 1;
-        self.pieces.insert(Piece { job, block, bytes, op, legs: 1, has_failed_leg: false, answered_at: Time::ZERO })
+        self.pieces.insert(Piece { job, block, bytes, op, has_failed_part: false })
     }
 
-    /// A piece that got no legs ends by a timer, since its caller is still at work on its job.
-    fn end_setup(&mut self, ctx: &mut Context<'_>, names: &NameNode, index: usize) {
-        let piece = &mut self.pieces[index];
-        piece.legs -= 1;
-        if piece.legs == 0 {
-            if !names.blocks[piece.block].is_readable() {
-                self.jobs[piece.job].status = Status::IoError;
-            }
-            ctx.set_timer(ctx.now(), PIECE_ARRIVES + index as u64);
+    /// Carries out a piece as a step, to which `add_parts` gives its parts.
+    #[inline]
+    fn send(
+        &mut self,
+        ctx: &mut Context<'_>,
+        piece: usize,
+        add_parts: impl FnOnce(&mut Self, &mut Context<'_>, &mut Sending),
+    ) {
+        let Piece { job, block, op, .. } = self.pieces[piece];
+        let mut request = self.jobs[job].request;
+        request.op = op;
+        let step = ctx.step(request, Topic::Piece(piece).reply());
+        let mut sending = Sending { piece, step, block, request, answered_at: ctx.now() };
+        add_parts(self, ctx, &mut sending);
+        ctx.delay(step, sending.answered_at - ctx.now());
+        ctx.complete(step);
+    }
+
+    /// Has `node` read or write `bytes` of its unit. `trip` is the time on the network, there and back.
+    #[inline]
+    fn add_part(
+        &self,
+        ctx: &mut Context<'_>,
+        names: &NameNode,
+        sending: &mut Sending,
+        (node, trip): (u16, Time),
+        bytes: &Range<u64>,
+        chain: Chain,
+    ) {
+        let part = Request::new(sending.request.op, bytes.start, length(bytes), chain).with(sending.request.flags);
+        let reply = Reply::Watched(sending.step, Topic::PartFailed(sending.piece).tag());
+        names.datanodes.transfer(ctx, node, &names.blocks[sending.block], part, reply);
+        sending.answered_at = sending.answered_at.max(ctx.compute(node, self.cpu.of(part.length)) + trip);
+    }
+
+    /// Sends bytes that will all have reached `from` by `available`. Returns when they will all have reached `to`, and
+    /// the time for a short message the other way.
+    #[inline]
+    fn carry(
+        &mut self,
+        ctx: &mut Context<'_>,
+        [from, to]: [u16; 2],
+        bytes: u64,
+        available: Time,
+        chain: Chain,
+    ) -> [Time; 2] {
+        if from == to {
+            return [available, Time::ZERO];
         }
+        if ctx.counts(chain) {
+            self.network_bytes += bytes;
+            self.cross_rack_bytes += if self.racks > 1 && from % self.racks != to % self.racks { bytes } else { 0 };
+        }
+        [ctx.transfer([from, to].map(Peer::Node), bytes, available), ctx.link_latency()]
     }
 
-    fn write(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, piece: usize) {
-        let (index, bytes, request) =
-            (self.pieces[piece].block, self.pieces[piece].bytes.clone(), self.jobs[self.pieces[piece].job].request);
-        let block = &mut names.blocks[index];
+    fn write(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending, bytes: Range<u64>) {
+        let (block, Request { origin, flags, mut chain, .. }) = (&mut names.blocks[sending.block], sending.request);
         (block.bytes, block.needs_sync) = (block.bytes.max(bytes.end), true);
         block.is_open = !block.is_recovering;
         if let Some(striping) = block.striping {
             let (unit, offset) = striping.locate(bytes.start);
-            self.write_unit(ctx, names, piece, unit, offset..offset + length(&bytes), request.chain);
+            self.write_unit(ctx, names, sending, unit, offset..offset + length(&bytes), chain);
             if bytes.end.is_multiple_of(striping.stripe_bytes()) {
                 let cell_end = offset + length(&bytes);
-                self.write_parity(ctx, names, piece, cell_end - striping.cell_bytes..cell_end);
+                self.write_parity(ctx, names, sending, cell_end - striping.cell_bytes..cell_end);
             }
             return;
         }
-        let is_made_in_place = names.keeps_groups && request.flags.contains(Flags::REWRITE);
-        let (wire_bytes, mut chain) = (names.datanodes.wire_bytes(&bytes), request.chain);
-        let (mut sender, mut available, mut answer_delay) = (request.origin, ctx.now(), Time::ZERO);
-        for node in names.blocks[index].live_nodes() {
-            if is_made_in_place || request.flags.contains(Flags::FAN_OUT) {
-                (sender, available, answer_delay) =
-                    (if is_made_in_place { node } else { request.origin }, ctx.now(), Time::ZERO);
+        let is_made_in_place = names.keeps_groups && flags.contains(Flags::REWRITE);
+        let (wire_bytes, now) = (names.datanodes.wire_bytes(&bytes), ctx.now());
+        let (mut sender, mut available, mut way_back) = (origin, now, Time::ZERO);
+        for node in names.blocks[sending.block].live_nodes() {
+            if is_made_in_place || flags.contains(Flags::FAN_OUT) {
+                (sender, available, way_back) = (if is_made_in_place { node } else { origin }, now, Time::ZERO);
             }
-            available = self.network.carry(ctx, [sender, node], wire_bytes, available, chain);
-            answer_delay += self.network.delay(std::mem::replace(&mut sender, node), node);
-            let leg = self.add_leg(piece, node, node, bytes.clone(), chain, answer_delay);
-            self.send_at(ctx, names, leg, available);
+            let [arrival, hop_back] = self.carry(ctx, [sender, node], wire_bytes, available, chain);
+            (sender, available, way_back) = (node, arrival, way_back + hop_back);
+            self.add_part(ctx, names, sending, (node, arrival - now + way_back), &bytes, chain);
             chain = ctx.because(chain, self.replica_cause);
         }
     }
 
-    fn write_parity(&mut self, ctx: &mut Context<'_>, names: &NameNode, piece: usize, bytes: Range<u64>) {
-        let block = &names.blocks[self.pieces[piece].block];
-        let chain = ctx.because(self.jobs[self.pieces[piece].job].request.chain, self.parity_cause);
+    fn write_parity(&mut self, ctx: &mut Context<'_>, names: &NameNode, sending: &mut Sending, bytes: Range<u64>) {
+        let (block, chain) = (&names.blocks[sending.block], ctx.because(sending.request.chain, self.parity_cause));
         (block.needed_units()..block.units.len())
-            .for_each(|unit| self.write_unit(ctx, names, piece, unit, bytes.clone(), chain));
+            .for_each(|unit| self.write_unit(ctx, names, sending, unit, bytes.clone(), chain));
     }
 
     /// A client sends each unit of a striped block its cells directly.
@@ -226,28 +264,52 @@ impl Transfers {
         &mut self,
         ctx: &mut Context<'_>,
         names: &NameNode,
-        piece: usize,
+        sending: &mut Sending,
         unit: usize,
         bytes: Range<u64>,
         chain: Chain,
     ) {
-        let (unit, client) =
-            (names.blocks[self.pieces[piece].block].units[unit], self.jobs[self.pieces[piece].job].request.origin);
+        let unit = names.blocks[sending.block].units[unit];
         if !unit.is_lost {
-            let arrival =
-                self.network.carry(ctx, [client, unit.node], names.datanodes.wire_bytes(&bytes), ctx.now(), chain);
-            let leg = self.add_leg(piece, unit.node, unit.node, bytes, chain, self.network.delay(client, unit.node));
-            self.send_at(ctx, names, leg, arrival);
+            let trip = self.round_trip(ctx, names, [sending.request.origin, unit.node], &bytes, chain);
+            self.add_part(ctx, names, sending, (unit.node, trip), &bytes, chain);
         }
     }
 
-    fn read(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, piece: usize) {
-        let (index, mut bytes) = (self.pieces[piece].block, self.pieces[piece].bytes.clone());
-        let Job { owner, request, .. } = self.jobs[self.pieces[piece].job];
-        let (block, mut chain) = (&names.blocks[index], request.chain);
+    /// The time for data one way and a short message the other.
+    fn round_trip(
+        &mut self,
+        ctx: &mut Context<'_>,
+        names: &NameNode,
+        nodes: [u16; 2],
+        bytes: &Range<u64>,
+        chain: Chain,
+    ) -> Time {
+        let [arrival, way_back] = self.carry(ctx, nodes, names.datanodes.wire_bytes(bytes), ctx.now(), chain);
+        arrival - ctx.now() + way_back
+    }
+
+    fn read(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending) {
+        let (index, mut bytes, request) = (sending.block, self.pieces[sending.piece].bytes.clone(), sending.request);
+        let source = match self.jobs[self.pieces[sending.piece].job].owner {
+            Owner::Recovery { source, .. } => Some(source),
+            Owner::Client { .. } => None,
+        };
+        let (block, mut chain) = (&names.blocks[sending.block], request.chain);
         if !block.is_readable() {
             return;
         }
+        let mut read_from = |this: &mut Self,
+                             ctx: &mut Context<'_>,
+                             names: &NameNode,
+                             [node, reader]: [u16; 2],
+                             bytes: &Range<u64>,
+                             chain| {
+            let trip = this.round_trip(ctx, names, [node, reader], bytes, chain);
+            this.add_part(ctx, names, sending, (node, trip), bytes, chain);
+            this.remote_read_bytes +=
+                if node != reader && source.is_none() && ctx.counts(chain) { length(bytes) } else { 0 };
+        };
         let Some(striping) = block.striping else {
             let is_local_compaction = names.keeps_groups && request.flags.contains(Flags::REWRITE);
             let region = is_local_compaction.then(|| ctx.objects().get(request.object()).and_then(|file| file.group));
@@ -255,19 +317,15 @@ impl Transfers {
                 || Nodes::from_slice(&[request.origin]),
                 |region| names.group_nodes(region, request.origin),
             ) {
-                let source = match owner {
-                    Owner::Recovery { source, .. } => Some(source),
-                    Owner::Client { .. } => names.recorded_nodes(&request).first().copied(),
-                };
-                let node = self.nearest_replica(names, index, reader, source);
-                let leg = self.add_leg(piece, node, reader, bytes.clone(), chain, Time::ZERO);
-                self.send_at(ctx, names, leg, ctx.now());
+                let preferred = source.or_else(|| names.recorded_nodes(&request).first().copied());
+                let node = self.nearest_replica(names, index, reader, preferred);
+                read_from(self, ctx, names, [node, reader], &bytes, chain);
                 chain = ctx.because(chain, self.replica_cause);
             }
             return;
         };
         let mut units = 0..block.units.len();
-        if let Owner::Client { .. } = owner {
+        if source.is_none() {
             let (unit, offset) = striping.locate(bytes.start);
             bytes = offset..offset + length(&bytes);
             if block.units[unit].is_lost {
@@ -280,15 +338,14 @@ impl Transfers {
         for unit in units.filter(|&unit| !block.units[unit].is_lost).take(block.needed_units()) {
             let held = overlap(&bytes, &(0..block.unit_bytes(unit)));
             if !held.is_empty() {
-                let leg = self.add_leg(piece, block.units[unit].node, request.origin, held, chain, Time::ZERO);
-                self.send_at(ctx, names, leg, ctx.now());
+                read_from(self, ctx, names, [block.units[unit].node, request.origin], &held, chain);
             }
         }
     }
 
     /// `preferred` if it has a copy; else the reader's own node, one in its rack, or any.
     fn nearest_replica(&self, names: &mut NameNode, index: usize, reader: u16, preferred: Option<u16>) -> u16 {
-        let (block, racks) = (&mut names.blocks[index], self.network.racks);
+        let (block, racks) = (&mut names.blocks[index], self.racks);
         if let Some(node) =
             preferred.filter(|&node| block.is_pre_existing && block.units.iter().all(|unit| unit.node != node))
         {
@@ -301,114 +358,43 @@ impl Transfers {
         nearest[if nearest.len() > 1 { names.random.random_range(0..nearest.len() as u32) as usize } else { 0 }]
     }
 
-    fn add_leg(
-        &mut self,
-        piece: usize,
-        node: u16,
-        reader: u16,
-        bytes: Range<u64>,
-        chain: Chain,
-        answer_delay: Time,
-    ) -> usize {
-        self.pieces[piece].legs += 1;
-        let flags = self.jobs[self.pieces[piece].job].request.flags;
-        let request = Request::new(self.pieces[piece].op, bytes.start, length(&bytes), chain).with(flags);
-        self.legs.insert(Leg { piece, node, request, reader, answer_delay, outstanding: 0, has_failed: false })
-    }
-
-    fn send_at(&mut self, ctx: &mut Context<'_>, names: &NameNode, index: usize, time: Time) {
-        if time > ctx.now() {
-            return ctx.set_timer(time, LEG_ARRIVES + index as u64);
-        }
-        let leg = &mut self.legs[index];
-        let block = &names.blocks[self.pieces[leg.piece].block];
-        leg.outstanding = names.datanodes.transfer(ctx, leg.node, block, leg.request, Reply::Tag(index as u64));
-    }
-
-    pub fn on_timer(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, tag: u64) {
-        match tag.checked_sub(PIECE_ARRIVES) {
-            Some(piece) => self.after_arrival(ctx, names, piece as usize),
-            None => self.send_at(ctx, names, tag as usize, ctx.now()),
-        }
-    }
-
-    pub fn on_completion(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, completion: Completion) {
-        let leg = &mut self.legs[completion.tag as usize];
-        let is_corrupt = completion.status == Status::Corrupt;
-        let is_checked = names.datanodes.has_checksums || leg.request.flags.contains(Flags::OWN_CHECKSUMS);
-        leg.has_failed |= completion.status == Status::IoError || is_corrupt && is_checked;
-        let job = &mut self.jobs[self.pieces[leg.piece].job];
-        if is_corrupt && !leg.has_failed && matches!(job.owner, Owner::Client { .. }) {
+    pub fn on_failed_part(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, piece: usize, part: Completion) {
+        let (piece, is_corrupt) = (&mut self.pieces[piece], part.status == Status::Corrupt);
+        let is_checked = names.datanodes.has_checksums || part.request.flags.contains(Flags::OWN_CHECKSUMS);
+        let job = &mut self.jobs[piece.job];
+        if part.status == Status::IoError || is_corrupt && is_checked {
+            piece.has_failed_part = true;
+            let node = names.datanodes.ports.iter().position(|&port| Some(port) == part.port);
+            node.inspect(|&node| names.lose(ctx, piece.block, node as u16));
+        } else if is_corrupt && matches!(job.owner, Owner::Client { .. }) {
             job.status = job.status.max(Status::Corrupt);
         }
-        leg.outstanding -= 1;
-        if leg.outstanding > 0 {
-            return;
-        }
-        let Leg { piece: index, node, request, reader, answer_delay, has_failed, .. } =
-            self.legs.remove(completion.tag as usize);
-        let (piece, mut answered_at) = (&mut self.pieces[index], ctx.now() + answer_delay);
-        if has_failed {
-            piece.has_failed_leg = true;
-            names.lose(ctx, piece.block, node);
-        } else if request.op == Op::Read && node != reader {
-            // The trip of the request to the node is added here, which saves an event.
-            let wire_bytes = names.datanodes.wire_bytes(&(request.offset..request.end()));
-            answered_at =
-                self.network.carry(ctx, [node, reader], wire_bytes, ctx.now(), request.chain) + self.network.latency;
-            let is_clients = matches!(self.jobs[piece.job].owner, Owner::Client { .. });
-            self.remote_read_bytes += if is_clients && ctx.counts(request.chain) { request.length } else { 0 };
-        }
-        piece.answered_at = piece.answered_at.max(answered_at);
-        if let (1, Owner::Client { id, .. }) = (piece.legs, self.jobs[piece.job].owner) {
+    }
+
+    pub fn end_piece(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, index: usize) {
+        let piece = &mut self.pieces[index];
+        let job = &mut self.jobs[piece.job];
+        let is_recovery = matches!(job.owner, Owner::Recovery { .. });
+        if let Owner::Client { id, .. } = job.owner {
             ctx.note_wait(id);
         }
-        if self.end_leg(ctx, names, index) {
-            self.after_arrival(ctx, names, index);
+        if piece.op == Op::Read && std::mem::take(&mut piece.has_failed_part) {
+            return self.send(ctx, index, |this, ctx, sending| this.read(ctx, names, sending));
         }
-    }
-
-    /// Returns whether that was the piece's last, and it has nothing to wait for.
-    fn end_leg(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, index: usize) -> bool {
-        let piece = &mut self.pieces[index];
-        piece.legs -= 1;
-        if piece.legs > 0 {
-            return false;
-        }
-        if piece.op == Op::Read && std::mem::take(&mut piece.has_failed_leg) {
-            piece.legs = 1;
-            self.read(ctx, names, index);
-            return self.end_leg(ctx, names, index);
-        }
-        let job = &mut self.jobs[piece.job];
-        job.answered_at = job.answered_at.max(piece.answered_at);
-        if !names.blocks[piece.block].is_readable() {
+        if !names.blocks[piece.block].is_readable() || is_recovery && piece.has_failed_part {
             job.status = Status::IoError;
         }
-        // Only what comes next needs an event.
-        let has_more = job.request.length > 0 || matches!(job.owner, Owner::Recovery { .. });
-        let waits = has_more && piece.answered_at > ctx.now();
-        if waits {
-            ctx.set_timer(piece.answered_at, PIECE_ARRIVES + index as u64);
-        }
-        !waits
-    }
-
-    fn after_arrival(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, index: usize) {
-        let piece = &mut self.pieces[index];
-        let Job { owner, request, status, .. } = self.jobs[piece.job];
-        if let (Owner::Recovery { .. }, Op::Read, Status::Ok) = (owner, piece.op, status) {
+        let Request { origin, chain, .. } = job.request;
+        if is_recovery && piece.op == Op::Read && job.status == Status::Ok {
             piece.op = Op::Write;
             let bytes = piece.bytes.clone();
-            let leg = self.add_leg(index, request.origin, request.origin, bytes, request.chain, Time::ZERO);
-            return self.send_at(ctx, names, leg, ctx.now());
+            return self.send(ctx, index, |this, ctx, sending| {
+                this.add_part(ctx, names, sending, (origin, Time::ZERO), &bytes, chain)
+            });
         }
-        let Piece { job, block, has_failed_leg, .. } = self.pieces.remove(index);
-        if has_failed_leg && matches!(owner, Owner::Recovery { .. }) {
-            self.jobs[job].status = Status::IoError;
-        }
-        names.release(ctx, block, request.chain);
-        self.jobs[job].pieces -= 1;
+        job.pieces -= 1;
+        let Piece { job, block, .. } = self.pieces.remove(index);
+        names.release(ctx, block, chain);
         self.cut_pieces(ctx, names, job);
     }
 }

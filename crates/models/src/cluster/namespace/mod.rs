@@ -78,8 +78,7 @@ struct Servers {
 
 /// The objects that a request names.
 fn objects_of(request: &Request) -> impl Iterator<Item = ObjectId> + Clone {
-    let other = if request.op == Op::Clone { Some(request.argument.into()) } else { request.removed_object() };
-    [request.object()].into_iter().chain(other)
+    [request.object()].into_iter().chain(request.other_object())
 }
 
 impl Servers {

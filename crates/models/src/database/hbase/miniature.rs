@@ -42,6 +42,7 @@ pub(super) fn shrink(config: &mut HBase, demand: &Demand, miniature: &mut Miniat
         &mut config.file_retention,
         &mut config.major_compaction_period,
         &mut config.compaction_check_period,
+        &mut config.session_timeout,
     ] {
         *period = miniature.period(*period);
     }

@@ -8,11 +8,12 @@ mod region;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, CacheSize, Demand, Flags, Interface, Machines, Miniature, Preload, Shape, Share, Shrinking, Time,
+    AlikeNodes, Bandwidth, Bytes, CacheSize, Demand, Flags, Interface, Miniature, Nodes, Preload, Shape, Share,
+    Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
 };
 
-use super::{CompactionChoice, CompactionLimits};
+use super::{CompactionChoice, CompactionLimits, lsm::merge_time};
 
 const MAX_REGIONS: u32 = 1_000_000;
 const MAX_SIZE: Bytes = Bytes::gib(1 << 20);
@@ -125,10 +126,26 @@ pub(super) struct HBase {
     stream_request_size: Bytes,
     /// How many reads, and how many writes, each has in flight. The default is an estimate.
     stream_window: u32,
+    /// A server's processor time for each call from a client, besides its rows. The default is an estimate.
+    call_time: Time,
+    /// Its processor time for each put or delete, besides the bytes. The default was measured with batches of puts.
+    put_time: Time,
+    /// The same for each get or scan. The default was measured with batches of cached gets.
+    get_time: Time,
+    /// The rows and blocks that one core copies and checks. The default is an estimate.
+    cpu_rate: Bandwidth,
+    /// The input that one core flushes, compacts or replays. The default is an estimate.
+    merge_rate: Bandwidth,
+    /// What one core compresses, if `compression_ratio` is above 1. The default was measured with LZ4.
+    compression_rate: Bandwidth,
+    /// How long a server whose machine has stopped goes unnoticed (zookeeper.session.timeout).
+    session_timeout: Time,
     /// The simulator's own limit on the keys that it remembers. Beyond it, the largest files keep a sample.
     tracked_keys: u64,
     #[serde(skip)]
     preload: Option<Preload>,
+    #[serde(skip)]
+    cluster_nodes: Option<u32>,
     /// hbase.server.thread.wakefrequency
     #[serde(skip)]
     wake_period: Time,
@@ -219,8 +236,16 @@ impl Default for HBase {
             get_scope: GetScope::Row,
             stream_request_size: Bytes::mib(1),
             stream_window: 4,
+            call_time: Time::from_us(100),
+            put_time: Time::from_us(42),
+            get_time: Time::from_us(27),
+            cpu_rate: Bandwidth::mb_per_s(1000),
+            merge_rate: Bandwidth::mb_per_s(200),
+            compression_rate: Bandwidth::mb_per_s(800),
+            session_timeout: Time::from_s(90),
             tracked_keys: 8_000_000,
             preload: None,
+            cluster_nodes: None,
             wake_period: Time::from_s(10),
             compaction_check_period: Time::from_s(10_000),
             file_divisor: 1.0,
@@ -235,6 +260,10 @@ impl HBase {
 
     fn read_flags(&self) -> Flags {
         if self.verifies_checksums { Flags::OWN_CHECKSUMS } else { Flags::NONE }
+    }
+
+    fn merge_time(&self, input_bytes: u64, output_bytes: u64) -> Time {
+        merge_time([input_bytes, output_bytes], self.compression_ratio, [self.merge_rate, self.compression_rate])
     }
 
     /// The size at which a region splits, if its server has `regions`. `place` is its own within the jitter, from 0 to 1.
@@ -307,6 +336,14 @@ impl HBase {
         ] {
             require_within(key, size, range)?;
         }
+        for (key, time) in [
+            ("call_time", self.call_time),
+            ("put_time", self.put_time),
+            ("get_time", self.get_time),
+            ("session_timeout", self.session_timeout),
+        ] {
+            require_within(key, time, Time::ZERO..=Time::DAY)?;
+        }
         require_within("blocking_wait", self.blocking_wait, Time::ZERO..=Time::YEAR)?;
         require_within("major_compaction_period", self.major_compaction_period, Time::ZERO..=Time::YEAR * 100)?;
         require_within("wal_retention", self.wal_retention, Time::ZERO..=Time::YEAR)?;
@@ -326,6 +363,7 @@ impl Model for HBase {
     }
 
     fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
+        self.cluster_nodes = demand.cluster_nodes;
         let servers = *self.servers.get_or_insert(demand.cluster_nodes.unwrap_or(1));
         self.regions.get_or_insert(if self.split_policy == SplitPolicy::Disabled { 1 } else { servers });
         self.check_ranges()?;
@@ -379,9 +417,13 @@ impl Model for HBase {
         miniature::shrink(self, demand, miniature)
     }
 
-    fn machines(&self) -> Option<Machines> {
+    fn nodes(&self) -> Option<Nodes> {
+        Some(Nodes::new(self.server_count(), self.session_timeout))
+    }
+
+    fn alike_nodes(&self) -> Option<AlikeNodes> {
         (self.initial_regions() >= self.server_count().into())
-            .then_some(Machines { count: self.server_count(), fewest: 1 })
+            .then_some(AlikeNodes { count: self.server_count(), fewest: 1 })
     }
 
     fn cache_size(&self) -> Option<CacheSize> {

@@ -24,6 +24,8 @@ pub(super) struct Region {
     pub flush_deadline: Option<Time>,
     pub is_compaction_queued: bool,
     pub split: Split,
+    /// Whether its server has stopped, and no other has opened it yet.
+    pub is_offline: bool,
     /// The share of the way to its first flush that it has gone at the start, so that not all regions flush together.
     pub head_start: f64,
     pub rewrites: Rewrites,
@@ -36,12 +38,26 @@ pub(super) struct Memstore {
     pub heap_bytes: u64,
     /// When its first edit came, and the number of the log that has it.
     pub oldest_edit: Option<(Time, u64)>,
+    pub logged_bytes: u64,
+    /// The cells of a flush that its server did not live to finish.
+    pub older_cells: Option<Run>,
+}
+
+impl Memstore {
+    pub fn take_run(&mut self) -> Run {
+        let newer = std::mem::take(&mut self.cells).into_run();
+        match self.older_cells.take() {
+            Some(older) if newer.totals().cells > 0 => Run::merge(&[&older, &newer], false),
+            older => older.unwrap_or(newer),
+        }
+    }
 }
 
 pub(super) struct Snapshot {
     pub file: StoreFile,
     pub heap_bytes: u64,
     pub oldest_log: u64,
+    pub logged_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,6 +113,7 @@ impl Region {
             flush_deadline: None,
             is_compaction_queued: false,
             split: Split::NotDue,
+            is_offline: false,
             head_start: 0.0,
             rewrites: Rewrites::default(),
             files_made: 0,
@@ -112,6 +129,11 @@ impl Region {
 
     pub fn heap_bytes(&self) -> u64 {
         self.memstore.heap_bytes + self.snapshot.as_ref().map_or(0, |snapshot| snapshot.heap_bytes)
+    }
+
+    /// What its edits that are in no file yet take in the log.
+    pub fn logged_bytes(&self) -> u64 {
+        self.memstore.logged_bytes + self.snapshot.as_ref().map_or(0, |snapshot| snapshot.logged_bytes)
     }
 
     pub fn store_bytes(&self) -> u64 {

@@ -6,7 +6,6 @@ use stacksim_core::{Context, ObjectId, Op, Time};
 
 use super::Channel;
 
-#[derive(Default)]
 pub(crate) struct Archive {
     retention: Time,
     /// Oldest first, each with the time at which it may go.

@@ -3,23 +3,24 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
-use stacksim_core::{Context, ObjectId, Op, Request, RequestId, Status};
+use stacksim_core::{Context, CpuCost, ObjectId, Op, Request, RequestId, Status};
 
-use super::{Block, BlockCache, Channel, LiveFiles, tags};
+use super::{Block, BlockCache, Channel, LiveFiles, Topic};
 
 /// Blocks, each with the server that needs it.
-pub(crate) type Steps = SmallVec<[(usize, Block); 8]>;
+pub(crate) type Blocks = SmallVec<[(usize, Block); 8]>;
 
 #[derive(Default)]
 pub(crate) struct BlockReads {
     /// By server.
     pub caches: Vec<BlockCache>,
-    /// The steps of reads that have ended, whose files the owner must now release.
-    pub ended: Steps,
+    /// The blocks of reads that have ended, whose files the owner must now release.
+    pub ended: Blocks,
     /// The puts whose rows have been read, which the owner must now write.
     pub due_puts: Vec<(RequestId, Request)>,
     pub hits: u64,
     pub misses: u64,
+    cpu: CpuCost,
     running: Slab<Read>,
     /// The reads that wait for each block that is on its way, by server, file and offset.
     waiting: FxHashMap<(usize, ObjectId, u64), SmallVec<[usize; 2]>>,
@@ -30,13 +31,17 @@ struct Read {
     /// What follows it, in place of its completion.
     put: Option<Request>,
     channel: Channel,
-    steps: Steps,
+    blocks: Blocks,
     next: usize,
 }
 
 impl BlockReads {
+    pub fn new(cpu: CpuCost) -> Self {
+        Self { cpu, ..Self::default() }
+    }
+
     pub fn files_in_use(&self) -> impl Iterator<Item = ObjectId> {
-        self.running.iter().flat_map(|(_, read)| read.steps.iter().map(|step| step.1.file))
+        self.running.iter().flat_map(|(_, read)| read.blocks.iter().map(|(_, block)| block.file))
     }
 
     pub fn begin_measuring(&mut self) {
@@ -51,25 +56,24 @@ impl BlockReads {
         self.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
     }
 
-    /// Its fetches are tagged with the channel's topic and the index of the read.
     pub fn start(
         &mut self,
         ctx: &mut Context<'_>,
         (id, put): (RequestId, Option<Request>),
         channel: Channel,
-        steps: Steps,
+        blocks: Blocks,
         files: &mut LiveFiles,
     ) {
         // A compaction must not delete a file from under a read.
-        steps.iter().for_each(|step| files.retain(step.1.file));
-        let slot = self.running.insert(Read { id, put, channel, steps, next: 0 });
+        blocks.iter().for_each(|(_, block)| files.retain(block.file));
+        let slot = self.running.insert(Read { id, put, channel, blocks, next: 0 });
         self.advance(ctx, slot);
     }
 
     fn advance(&mut self, ctx: &mut Context<'_>, slot: usize) {
         let read = &mut self.running[slot];
         let is_measured = u64::from(!read.channel.chain.is_warm_up());
-        while let Some(&(server, block)) = read.steps.get(read.next) {
+        while let Some(&(server, block)) = read.blocks.get(read.next) {
             if self.caches[server].touch(&block) {
                 self.hits += is_measured;
                 read.next += 1;
@@ -78,11 +82,8 @@ impl BlockReads {
             let waiting = self.waiting.entry((server, block.file, block.offset)).or_default();
             waiting.push(slot);
             if waiting.len() == 1 {
-                let channel = Channel {
-                    origin: server as u16,
-                    tag: tags::join(tags::split(read.channel.tag).0, slot),
-                    ..read.channel
-                };
+                ctx.compute_for(read.id, server as u16, self.cpu.of_bytes(block.cached_bytes));
+                let channel = Channel { origin: server as u16, topic: Topic::Block(slot), ..read.channel };
                 channel.transfer(ctx, Op::Read, block.file, block.offset..block.offset + block.stored_bytes);
                 self.misses += is_measured;
             } else {
@@ -93,9 +94,9 @@ impl BlockReads {
         self.end(ctx, slot, Status::Ok);
     }
 
-    pub fn receive(&mut self, ctx: &mut Context<'_>, tag: u64, status: Status) {
-        let read = &self.running[tags::split(tag).1];
-        let (server, block) = read.steps[read.next];
+    pub fn receive(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
+        let read = &self.running[slot];
+        let (server, block) = read.blocks[read.next];
         if status == Status::Ok {
             self.caches[server].insert(&block);
         }
@@ -109,7 +110,7 @@ impl BlockReads {
 
     fn end(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
         let read = self.running.remove(slot);
-        self.ended.extend(read.steps);
+        self.ended.extend(read.blocks);
         match read.put.filter(|_| status == Status::Ok) {
             Some(put) => self.due_puts.push((read.id, put)),
             None => ctx.complete_with(read.id, status),

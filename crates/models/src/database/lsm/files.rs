@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Port, Reply, Request, Time};
+use stacksim_core::{Chain, Context, Flags, ObjectId, Op, Port, Request, Time};
 
-use super::Archive;
+use super::{Archive, Topic};
 use crate::shared::length;
 
 /// Where one activity's requests go, and how they are marked.
@@ -16,7 +16,7 @@ pub(crate) struct Channel {
     pub chain: Chain,
     /// For reads and writes.
     pub flags: Flags,
-    pub tag: u64,
+    pub topic: Topic,
 }
 
 impl Channel {
@@ -25,7 +25,7 @@ impl Channel {
         let flags = if op == Op::Read { self.flags } else { self.flags.without(Flags::OWN_CHECKSUMS) };
         let mut request = Request::new(op, bytes.start, length(&bytes), self.chain).on(file).with(flags);
         request.origin = self.origin;
-        ctx.send(self.port, request, Reply::Tag(self.tag));
+        ctx.send(self.port, request, self.topic.reply());
     }
 
     /// Sends a request that moves no data.
@@ -35,7 +35,6 @@ impl Channel {
 }
 
 /// How many stores and reads use each sorted file.
-#[derive(Default)]
 pub(crate) struct LiveFiles {
     users: FxHashMap<ObjectId, u32>,
     pub archive: Archive,
@@ -62,7 +61,7 @@ impl LiveFiles {
 
     /// Checks the counts against every use that there is.
     pub fn audit(&self, uses: impl Iterator<Item = ObjectId>) -> Result<(), String> {
-        let mut counted = Self::default();
+        let mut counted = Self::new(Time::ZERO);
         uses.for_each(|file| counted.retain(file));
         if counted.users == self.users { Ok(()) } else { Err("a file's users are miscounted".into()) }
     }

@@ -1,11 +1,11 @@
-//! The I/O of a flush or a compaction: creates a file, reads the inputs side by side while writing it, and closes it.
+//! A flush or a compaction: creates a file, reads and merges the inputs while writing it, and closes it.
 
 use std::ops::Range;
 
-use stacksim_core::{Completion, Context, ObjectId, Op, Status};
+use stacksim_core::{Bandwidth, Completion, Context, ObjectId, Op, Request, Status, Time};
 
 use super::Channel;
-use crate::shared::Transfer;
+use crate::shared::{Transfer, length};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Streaming {
@@ -16,12 +16,26 @@ pub(crate) struct Streaming {
     pub ending: Op,
 }
 
+/// The processor time to merge `input_bytes` into `output_bytes`, both as they are stored.
+pub(crate) fn merge_time(
+    [input_bytes, output_bytes]: [u64; 2],
+    compression_ratio: f64,
+    [merge_rate, compression_rate]: [Bandwidth; 2],
+) -> Time {
+    let compressed_bytes = if compression_ratio > 1.0 { output_bytes } else { 0 };
+    let span = merge_rate.time_for(input_bytes) + compression_rate.time_for(compressed_bytes);
+    Time::from_s_f64(span.s() * compression_ratio)
+}
+
 pub(crate) struct Job {
     channel: Channel,
     streaming: Streaming,
     inputs: Vec<(ObjectId, Transfer)>,
     output: ObjectId,
     writes: Transfer,
+    /// The processor time for all of the output, which one thread makes piece by piece.
+    cpu: Time,
+    merges: Transfer,
     reads_in_flight: u32,
     writes_in_flight: u32,
     is_open: bool,
@@ -37,6 +51,7 @@ impl Job {
         streaming: Streaming,
         inputs: impl IntoIterator<Item = (ObjectId, Range<u64>)>,
         (output, output_bytes): (ObjectId, u64),
+        cpu: Time,
     ) -> Self {
         channel.command(ctx, Op::Create, output);
         let transfer = |bytes| Transfer::new(bytes, streaming.piece_bytes, streaming.window);
@@ -46,6 +61,8 @@ impl Job {
             inputs: inputs.into_iter().map(|(file, bytes)| (file, transfer(bytes))).collect(),
             output,
             writes: transfer(0..output_bytes),
+            cpu,
+            merges: Transfer::new(0..output_bytes, streaming.piece_bytes, 1),
             reads_in_flight: 0,
             writes_in_flight: 0,
             is_open: false,
@@ -63,6 +80,7 @@ impl Job {
         let Completion { request, status, .. } = *completion;
         self.status = self.status.max(status);
         match request.op {
+            _ if completion.port.is_none() => self.merges.end_piece(request.length, status),
             Op::Create => self.is_open = true,
             Op::Read => {
                 let input = self.inputs.iter_mut().find(|input| input.0 == request.object());
@@ -85,6 +103,12 @@ impl Job {
         self.status == Status::Ok && self.writes.has_unsent() && self.writes.sent_bytes() >= self.allowed_bytes
     }
 
+    /// It ends as a failure, once what it has sent is back.
+    pub fn abandon(&mut self, ctx: &mut Context<'_>) {
+        self.status = Status::IoError;
+        self.advance(ctx);
+    }
+
     pub fn sent_bytes(&self) -> u64 {
         self.writes.sent_bytes()
     }
@@ -96,9 +120,11 @@ impl Job {
         if self.status == Status::Ok {
             self.read(ctx);
             self.write(ctx);
+            self.merge(ctx);
         }
         let is_over = self.status != Status::Ok || self.writes.outcome().is_some();
-        if is_over && self.reads_in_flight + self.writes_in_flight == 0 {
+        let is_merging = self.merges.sent_bytes() > self.merges.done_bytes();
+        if is_over && !is_merging && self.reads_in_flight + self.writes_in_flight == 0 {
             self.is_open = false;
             self.channel.command(ctx, self.streaming.ending, self.output);
         }
@@ -128,10 +154,22 @@ impl Job {
         }
     }
 
+    /// The thread makes the next piece once it has sent the last.
+    fn merge(&mut self, ctx: &mut Context<'_>) {
+        if self.merges.sent_bytes() == self.writes.sent_bytes()
+            && let Some(piece) = self.merges.next_piece_within(self.output_from(Transfer::done_bytes))
+        {
+            let about = Request::new(Op::Write, piece.start, length(&piece), self.channel.chain);
+            let (step, share) =
+                (ctx.step(about, self.channel.topic.reply()), about.length as f64 / self.merges.total_bytes() as f64);
+            ctx.compute_for(step, self.channel.origin, Time::from_s_f64(self.cpu.s() * share));
+            ctx.complete(step);
+        }
+    }
+
     fn write(&mut self, ctx: &mut Context<'_>) {
-        let ready_bytes = self.output_from(Transfer::done_bytes);
         while !self.is_held_back()
-            && let Some(piece) = self.writes.next_piece_within(ready_bytes)
+            && let Some(piece) = self.writes.next_piece_within(self.merges.done_bytes())
         {
             self.channel.transfer(ctx, Op::Write, self.output, piece);
             self.writes_in_flight += 1;

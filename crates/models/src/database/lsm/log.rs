@@ -77,6 +77,11 @@ impl WriteAheadLog {
         self.current_number
     }
 
+    /// Each file that has not been archived, with its size.
+    pub fn files(&self) -> impl Iterator<Item = (ObjectId, u64)> {
+        self.files.iter().map(|file| (file.object, file.bytes))
+    }
+
     pub fn file_count(&self) -> usize {
         self.files.len()
     }

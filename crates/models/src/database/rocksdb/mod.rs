@@ -10,7 +10,7 @@ mod tree;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, CacheSize, Demand, Interface, Miniature, Preload, Shape, Shrinking,
+    Bandwidth, Bytes, CacheSize, Demand, Interface, Miniature, Preload, Shape, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
 };
 
@@ -83,8 +83,14 @@ pub(super) struct RocksDb {
     compression_ratio: f64,
     /// Not an option: the bytes at the start of a key that it shares with its neighbour. The default is that of db_bench's keys.
     shared_key_size: Bytes,
-    /// Not an option: the input that one compaction's processor merges. The default is an estimate.
+    /// Not an option: the processor time of each put or get, besides its bytes. The default was measured with db_bench.
+    cpu_time: Time,
+    /// Not an option: the rows and blocks that one core copies and checks. The default was measured with db_bench.
+    cpu_rate: Bandwidth,
+    /// Not an option: the input that one core flushes or compacts. The default is an estimate; db_bench gave 250 MB/s.
     merge_rate: Bandwidth,
+    /// Not an option: what one core compresses, if `compression_ratio` is above 1. The default was measured with LZ4.
+    compression_rate: Bandwidth,
     /// Not an option: the most keys that are followed one by one. Beyond that, the largest files follow a sample.
     tracked_keys: u64,
     #[serde(skip)]
@@ -147,7 +153,10 @@ impl Default for RocksDb {
             bloom_bits: 0.0,
             compression_ratio: 1.0,
             shared_key_size: Bytes(7),
+            cpu_time: Time::from_us(4),
+            cpu_rate: Bandwidth::mb_per_s(1000),
             merge_rate: Bandwidth::mb_per_s(300),
+            compression_rate: Bandwidth::mb_per_s(800),
             tracked_keys: 8_000_000,
             preload: None,
             divisor: 1.0,
@@ -199,6 +208,7 @@ impl RocksDb {
         }
         require_within("max_bytes_for_level_multiplier", self.max_bytes_for_level_multiplier, 1.0..=1e6)?;
         require_within("bloom_bits", self.bloom_bits, 0.0..=100.0)?;
+        require_within("cpu_time", self.cpu_time, Time::ZERO..=Time::DAY)?;
         require_within("compression_ratio", self.compression_ratio, 1.0..=100.0)?;
         require_within("tracked_keys", self.tracked_keys, 1000..=1 << 40)
     }

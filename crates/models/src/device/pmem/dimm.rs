@@ -3,10 +3,9 @@
 use indexmap::IndexMap;
 use rand::RngExt;
 use rustc_hash::FxBuildHasher;
-use stacksim_core::{Cause, Chain, Context, Op, Time, random::Stream};
+use stacksim_core::{Cause, Chain, Context, Link, Op, Time, random::Stream};
 
 use super::{LINE_BYTES, Pmem};
-use crate::shared::Link;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {

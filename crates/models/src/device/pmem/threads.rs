@@ -5,10 +5,10 @@ use std::{collections::VecDeque, ops::Range};
 use rand::RngExt;
 use slab::Slab;
 use smallvec::SmallVec;
-use stacksim_core::{Chain, Context, Control, Layer, Op, Request, RequestId, Time, config::Site, random::Stream};
+use stacksim_core::{Chain, Context, Control, Layer, Link, Op, Request, RequestId, Time, config::Site, random::Stream};
 
 use super::{LINE_BYTES, Pmem, dimm::Dimm};
-use crate::shared::{Link, Unit};
+use crate::shared::Unit;
 
 /// The hardware threads of the article's socket. Further requests wait for one.
 pub(super) const MAX_THREADS: usize = 48;

@@ -4,12 +4,12 @@ use std::{collections::VecDeque, ops::Range};
 
 use slab::Slab;
 use stacksim_core::{
-    Chain, Context, Control, Findings, Flags, Layer, Op, Request, RequestId, Status, Time,
+    Chain, Context, Control, Findings, Flags, Layer, Link, Op, Request, RequestId, Status, Time,
     config::{ConfigError, Site},
 };
 
 use super::{
-    Ssd,
+    Ssd, Timer,
     buffer::WriteBuffer,
     die::{Dies, Task},
     ftl::Ftl,
@@ -18,12 +18,10 @@ use super::{
 };
 use crate::{
     device::zones::WritePointers,
-    shared::{Link, Unit, length, overlap},
+    shared::{Unit, length, overlap},
 };
 
 /// The timers for held pages and for the SLC cache. The dies' timers have their indexes.
-const HOLD_TIMER: u64 = u64::MAX;
-const IDLE_TIMER: u64 = u64::MAX - 1;
 
 /// The page reads queued for each plane, on average, before further reads wait outside.
 const QUEUED_READS_PER_PLANE: u64 = 64;
@@ -114,7 +112,7 @@ impl Controller {
         self.take_in_reads(ctx);
         self.take_in_writes(ctx);
         if let (Some(due), false) = (self.buffer.release_until(ctx.now()), self.is_hold_timer_set) {
-            ctx.set_timer(due, HOLD_TIMER);
+            ctx.set_timer(due, Timer::Hold.tag());
             self.is_hold_timer_set = true;
         }
         while let Some(entry) = self.buffer.released.pop_front() {
@@ -146,7 +144,7 @@ impl Controller {
         if self.settling.is_some() || idle_from <= ctx.now() {
             self.dies.fold(ctx);
         } else if !std::mem::replace(&mut self.is_idle_timer_set, true) {
-            ctx.set_timer(idle_from, IDLE_TIMER);
+            ctx.set_timer(idle_from, Timer::Idle.tag());
         }
     }
 
@@ -290,10 +288,10 @@ impl Layer for Controller {
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        match tag {
-            HOLD_TIMER => self.is_hold_timer_set = false,
-            IDLE_TIMER => self.is_idle_timer_set = false,
-            die => self.finish_operation(ctx, die as usize),
+        match Timer::of(tag) {
+            Timer::Hold => self.is_hold_timer_set = false,
+            Timer::Idle => self.is_idle_timer_set = false,
+            Timer::Die(die) => self.finish_operation(ctx, die),
         }
         self.advance(ctx);
     }

@@ -28,6 +28,15 @@ pub use victim::{Candidate, VictimChoice};
 
 const CAPACITY_PER_BUFFER: u64 = 4096;
 
+stacksim_core::tags! {
+    enum Timer {
+        /// The operation on this die ends.
+        Die(usize),
+        Hold,
+        Idle,
+    }
+}
+
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Ssd>("ssd");
     victim::register(registry);

@@ -5,7 +5,8 @@ use std::{ops::Range, rc::Rc};
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
 use stacksim_core::{
-    Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Objects, Op, Request, Share, Time, config::Site,
+    Abort, Cause, Chain, Context, Control, CpuCost, Findings, Flags, ObjectId, Objects, Op, Request, Share, Time,
+    config::Site,
 };
 
 use super::{
@@ -62,7 +63,7 @@ pub(super) struct Files {
     checkpoint_interval: Time,
     node_bytes: u64,
     abundant_share: Share,
-    cpu_time: Time,
+    cpu: CpuCost,
     node_cause: Cause,
     log_cause: Cause,
     checkpoints: u64,
@@ -82,7 +83,7 @@ impl Files {
             checkpoint_interval: config.checkpoint_interval,
             node_bytes: config.node_size.0,
             abundant_share: config.abundant_share,
-            cpu_time: config.cpu_time,
+            cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             node_cause: site.cause("node"),
             log_cause: site.cause("log"),
             checkpoints: 0,
@@ -188,10 +189,10 @@ impl Files {
             }
             Op::Create | Op::Mkdir | Op::Clone => {
                 self.empty(file)?;
-                if request.op == Op::Clone && request.argument != request.target {
-                    let source = self.take(objects, request.argument.into())?;
+                if request.op == Op::Clone && request.source() != request.object() {
+                    let source = self.take(objects, request.source())?;
                     file.shared = self.share(&source);
-                    self.files.insert(request.argument.into(), source);
+                    self.files.insert(request.source(), source);
                 }
                 self.set_attributes(file, true)?;
             }
@@ -257,7 +258,7 @@ impl Planner for Files {
         if request.op == Op::Write && request.length > self.images.space.size().0 {
             return Err(self.images.space.full());
         }
-        script.steps.push(Step::Wait(self.cpu_time));
+        script.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
         self.planning(ctx, Some(request.chain), script, |files, ctx, script| {
             let mut file = files.take(ctx.objects(), request.object())?;
             files.apply(ctx.objects(), request, &mut file)?;

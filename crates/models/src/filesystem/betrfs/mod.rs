@@ -7,7 +7,7 @@ mod tree;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Demand, Interface, Share, Time,
+    Bandwidth, Bytes, Demand, Interface, Share, Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
 
@@ -30,6 +30,8 @@ pub(crate) struct BetrFs {
     checkpoint_interval: Time,
     /// The processor time of each operation. The default is the estimate of `ext4`.
     cpu_time: Time,
+    /// The data that one core maps to blocks in a second. The default is an estimate.
+    cpu_rate: Bandwidth,
 }
 
 impl Default for BetrFs {
@@ -41,6 +43,7 @@ impl Default for BetrFs {
             abundant_share: Share::new(0.5),
             checkpoint_interval: Time::from_s(60),
             cpu_time: Time::from_us(10),
+            cpu_rate: super::CPU_RATE,
         }
     }
 }

@@ -6,7 +6,7 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use stacksim_core::{
-    Abort, Cause, Chain, Context, Control, Findings, Flags, ObjectId, Op, Request, Time, config::Site,
+    Abort, Cause, Chain, Context, Control, CpuCost, Findings, Flags, ObjectId, Op, Request, Time, config::Site,
 };
 
 use super::{
@@ -42,7 +42,7 @@ pub(super) struct Files {
     is_in_place: bool,
     node_bytes: u64,
     inodes_per_node: usize,
-    cpu_time: Time,
+    cpu: CpuCost,
     copy_cause: Cause,
 }
 
@@ -58,7 +58,7 @@ impl Files {
             is_in_place: config.in_place,
             node_bytes: config.node_size.0,
             inodes_per_node: (config.node_size.0 / config.inode_size.0) as usize,
-            cpu_time: config.cpu_time,
+            cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             copy_cause: site.cause("copy"),
         }
     }
@@ -150,7 +150,7 @@ impl Files {
 impl Planner for Files {
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         let (now, chain, blocks) = (ctx.now(), request.chain, self.space.block.touched(request.offset, request.length));
-        script.steps.push(Step::Wait(self.cpu_time));
+        script.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
         let number = self.open(ctx, request.object(), chain, script)?;
         if matches!(request.op, Op::Read | Op::Write)
             && let Some(node) = self.extent_node(number, blocks.start)
@@ -170,7 +170,7 @@ impl Planner for Files {
                     self.change(now, changed);
                 }
                 if request.op == Op::Clone {
-                    let source = self.open(ctx, request.argument.into(), chain, script)?;
+                    let source = self.open(ctx, request.source(), chain, script)?;
                     self.share(now, source, number);
                 } else if request.op == Op::Create {
                     self.empty(number);

@@ -7,7 +7,7 @@ mod sharing;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Demand, Interface, Time,
+    Bandwidth, Bytes, Demand, Interface, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
@@ -34,6 +34,8 @@ pub(crate) struct CowFs {
     commit_interval: Time,
     /// The processor time of each operation. The default is the estimate of `ext4`.
     cpu_time: Time,
+    /// The data that one core maps to blocks in a second. The default is an estimate.
+    cpu_rate: Bandwidth,
 }
 
 impl Default for CowFs {
@@ -47,6 +49,7 @@ impl Default for CowFs {
             metadata_cache: Bytes::gib(1),
             commit_interval: Time::from_s(30),
             cpu_time: Time::from_us(10),
+            cpu_rate: super::CPU_RATE,
         }
     }
 }

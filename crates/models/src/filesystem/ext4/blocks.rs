@@ -7,8 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use stacksim_core::Share;
 
 use super::{
+    effects::Effects,
     geometry::{FLEX_BLOCKS, FLEX_GROUPS, GROUP_BLOCKS, Geometry},
-    plan::Plan,
 };
 use crate::{
     filesystem::space::MAX_SCANNED,
@@ -119,32 +119,32 @@ impl Blocks {
     }
 
     /// Records a change in the use of blocks in their groups' bitmaps and descriptors.
-    pub fn mark(&mut self, plan: &mut Plan, blocks: &Range<u64>) {
+    pub fn mark(&mut self, effects: &mut Effects, blocks: &Range<u64>) {
         for group in Unit::new(GROUP_BLOCKS).touched(blocks.start, length(blocks)) {
             let is_on_disk =
                 !self.used_groups.insert(group) || self.filled_per_group > 0 || group.is_multiple_of(FLEX_GROUPS);
             let bitmap = self.geometry.block_bitmap(group);
             if is_on_disk {
-                plan.modify(bitmap)
+                effects.modify(bitmap)
             } else {
-                plan.initialise(bitmap)
+                effects.initialise(bitmap)
             }
-            plan.dirtied.push(self.geometry.descriptor(group));
+            effects.dirtied.push(self.geometry.descriptor(group));
         }
     }
 
     /// A new metadata block.
-    pub fn allocate_one(&mut self, plan: &mut Plan, goal: u64) -> Option<u64> {
+    pub fn allocate_one(&mut self, effects: &mut Effects, goal: u64) -> Option<u64> {
         let blocks = self.reserve(goal, 1, false)?;
-        self.mark(plan, &blocks);
-        plan.initialise(blocks.start);
+        self.mark(effects, &blocks);
+        effects.initialise(blocks.start);
         Some(blocks.start)
     }
 
-    pub fn free(&mut self, plan: &mut Plan, blocks: Range<u64>, is_journaled: bool) {
-        self.mark(plan, &blocks);
+    pub fn free(&mut self, effects: &mut Effects, blocks: Range<u64>, is_journaled: bool) {
+        self.mark(effects, &blocks);
         if is_journaled {
-            plan.revoked.extend(blocks.clone());
+            effects.revoked.extend(blocks.clone());
         }
         self.pending.push_back((self.running_transaction, blocks));
     }

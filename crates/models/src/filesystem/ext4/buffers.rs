@@ -6,18 +6,17 @@ use hashlink::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use slab::Slab;
 use smallvec::SmallVec;
-use stacksim_core::{Chain, Context, Op, Reply};
+use stacksim_core::{Chain, Context, Op};
 
 use super::{
     disk::{Disk, Topic, request},
+    effects::Need,
     journal::Journal,
-    plan::Need,
 };
 
 /// Blocks that are neighbours both by number and where they lie.
 struct Fetch {
     blocks: Range<u64>,
-    requests: u32,
     jobs: SmallVec<[usize; 2]>,
 }
 
@@ -90,24 +89,19 @@ impl Buffers {
             }
         }
         for (blocks, position) in runs {
-            let index = self.fetches.insert(Fetch { blocks: blocks.clone(), requests: 1, jobs: SmallVec::new() });
+            let index = self.fetches.insert(Fetch { blocks: blocks.clone(), jobs: SmallVec::new() });
             self.fetch_of.extend(blocks.clone().map(|block| (block, index)));
-            let (fetch, tag) = (&mut self.fetches[index], Topic::Fetch.tag(index as u64));
             match position {
                 Some(first) => {
-                    fetch.requests = disk.read_log(ctx, first..first + blocks.end - blocks.start, chain, tag)
+                    disk.read_log(ctx, Some(first..first + blocks.end - blocks.start), chain, Topic::Fetch(index))
                 }
-                None => ctx.send(disk.port, request(Op::Read, &blocks, chain), Reply::Tag(tag)),
+                None => ctx.send(disk.port, request(Op::Read, &blocks, chain), Topic::Fetch(index).reply()),
             }
         }
     }
 
     /// Returns the jobs that now have their block.
     pub fn on_completion(&mut self, index: usize) -> SmallVec<[usize; 2]> {
-        self.fetches[index].requests -= 1;
-        if self.fetches[index].requests > 0 {
-            return SmallVec::new();
-        }
         let fetch = self.fetches.remove(index);
         for block in fetch.blocks {
             self.fetch_of.remove(&block);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{blocks::Blocks, plan::Plan};
+use super::{blocks::Blocks, effects::Effects};
 
 /// A block, less its checksum.
 const LEAF_BYTES: u32 = 4084;
@@ -80,58 +80,58 @@ impl Directory {
     }
 
     /// Reads the way to the block that an entry belongs in.
-    fn leaf(&mut self, plan: &mut Plan, entry: Entry) -> &mut Node {
-        plan.read(self.root.block);
+    fn leaf(&mut self, effects: &mut Effects, entry: Entry) -> &mut Node {
+        effects.read(self.root.block);
         let Some(index) = &mut self.index else { return &mut self.root };
-        index.nodes.node(entry.hash).inspect(|node| plan.read(node.block));
+        index.nodes.node(entry.hash).inspect(|node| effects.read(node.block));
         let leaf = index.leaves.node(entry.hash).expect("the first leaf begins at hash 0");
-        plan.read(leaf.block);
+        effects.read(leaf.block);
         leaf
     }
 
-    pub fn look_up(&mut self, plan: &mut Plan, entry: Entry) {
-        self.leaf(plan, entry);
+    pub fn look_up(&mut self, effects: &mut Effects, entry: Entry) {
+        self.leaf(effects, entry);
     }
 
-    pub fn remove(&mut self, plan: &mut Plan, entry: Entry) {
-        let leaf = self.leaf(plan, entry);
+    pub fn remove(&mut self, effects: &mut Effects, entry: Entry) {
+        let leaf = self.leaf(effects, entry);
         leaf.used = leaf.used.saturating_sub(entry.bytes);
-        plan.dirtied.push(leaf.block);
+        effects.dirtied.push(leaf.block);
     }
 
     /// Returns nothing if the disk is full.
-    pub fn add(&mut self, plan: &mut Plan, entry: Entry, blocks: &mut Blocks) -> Option<()> {
-        if self.leaf(plan, entry).used + entry.bytes > LEAF_BYTES {
-            self.split(plan, entry.hash, blocks)?;
+    pub fn add(&mut self, effects: &mut Effects, entry: Entry, blocks: &mut Blocks) -> Option<()> {
+        if self.leaf(effects, entry).used + entry.bytes > LEAF_BYTES {
+            self.split(effects, entry.hash, blocks)?;
         }
-        let leaf = self.leaf(plan, entry);
+        let leaf = self.leaf(effects, entry);
         leaf.used += entry.bytes;
-        plan.dirtied.push(leaf.block);
+        effects.dirtied.push(leaf.block);
         Some(())
     }
 
-    fn split(&mut self, plan: &mut Plan, hash: u32, blocks: &mut Blocks) -> Option<()> {
+    fn split(&mut self, effects: &mut Effects, hash: u32, blocks: &mut Blocks) -> Option<()> {
         let root = self.root;
         let index = self.index.get_or_insert_default();
         if index.leaves.0.is_empty() {
             index
                 .leaves
                 .0
-                .insert(0, Node { block: blocks.allocate_one(plan, root.block)?, used: root.used - DOTS_BYTES });
+                .insert(0, Node { block: blocks.allocate_one(effects, root.block)?, used: root.used - DOTS_BYTES });
         }
         if !index.leaves.can_split(hash) {
             return Some(());
         }
         if index.nodes.0.is_empty() && index.leaves.0.len() as u32 == INDEX_ENTRIES {
-            index.nodes.0.insert(0, Node { block: blocks.allocate_one(plan, root.block)?, used: INDEX_ENTRIES });
+            index.nodes.0.insert(0, Node { block: blocks.allocate_one(effects, root.block)?, used: INDEX_ENTRIES });
         }
         if let Some(full) = index.nodes.node(hash).filter(|node| node.used >= INDEX_ENTRIES) {
-            plan.dirtied.extend([root.block, full.block]);
-            index.nodes.split(hash, blocks.allocate_one(plan, root.block)?);
+            effects.dirtied.extend([root.block, full.block]);
+            index.nodes.split(hash, blocks.allocate_one(effects, root.block)?);
         }
-        plan.dirtied.extend(index.leaves.node(hash).map(|leaf| leaf.block));
-        index.leaves.split(hash, blocks.allocate_one(plan, root.block)?);
-        plan.dirtied.push(index.nodes.node(hash).map_or(root.block, |node| {
+        effects.dirtied.extend(index.leaves.node(hash).map(|leaf| leaf.block));
+        index.leaves.split(hash, blocks.allocate_one(effects, root.block)?);
+        effects.dirtied.push(index.nodes.node(hash).map_or(root.block, |node| {
             node.used += 1;
             node.block
         }));

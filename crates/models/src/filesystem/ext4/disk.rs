@@ -11,28 +11,18 @@ use crate::shared::length;
 pub(super) const MAX_REQUEST_BLOCKS: u64 = 256;
 const MAX_WINDOW: u64 = 1024;
 
-/// It shares a tag with a number that says which one is meant.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Topic {
-    Job,
-    Fetch,
-    Commit,
-    InPlace,
-    Cleaner,
-    Tail,
-    Mount,
-}
-
-impl Topic {
-    const ALL: [Self; 7] =
-        [Self::Job, Self::Fetch, Self::Commit, Self::InPlace, Self::Cleaner, Self::Tail, Self::Mount];
-
-    pub fn tag(self, number: u64) -> u64 {
-        number << 3 | self as u64
-    }
-
-    pub fn of(tag: u64) -> (Self, u64) {
-        (Self::ALL[(tag & 7) as usize], tag >> 3)
+stacksim_core::tags! {
+    pub(super) enum Topic {
+        /// The data of this job has been moved.
+        Job(usize),
+        Fetch(usize),
+        Commit,
+        /// This transaction has run for long enough.
+        CommitDue(u64),
+        InPlace,
+        Cleaner,
+        Tail,
+        Mount,
     }
 }
 
@@ -85,17 +75,21 @@ impl Disk {
         })
     }
 
-    /// Returns how many requests that takes.
-    pub fn read_log(&self, ctx: &mut Context<'_>, positions: Range<u64>, chain: Chain, tag: u64) -> u32 {
-        self.locate(positions)
-            .map(|blocks| ctx.send(self.journal_port, request(Op::Read, &blocks, chain), Reply::Tag(tag)))
-            .count() as u32
+    pub fn read_log(
+        &self,
+        ctx: &mut Context<'_>,
+        runs: impl IntoIterator<Item = Range<u64>>,
+        chain: Chain,
+        topic: Topic,
+    ) {
+        let reads = runs.into_iter().flat_map(|positions| self.locate(positions));
+        ctx.send_all(reads.map(|blocks| (self.journal_port, request(Op::Read, &blocks, chain))), topic.reply());
     }
 
-    /// Flushes the file system's device, and the journal's if that is another. Returns how many requests that takes.
-    pub fn flush_both(&self, ctx: &mut Context<'_>, chain: Chain, tag: u64) -> u32 {
+    /// Flushes the file system's device, and the journal's if that is another.
+    pub fn flush_both(&self, ctx: &mut Context<'_>, chain: Chain, topic: Topic) {
         let ports = [self.port].into_iter().chain(Some(self.journal_port).filter(|&port| port != self.port));
-        ports.map(|port| ctx.send(port, request(Op::Flush, &(0..0), chain), Reply::Tag(tag))).count() as u32
+        ctx.send_all(ports.map(|port| (port, request(Op::Flush, &(0..0), chain))), topic.reply());
     }
 }
 
@@ -112,7 +106,7 @@ impl Outbox {
     pub fn new(port: Port, queue_depth: u64, topic: Topic) -> Self {
         Self {
             port,
-            tag: topic.tag(0),
+            tag: topic.tag(),
             waiting: VecDeque::new(),
             in_flight: 0,
             window: queue_depth.clamp(1, MAX_WINDOW),

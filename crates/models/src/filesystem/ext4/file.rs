@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stacksim_core::Op;
 
-use super::{blocks::Blocks, geometry::GROUP_BLOCKS, plan::Plan};
+use super::{blocks::Blocks, effects::Effects, geometry::GROUP_BLOCKS};
 use crate::{filesystem::extents::Extents, shared::length};
 
 const EXTENTS_IN_INODE: u64 = 4;
@@ -29,7 +29,13 @@ impl File {
     }
 
     /// Gives it those of `wanted` that it lacks, near its others or else from `goal` on. Returns nothing if the disk is full.
-    pub fn allocate(&mut self, plan: &mut Plan, wanted: &Range<u64>, goal: u64, blocks: &mut Blocks) -> Option<()> {
+    pub fn allocate(
+        &mut self,
+        effects: &mut Effects,
+        wanted: &Range<u64>,
+        goal: u64,
+        blocks: &mut Blocks,
+    ) -> Option<()> {
         let mut has_grown = false;
         while let Some(gap) = self.extents.first_gap(wanted) {
             if self.reserved.is_empty() {
@@ -43,16 +49,16 @@ impl File {
             self.reserved.start = taken.end;
             self.allocated_blocks += length(&taken);
             self.extents.insert(gap.start, &taken);
-            blocks.mark(plan, &taken);
+            blocks.mark(effects, &taken);
             has_grown = true;
         }
-        plan.has_allocated_data |= has_grown;
+        effects.has_allocated_data |= has_grown;
         // An extent is at most a group long.
         let extents = self.extents.count().max(self.allocated_blocks.div_ceil(GROUP_BLOCKS));
         while extents > EXTENTS_IN_INODE.max(EXTENTS_PER_BLOCK * self.tree_blocks.len() as u64) {
-            self.tree_blocks.push(blocks.allocate_one(plan, goal)?);
+            self.tree_blocks.push(blocks.allocate_one(effects, goal)?);
         }
-        self.tree_block(wanted.start).filter(|_| has_grown).inspect(|&block| plan.modify(block));
+        self.tree_block(wanted.start).filter(|_| has_grown).inspect(|&block| effects.modify(block));
         Some(())
     }
 
@@ -61,9 +67,9 @@ impl File {
         self.tree_blocks.get((share * self.tree_blocks.len() as f64) as usize).copied()
     }
 
-    pub fn transfer(&self, plan: &mut Plan, op: Op, blocks: Range<u64>) {
-        self.tree_block(blocks.start).inspect(|&block| plan.read(block));
-        plan.data.extend(self.extents.locate(blocks).map(|blocks| (op, blocks)));
+    pub fn transfer(&self, effects: &mut Effects, op: Op, blocks: Range<u64>) {
+        self.tree_block(blocks.start).inspect(|&block| effects.read(block));
+        effects.data.extend(self.extents.locate(blocks).map(|blocks| (op, blocks)));
     }
 
     /// Data that is written back after the close gets no room to grow.
@@ -76,13 +82,13 @@ impl File {
         blocks.unreserve(std::mem::take(&mut self.reserved));
     }
 
-    pub fn empty(&mut self, plan: &mut Plan, blocks: &mut Blocks, journals_data: bool) {
+    pub fn empty(&mut self, effects: &mut Effects, blocks: &mut Blocks, journals_data: bool) {
         self.give_up_reservation(blocks);
         for &block in &self.tree_blocks {
-            plan.read(block);
-            blocks.free(plan, block..block + 1, true);
+            effects.read(block);
+            blocks.free(effects, block..block + 1, true);
         }
-        self.extents.locate(0..u64::MAX).for_each(|extent| blocks.free(plan, extent, journals_data));
+        self.extents.locate(0..u64::MAX).for_each(|extent| blocks.free(effects, extent, journals_data));
         *self = Self::default();
     }
 

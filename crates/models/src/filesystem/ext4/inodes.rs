@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::{
     blocks::Blocks,
+    effects::Effects,
     geometry::{FLEX_BLOCKS, FLEX_GROUPS, Geometry, INODES_PER_BLOCK},
-    plan::Plan,
 };
 use crate::shared::length;
 
@@ -89,7 +89,7 @@ impl Inodes {
 
     pub fn allocate(
         &mut self,
-        plan: &mut Plan,
+        effects: &mut Effects,
         wanted: Wanted,
         [home_flex, last_flex]: [u64; 2],
         blocks: &Blocks,
@@ -108,16 +108,16 @@ impl Inodes {
         state.directories += u32::from(is_directory);
         self.directories += u64::from(is_directory);
         self.free_count -= 1;
-        self.mark(plan, inode, is_new_group);
+        self.mark(effects, inode, is_new_group);
         if is_alone {
-            plan.initialise(self.geometry.inode_block(inode))
+            effects.initialise(self.geometry.inode_block(inode))
         } else {
-            self.modify(plan, inode)
+            self.modify(effects, inode)
         }
         Some(inode)
     }
 
-    pub fn free(&mut self, plan: &mut Plan, inode: u64, is_directory: bool) {
+    pub fn free(&mut self, effects: &mut Effects, inode: u64, is_directory: bool) {
         let flex = self.geometry.flex_of_inode(inode);
         self.used.entry(flex).or_default().remove(inode..inode + 1);
         let state = &mut self.flexes[flex as usize];
@@ -125,33 +125,33 @@ impl Inodes {
         state.directories -= u32::from(is_directory);
         self.directories -= u64::from(is_directory);
         self.free_count += 1;
-        self.modify(plan, inode);
-        self.mark(plan, inode, false);
+        self.modify(effects, inode);
+        self.mark(effects, inode, false);
     }
 
-    fn mark(&self, plan: &mut Plan, inode: u64, is_new_group: bool) {
+    fn mark(&self, effects: &mut Effects, inode: u64, is_new_group: bool) {
         let group = inode / self.geometry.inodes_per_group;
         let bitmap = self.geometry.inode_bitmap(group);
         if is_new_group {
-            plan.initialise(bitmap)
+            effects.initialise(bitmap)
         } else {
-            plan.modify(bitmap)
+            effects.modify(bitmap)
         }
-        plan.dirtied.push(self.geometry.descriptor(group));
+        effects.dirtied.push(self.geometry.descriptor(group));
     }
 
     /// A miss reads the aligned stretch of the table around it, as far as that has ever been used.
-    pub fn read(&self, plan: &mut Plan, inode: u64) {
+    pub fn read(&self, effects: &mut Effects, inode: u64) {
         let (block, flex) = (self.geometry.inode_block(inode), self.geometry.flex_of_inode(inode));
         let first_inode = self.geometry.inodes_of(flex).start;
         let last_inode = first_inode + u64::from(self.flexes[flex as usize].high_water) - 1;
         let aligned = block / READ_AHEAD_BLOCKS * READ_AHEAD_BLOCKS;
         let start = aligned.max(self.geometry.inode_block(first_inode));
-        plan.read_with(block, start..(aligned + READ_AHEAD_BLOCKS).min(self.geometry.inode_block(last_inode) + 1));
+        effects.read_with(block, start..(aligned + READ_AHEAD_BLOCKS).min(self.geometry.inode_block(last_inode) + 1));
     }
 
-    pub fn modify(&self, plan: &mut Plan, inode: u64) {
-        self.read(plan, inode);
-        plan.dirtied.push(self.geometry.inode_block(inode));
+    pub fn modify(&self, effects: &mut Effects, inode: u64) {
+        self.read(effects, inode);
+        effects.dirtied.push(self.geometry.inode_block(inode));
     }
 }

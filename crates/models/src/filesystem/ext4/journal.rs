@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use stacksim_core::{Chain, Context, Flags, Op, Reply, RequestId, Status, Time, config::Site};
+use stacksim_core::{Chain, Context, Flags, Op, RequestId, Status, Time, config::Site};
 
 use super::{
     Ext4,
@@ -46,7 +46,7 @@ impl Transaction {
 enum Stage {
     AwaitingData,
     Logging,
-    Flushing(u32),
+    Flushing,
     Sealing,
 }
 
@@ -130,7 +130,7 @@ impl Journal {
 
     fn join(&mut self, ctx: &mut Context<'_>, chain: Chain) {
         if self.running.is_empty() {
-            ctx.set_timer(ctx.now() + self.interval, Topic::Commit.tag(self.running.id));
+            ctx.set_timer(ctx.now() + self.interval, Topic::CommitDue(self.running.id).tag());
         }
         self.running.is_measured |= !chain.is_warm_up();
     }
@@ -215,21 +215,21 @@ impl Journal {
             Stage::AwaitingData | Stage::Logging => {
                 self.outbox.on_written(ctx);
                 if self.outbox.is_idle() {
-                    Stage::Flushing(disk.flush_both(ctx, commit.chain, Topic::Commit.tag(0)))
+                    disk.flush_both(ctx, commit.chain, Topic::Commit);
+                    Stage::Flushing
                 } else {
                     Stage::Logging
                 }
             }
-            Stage::Flushing(1) => {
+            Stage::Flushing => {
                 let block = disk.locate(commit.positions.end - 1..commit.positions.end).next()?;
                 ctx.send(
                     disk.journal_port,
                     request(Op::Write, &block, commit.chain).with(Flags::FUA),
-                    Reply::Tag(Topic::Commit.tag(0)),
+                    Topic::Commit.reply(),
                 );
                 Stage::Sealing
             }
-            Stage::Flushing(left) => Stage::Flushing(left - 1),
             Stage::Sealing => return self.end_commit(ctx, disk),
         };
         None

@@ -1,20 +1,20 @@
-//! Carries out each operation's plan: processor time, metadata reads, the journal, and then file data.
+//! Carries out each operation: its metadata reads, the journal, and then file data.
 
 use std::collections::VecDeque;
 
 use slab::Slab;
 use stacksim_core::{
-    Abort, Chain, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Reply, Request, RequestId,
-    Status, Time, config::Site,
+    Abort, Chain, Completion, Context, Control, CpuCost, Findings, Flags, Layer, ObjectId, Op, Reply, Request,
+    RequestId, Status, Time, config::Site,
 };
 
 use super::{
     DataMode, Ext4,
     buffers::Buffers,
     disk::{Disk, Topic, request},
+    effects::Effects,
     geometry::{BLOCK, Geometry},
     journal::Journal,
-    plan::Plan,
     reclaim::Reclaimer,
     tree::{Refusal, Tree},
 };
@@ -23,11 +23,10 @@ use crate::shared::{Barriers, Epoch};
 struct Job {
     id: RequestId,
     request: Request,
-    plan: Plan,
-    /// How many of the plan's needs are met, and how many of its dirtied blocks the journal has.
+    effects: Effects,
+    /// How many of its needs are met, and how many of its dirtied blocks the journal has.
     met_needs: usize,
     logged_blocks: usize,
-    unfinished_data: u32,
     /// The transaction that waits for its data.
     ordered_in: Option<u64>,
     epoch: Epoch,
@@ -57,7 +56,7 @@ pub(super) struct Ext4Layer {
     settling: Option<RequestId>,
     mount: Option<Mount>,
     mount_time: Option<Time>,
-    cpu_time: Time,
+    cpu: CpuCost,
     data_mode: DataMode,
     is_lazy: bool,
     remounts: bool,
@@ -88,7 +87,7 @@ impl Ext4Layer {
             settling: None,
             mount: None,
             mount_time: None,
-            cpu_time: config.cpu_time,
+            cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             data_mode: config.data,
             is_lazy: config.lazy,
             remounts: config.remount && config.lazy,
@@ -119,30 +118,31 @@ impl Ext4Layer {
 
     fn read_metadata(&mut self, ctx: &mut Context<'_>, index: usize) {
         let job = &mut self.jobs[index];
-        while let Some(need) = job.plan.needs.get(job.met_needs) {
+        while let Some(need) = job.effects.needs.get(job.met_needs) {
             job.met_needs += 1;
             if !self.buffers.get(ctx, &self.disk, &self.journal, need, index, job.request.chain) {
                 return;
             }
         }
-        if job.plan.dirtied.is_empty() { self.transfer_data(ctx, index) } else { self.joining.push_back(index) }
+        if job.effects.dirtied.is_empty() { self.transfer_data(ctx, index) } else { self.joining.push_back(index) }
     }
 
     /// Returns whether the journal has taken all of a job's blocks.
     fn join(&mut self, ctx: &mut Context<'_>, index: usize) -> bool {
-        let (Job { plan, request, logged_blocks, .. }, journal) = (&mut self.jobs[index], &mut self.journal);
+        let (Job { effects, request, logged_blocks, .. }, journal) = (&mut self.jobs[index], &mut self.journal);
         let chain = ctx.because(Chain::USER.in_phase(request.chain.is_warm_up()), self.disk.metadata_cause);
         while journal.can_take_more() {
-            let data = plan.data.iter_mut().filter(|data| self.data_mode == DataMode::Journal && data.0 == Op::Write);
+            let data =
+                effects.data.iter_mut().filter(|data| self.data_mode == DataMode::Journal && data.0 == Op::Write);
             if let Some(block) = data.into_iter().find_map(|data| data.1.next()) {
                 journal.add(ctx, block, request.chain);
-            } else if let Some(block) = plan.revoked.pop() {
+            } else if let Some(block) = effects.revoked.pop() {
                 journal.revoke(ctx, block, chain);
                 self.buffers.remove(block);
             } else {
-                journal.add(ctx, plan.dirtied[*logged_blocks], chain);
+                journal.add(ctx, effects.dirtied[*logged_blocks], chain);
                 *logged_blocks += 1;
-                if *logged_blocks == plan.dirtied.len() {
+                if *logged_blocks == effects.dirtied.len() {
                     let node = self
                         .tree
                         .nodes
@@ -150,7 +150,7 @@ impl Ext4Layer {
                         .filter(|_| !matches!(request.op, Op::Read | Op::List));
                     if let Some(node) = node {
                         node.transaction = Some(journal.running.id);
-                        if request.op != Op::Write || plan.changes_data_map || self.data_mode == DataMode::Journal {
+                        if request.op != Op::Write || effects.changes_data_map || self.data_mode == DataMode::Journal {
                             node.data_transaction = node.transaction;
                         }
                     }
@@ -168,30 +168,27 @@ impl Ext4Layer {
         } else {
             job.request.chain
         };
-        for (op, blocks) in job.plan.data.drain(..).filter(|data| !data.1.is_empty()) {
-            ctx.send(
-                self.disk.port,
-                request(op, &blocks, chain).with(job.request.flags),
-                Reply::Tag(Topic::Job.tag(index as u64)),
-            );
-            job.unfinished_data += 1;
+        job.effects.data.retain(|data| !data.1.is_empty());
+        if job.effects.data.is_empty() {
+            return self.finish(ctx, index);
         }
-        if job.unfinished_data == 0 {
-            self.finish(ctx, index);
-        } else if job.plan.has_allocated_data && self.data_mode == DataMode::Ordered {
+        let requests =
+            job.effects.data.drain(..).map(|(op, blocks)| request(op, &blocks, chain).with(job.request.flags));
+        ctx.send_all(requests.map(|request| (self.disk.port, request)), Topic::Job(index).reply());
+        if job.effects.has_allocated_data && self.data_mode == DataMode::Ordered {
             job.ordered_in = Some(self.journal.running.id);
             self.journal.running.ordered_writes += 1;
         }
     }
 
     fn finish(&mut self, ctx: &mut Context<'_>, index: usize) {
-        let Job { id, request, plan, ordered_in, epoch, .. } = self.jobs.remove(index);
+        let Job { id, request, effects, ordered_in, epoch, .. } = self.jobs.remove(index);
         self.after_jobs.end_work(epoch);
         ordered_in
             .and_then(|id| self.journal.transaction(id))
             .into_iter()
             .for_each(|transaction| transaction.ordered_writes -= 1);
-        let is_in_journal = plan.has_allocated_data || self.data_mode == DataMode::Journal;
+        let is_in_journal = effects.has_allocated_data || self.data_mode == DataMode::Journal;
         if request.op != Op::Fsync && !(request.op == Op::Write && request.flags.contains(Flags::FUA) && is_in_journal)
         {
             return ctx.complete(id);
@@ -282,7 +279,7 @@ impl Ext4Layer {
     fn continue_mount(&mut self, ctx: &mut Context<'_>) {
         if let Some(position) = self.mount.as_mut().and_then(|mount| mount.positions.next()) {
             let chain = ctx.because(Chain::USER, self.disk.mount_cause);
-            self.disk.read_log(ctx, position..position + 1, chain, Topic::Mount.tag(0));
+            self.disk.read_log(ctx, Some(position..position + 1), chain, Topic::Mount);
         } else if let Some(mount) = self.mount.take() {
             self.mount_time = Some(ctx.now() - mount.began);
             ctx.complete(mount.id);
@@ -294,15 +291,17 @@ impl Layer for Ext4Layer {
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         let now = ctx.now();
         self.tree.blocks.running_transaction = self.journal.running.id;
-        let plan = match self.tree.apply(ctx.objects(), &request, now) {
-            Ok(plan) => plan,
+        let effects = match self.tree.apply(ctx.objects(), &request, now) {
+            Ok(effects) => effects,
             Err(refusal) => return self.refuse(ctx, id, refusal),
         };
-        plan.fresh.iter().for_each(|&block| self.buffers.insert(block));
+        effects.fresh.iter().for_each(|&block| self.buffers.insert(block));
         let epoch = self.after_jobs.begin_work();
-        let job =
-            Job { id, request, plan, met_needs: 0, logged_blocks: 0, unfinished_data: 0, ordered_in: None, epoch };
-        ctx.set_timer(now + self.cpu_time, Topic::Job.tag(self.jobs.insert(job) as u64));
+        let job = Job { id, request, effects, met_needs: 0, logged_blocks: 0, ordered_in: None, epoch };
+        ctx.compute_for(id, request.origin, self.cpu.of(request.moved_bytes()));
+        let index = self.jobs.insert(job);
+        self.read_metadata(ctx, index);
+        self.advance(ctx);
     }
 
     fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) {
@@ -312,47 +311,36 @@ impl Layer for Ext4Layer {
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        let pass_status_on = |ctx: &mut Context<'_>, id: RequestId| {
-            ctx.hold(id);
-            ctx.release(id, completion.status);
-        };
-        let topic = Topic::of(completion.tag);
-        if !matches!(topic.0, Topic::Job) {
-            ctx.note_unreported(&completion.request, completion.status);
+        let (topic, status) = (Topic::of(completion.tag), completion.status);
+        if !matches!(topic, Topic::Job(_)) {
+            ctx.note_unreported(&completion.request, status);
         }
         match topic {
-            (Topic::Job, index) => {
-                let job = &mut self.jobs[index as usize];
-                pass_status_on(ctx, job.id);
-                job.unfinished_data -= 1;
-                if job.unfinished_data == 0 {
-                    self.finish(ctx, index as usize);
-                }
+            Topic::Job(index) => {
+                ctx.note_status(self.jobs[index].id, status);
+                self.finish(ctx, index);
             }
-            (Topic::Fetch, fetch) => {
-                for index in self.buffers.on_completion(fetch as usize) {
-                    pass_status_on(ctx, self.jobs[index].id);
+            Topic::Fetch(fetch) => {
+                for index in self.buffers.on_completion(fetch) {
+                    ctx.note_status(self.jobs[index].id, status);
                     ctx.note_wait(self.jobs[index].id);
                     self.read_metadata(ctx, index);
                 }
             }
-            (Topic::Commit, _) => self
-                .journal
-                .on_completion(ctx, &self.disk, completion.status)
-                .into_iter()
-                .for_each(|id| self.end_commit(ctx, id)),
-            (Topic::InPlace, _) => self.reclaimer.on_written(ctx, &mut self.journal, &completion.request),
-            (Topic::Cleaner, _) => self.reclaimer.on_batch_read(),
-            (Topic::Tail, _) => self.reclaimer.on_tail_step(ctx, &self.disk, &mut self.journal),
-            (Topic::Mount, _) => self.continue_mount(ctx),
+            Topic::Commit | Topic::CommitDue(_) => {
+                self.journal.on_completion(ctx, &self.disk, status).into_iter().for_each(|id| self.end_commit(ctx, id))
+            }
+            Topic::InPlace => self.reclaimer.on_written(ctx, &mut self.journal, &completion.request),
+            Topic::Cleaner => self.reclaimer.on_batch_read(),
+            Topic::Tail => self.reclaimer.on_tail_step(ctx, &self.disk, &mut self.journal, &completion.request),
+            Topic::Mount => self.continue_mount(ctx),
         }
         self.advance(ctx);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
         match Topic::of(tag) {
-            (Topic::Job, index) => self.read_metadata(ctx, index as usize),
-            (Topic::Commit, transaction) => self.journal.want(transaction),
+            Topic::CommitDue(transaction) => self.journal.want(transaction),
             _ => self.reclaimer.on_timer(ctx, &mut self.journal),
         }
         self.advance(ctx);

@@ -1,19 +1,19 @@
 //! Linux's ext4 with its journal, jbd2, and the ext4-lazy variant.
 //!
-//! A request changes the [tree](tree::Tree) at once, which gives a [plan](plan::Plan) of the blocks that it needs and
-//! dirties. The layer then carries the plan out in simulated time.
+//! A request changes the [tree](tree::Tree) at once, which has [effects](effects::Effects): the blocks that it needs and
+//! dirties. The layer then carries those out in simulated time.
 
 mod blocks;
 mod buffers;
 mod directory;
 mod disk;
+mod effects;
 mod file;
 mod geometry;
 mod inodes;
 mod journal;
 mod layer;
 mod logged;
-mod plan;
 mod reclaim;
 mod tree;
 
@@ -21,7 +21,7 @@ use geometry::{BLOCK, Geometry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Demand, Interface, Miniature, Share, Shrinking, Time,
+    Bandwidth, Bytes, Demand, Interface, Miniature, Share, Shrinking, Time,
     config::{Built, ConfigError, IdleKeys, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
@@ -75,6 +75,8 @@ pub(crate) struct Ext4 {
     dirty_check: Time,
     /// The processor time of each operation. The default is an estimate.
     cpu_time: Time,
+    /// The data that one core maps to blocks in a second. The default is an estimate.
+    cpu_rate: Bandwidth,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +114,7 @@ impl Default for Ext4 {
             dirty_expire: Time::from_s(30),
             dirty_check: Time::from_s(5),
             cpu_time: Time::from_us(10),
+            cpu_rate: super::CPU_RATE,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stacksim_core::{Chain, Context, Flags, Op, Reply, Request, Time, config::Site};
+use stacksim_core::{Chain, Context, Flags, Op, Request, Time, config::Site};
 
 use super::{
     Ext4,
@@ -18,13 +18,6 @@ const CHECKPOINT_BATCH: usize = 64;
 /// The cleaner reads this many at a time. An estimate.
 const CLEANER_BATCH: usize = 256;
 
-/// Before log space is used again, what was written in place is flushed and the journal's superblock updated.
-struct TailUpdate {
-    position: u64,
-    flushes: u32,
-    chain: Chain,
-}
-
 pub(super) struct Reclaimer {
     is_lazy: bool,
     outbox: Outbox,
@@ -35,10 +28,12 @@ pub(super) struct Reclaimer {
     /// The checkpoint or the cleaner has dealt with every transaction before this position.
     dealt_with_until: u64,
     cleaner_position: u64,
-    /// The live blocks that the cleaner has in hand, each with its position, and the reads that they wait for.
+    /// The live blocks that the cleaner has in hand, each with its position, and whether they wait for reads.
     batch: Vec<(u64, u64)>,
-    batch_reads: u32,
-    tail_update: Option<TailUpdate>,
+    is_reading_batch: bool,
+    /// The tail's next position. Before log space is used again, what was written in place is flushed and the
+    /// journal's superblock updated.
+    tail_update: Option<u64>,
     pub checkpoints: u64,
     pub relogged_blocks: u64,
 }
@@ -56,7 +51,7 @@ impl Reclaimer {
             dealt_with_until: 0,
             cleaner_position: 0,
             batch: Vec::new(),
-            batch_reads: 0,
+            is_reading_batch: false,
             tail_update: None,
             checkpoints: 0,
             relogged_blocks: 0,
@@ -77,7 +72,7 @@ impl Reclaimer {
         } else if !std::mem::replace(&mut self.is_timer_set, true) {
             // To Linux, all of a device's metadata is one file, which expires as a whole.
             let due = ctx.now() + self.expire;
-            ctx.set_timer(self.check_every * due.ns().div_ceil(self.check_every.ns()), Topic::InPlace.tag(0));
+            ctx.set_timer(self.check_every * due.ns().div_ceil(self.check_every.ns()), Topic::InPlace.tag());
         }
     }
 
@@ -142,19 +137,17 @@ impl Reclaimer {
         if self.tail_update.is_none() && (unneeded_blocks >= largest_blocks || unneeded_blocks > 0 && is_getting_short)
         {
             let chain = ctx.because(ctx.own_chain(), disk.journal_cause);
-            let flushes = disk.flush_both(ctx, chain, Topic::Tail.tag(0));
-            self.tail_update = Some(TailUpdate { position: journal.logged.needed_from, flushes, chain });
+            disk.flush_both(ctx, chain, Topic::Tail);
+            self.tail_update = Some(journal.logged.needed_from);
         }
     }
 
-    pub fn on_tail_step(&mut self, ctx: &mut Context<'_>, disk: &Disk, journal: &mut Journal) {
-        let Some(update) = self.tail_update.as_mut().filter(|update| update.flushes > 0) else {
-            return self.tail_update.take().into_iter().for_each(|update| journal.tail = update.position);
-        };
-        update.flushes -= 1;
-        if update.flushes == 0 {
-            let write = request(Op::Write, &disk.journal_superblock(), update.chain).with(Flags::FUA);
-            ctx.send(disk.journal_port, write, Reply::Tag(Topic::Tail.tag(0)));
+    pub fn on_tail_step(&mut self, ctx: &mut Context<'_>, disk: &Disk, journal: &mut Journal, done: &Request) {
+        if done.op == Op::Flush {
+            let write = request(Op::Write, &disk.journal_superblock(), done.chain).with(Flags::FUA);
+            ctx.send(disk.journal_port, write, Topic::Tail.reply());
+        } else {
+            journal.tail = self.tail_update.take().unwrap_or(journal.tail);
         }
     }
 
@@ -170,7 +163,7 @@ impl Reclaimer {
     /// Keeps room for one and a half transactions. Live blocks at the tail are logged again while they fill at most
     /// half of the log. Otherwise these, the coldest, are written in place.
     fn clean(&mut self, ctx: &mut Context<'_>, disk: &Disk, journal: &mut Journal, buffers: &Buffers, may_begin: bool) {
-        while self.batch_reads == 0 {
+        while !self.is_reading_batch {
             let fits_in_log = journal.logged.copies.len() as u64 <= disk.log_blocks / 2;
             while let Some(&(block, position)) = self.batch.last().filter(|_| fits_in_log && journal.can_take_more()) {
                 if journal.logged.rests_at(block, position) && !journal.holds(block) {
@@ -224,13 +217,15 @@ impl Reclaimer {
             .filter(|copy| !buffers.holds(journal, copy.0))
             .for_each(|copy| push_merged(&mut reads, copy.1..copy.1 + 1));
         let chain = ctx.because(ctx.own_chain(), disk.cleaner_cause);
-        self.batch_reads =
-            reads.into_iter().map(|positions| disk.read_log(ctx, positions, chain, Topic::Cleaner.tag(0))).sum();
+        self.is_reading_batch = !reads.is_empty();
+        if self.is_reading_batch {
+            disk.read_log(ctx, reads, chain, Topic::Cleaner);
+        }
         self.batch.reverse();
         true
     }
 
     pub fn on_batch_read(&mut self) {
-        self.batch_reads -= 1;
+        self.is_reading_batch = false;
     }
 }

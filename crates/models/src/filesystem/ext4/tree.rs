@@ -13,10 +13,10 @@ use super::{
     Atime, DataMode, Ext4,
     blocks::Blocks,
     directory::{Directory, Entry},
+    effects::Effects,
     file::File,
     geometry::{BLOCK, FLEX_BLOCKS, GROUP_BLOCKS, Geometry, SUPERBLOCK},
     inodes::{Inodes, ROOT_INODE, Wanted},
-    plan::Plan,
 };
 
 /// A file from before the run lies anywhere, and not near its directory, from this many blocks on. An estimate.
@@ -90,36 +90,36 @@ impl Tree {
         Bytes(self.geometry.blocks * BLOCK.bytes())
     }
 
-    pub fn apply(&mut self, objects: &Objects, request: &Request, now: Time) -> Result<Plan, Refusal> {
-        let (mut planned, id) = (Plan::default(), request.object());
-        let (plan, blocks) = (&mut planned, BLOCK.touched(request.offset, request.length));
+    pub fn apply(&mut self, objects: &Objects, request: &Request, now: Time) -> Result<Effects, Refusal> {
+        let (mut planned, id) = (Effects::default(), request.object());
+        let (effects, blocks) = (&mut planned, BLOCK.touched(request.offset, request.length));
         let is_made = matches!(request.op, Op::Create | Op::Mkdir | Op::Clone);
         let is_new = is_made
             && !self.nodes.contains_key(&id)
             && objects.get(id).is_some_and(|object| object.initial_bytes.is_none());
         if is_new {
-            self.make(plan, objects, id)?
+            self.make(effects, objects, id)?
         } else {
-            self.open(plan, objects, id)?
+            self.open(effects, objects, id)?
         }
         match request.op {
-            Op::Create if !is_new => self.empty(plan, id),
+            Op::Create if !is_new => self.empty(effects, id),
             Op::Write => {
-                self.write(plan, id, blocks)?;
+                self.write(effects, id, blocks)?;
                 let node = self.node(id);
                 let old_bytes = node.bytes.max(objects.get(id).and_then(|file| file.initial_bytes).unwrap_or(0));
                 node.bytes = old_bytes.max(request.end());
-                plan.changes_data_map = plan.has_allocated_data || request.end() > old_bytes;
+                effects.changes_data_map = effects.has_allocated_data || request.end() > old_bytes;
             }
-            Op::Read | Op::List => self.read(plan, id, blocks, now),
+            Op::Read | Op::List => self.read(effects, id, blocks, now),
             Op::Close => {
                 if let Some(Inode { body: Body::File(file), .. }) = self.nodes.get_mut(&id) {
                     file.close(&mut self.blocks);
                 }
             }
-            Op::Delete => self.delete(plan, id),
-            Op::Rename => self.rename(plan, objects, request)?,
-            Op::Clone => self.copy(plan, objects, request)?,
+            Op::Delete => self.delete(effects, id),
+            Op::Rename => self.rename(effects, objects, request)?,
+            Op::Clone => self.copy(effects, objects, request)?,
             _ => {}
         }
         Ok(planned)
@@ -130,9 +130,9 @@ impl Tree {
     }
 
     /// Reads an inode, and the way to it as far as its names are not cached.
-    fn open(&mut self, plan: &mut Plan, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
+    fn open(&mut self, effects: &mut Effects, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
         if let Some(node) = self.nodes.get(&id).filter(|node| node.looked_up == self.epoch) {
-            self.inodes.read(plan, node.number);
+            self.inodes.read(effects, node.number);
             return Ok(());
         }
         self.lay_out(objects, id)?;
@@ -150,8 +150,8 @@ impl Tree {
                 .replace(step)
                 .and_then(|parent| self.directory(parent))
                 .into_iter()
-                .for_each(|parent| parent.look_up(plan, entry));
-            self.inodes.read(plan, number);
+                .for_each(|parent| parent.look_up(effects, entry));
+            self.inodes.read(effects, number);
         }
         Ok(())
     }
@@ -176,7 +176,7 @@ impl Tree {
     }
 
     fn make_unknown(&mut self, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
-        let unrecorded = &mut Plan::default();
+        let unrecorded = &mut Effects::default();
         if self.nodes.is_empty() {
             let body = Body::Directory(self.new_directory(unrecorded, ROOT_INODE)?);
             self.insert(ObjectId::ROOT, ROOT_INODE, ObjectId::ROOT, Entry::default(), body);
@@ -221,45 +221,45 @@ impl Tree {
     }
 
     /// Directories go at the start of their flex group.
-    fn new_directory(&mut self, plan: &mut Plan, number: u64) -> Result<Directory, Refusal> {
+    fn new_directory(&mut self, effects: &mut Effects, number: u64) -> Result<Directory, Refusal> {
         let flex = self.geometry.flex_of_inode(number);
-        Ok(Directory::new(self.blocks.allocate_one(plan, flex * FLEX_BLOCKS).ok_or(Refusal::NoBlocks)?, flex))
+        Ok(Directory::new(self.blocks.allocate_one(effects, flex * FLEX_BLOCKS).ok_or(Refusal::NoBlocks)?, flex))
     }
 
     /// Opens the directory that `id` belongs in, and enters its name there.
-    fn link(&mut self, plan: &mut Plan, objects: &Objects, id: ObjectId) -> Result<(ObjectId, Entry), Refusal> {
+    fn link(&mut self, effects: &mut Effects, objects: &Objects, id: ObjectId) -> Result<(ObjectId, Entry), Refusal> {
         let (entry, parent) =
             (Entry::new(&objects.get(id).ok_or(Refusal::Missing)?.name), Self::parent_of(objects, id));
         self.lay_out(objects, parent)?;
         if !self.node(parent).is_directory() {
             // A trace had only looked at it so far, and it was taken for a file.
-            self.delete(&mut Plan::default(), parent);
+            self.delete(&mut Effects::default(), parent);
             objects.get(parent).filter(|parent| parent.is_directory).ok_or(Refusal::Missing)?;
         }
-        self.open(plan, objects, parent)?;
+        self.open(effects, objects, parent)?;
         if let Some(Inode { body: Body::Directory(directory), .. }) = self.nodes.get_mut(&parent) {
-            directory.add(plan, entry, &mut self.blocks).ok_or(Refusal::NoBlocks)?;
+            directory.add(effects, entry, &mut self.blocks).ok_or(Refusal::NoBlocks)?;
         }
-        self.change(plan, parent);
+        self.change(effects, parent);
         Ok((parent, entry))
     }
 
-    fn unlink(&mut self, plan: &mut Plan, parent: ObjectId, entry: Entry) {
+    fn unlink(&mut self, effects: &mut Effects, parent: ObjectId, entry: Entry) {
         if let Some(directory) = self.directory(parent) {
-            directory.remove(plan, entry);
-            self.change(plan, parent);
+            directory.remove(effects, entry);
+            self.change(effects, parent);
         }
     }
 
-    fn change(&mut self, plan: &mut Plan, id: ObjectId) {
+    fn change(&mut self, effects: &mut Effects, id: ObjectId) {
         let node = self.node(id);
         node.accessed = None;
         let number = node.number;
-        self.inodes.modify(plan, number);
+        self.inodes.modify(effects, number);
     }
 
-    fn make(&mut self, plan: &mut Plan, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
-        let (parent, entry) = self.link(plan, objects, id)?;
+    fn make(&mut self, effects: &mut Effects, objects: &Objects, id: ObjectId) -> Result<(), Refusal> {
+        let (parent, entry) = self.link(effects, objects, id)?;
         let wanted = match objects.get(id).is_some_and(|object| object.is_directory) {
             true if parent == ObjectId::ROOT => Wanted::TopDirectory(mix(self.hash_seed ^ u64::from(entry.hash))),
             true => Wanted::Directory,
@@ -268,12 +268,12 @@ impl Tree {
         let home_flex = self.geometry.flex_of_inode(self.nodes[&parent].number);
         let last_flex = self.directory(parent).map_or(home_flex, |parent| parent.last_flex);
         let number =
-            self.inodes.allocate(plan, wanted, [home_flex, last_flex], &self.blocks).ok_or(Refusal::NoInodes)?;
+            self.inodes.allocate(effects, wanted, [home_flex, last_flex], &self.blocks).ok_or(Refusal::NoInodes)?;
         let flex = self.geometry.flex_of_inode(number);
         self.directory(parent).into_iter().for_each(|parent| parent.last_flex = flex);
         let body = match wanted {
             Wanted::File => Body::File(Box::default()),
-            _ => Body::Directory(self.new_directory(plan, number)?),
+            _ => Body::Directory(self.new_directory(effects, number)?),
         };
         self.insert(id, number, parent, entry, body);
         Ok(())
@@ -282,7 +282,7 @@ impl Tree {
     /// Without a `goal`, files go after the first group of their flex group.
     fn allocate(
         &mut self,
-        plan: &mut Plan,
+        effects: &mut Effects,
         id: ObjectId,
         wanted: &Range<u64>,
         goal: Option<u64>,
@@ -291,7 +291,7 @@ impl Tree {
             let Some(Inode { body: Body::File(file), number, .. }) = self.nodes.get_mut(&id) else { return Ok(()) };
             let goal = goal.unwrap_or(self.geometry.flex_of_inode(*number) * FLEX_BLOCKS + GROUP_BLOCKS);
             if file
-                .allocate(plan, wanted, if goal < self.geometry.blocks { goal } else { 0 }, &mut self.blocks)
+                .allocate(effects, wanted, if goal < self.geometry.blocks { goal } else { 0 }, &mut self.blocks)
                 .is_some()
             {
                 return Ok(());
@@ -305,76 +305,76 @@ impl Tree {
         Err(Refusal::NoBlocks)
     }
 
-    fn write(&mut self, plan: &mut Plan, id: ObjectId, blocks: Range<u64>) -> Result<(), Refusal> {
-        self.allocate(plan, id, &blocks, None)?;
+    fn write(&mut self, effects: &mut Effects, id: ObjectId, blocks: Range<u64>) -> Result<(), Refusal> {
+        self.allocate(effects, id, &blocks, None)?;
         if let Body::File(file) = &self.node(id).body {
-            file.transfer(plan, Op::Write, blocks);
+            file.transfer(effects, Op::Write, blocks);
         }
-        self.change(plan, id);
+        self.change(effects, id);
         Ok(())
     }
 
-    fn read(&mut self, plan: &mut Plan, id: ObjectId, blocks: Range<u64>, now: Time) {
+    fn read(&mut self, effects: &mut Effects, id: ObjectId, blocks: Range<u64>, now: Time) {
         let node = self.nodes.get_mut(&id).expect("it has been opened");
         match &node.body {
-            Body::File(file) => file.transfer(plan, Op::Read, blocks),
-            Body::Directory(directory) => directory.blocks().for_each(|block| plan.read(block)),
+            Body::File(file) => file.transfer(effects, Op::Read, blocks),
+            Body::Directory(directory) => directory.blocks().for_each(|block| effects.read(block)),
         }
         if self.updates_atime && node.accessed.is_none_or(|accessed| now - accessed >= Time::DAY) {
             node.accessed = Some(now);
-            self.inodes.modify(plan, node.number);
+            self.inodes.modify(effects, node.number);
         }
     }
 
     /// While its blocks are freed, an inode is on the superblock's list of orphans.
-    fn empty(&mut self, plan: &mut Plan, id: ObjectId) {
-        plan.dirtied.push(SUPERBLOCK);
-        self.change(plan, id);
+    fn empty(&mut self, effects: &mut Effects, id: ObjectId) {
+        effects.dirtied.push(SUPERBLOCK);
+        self.change(effects, id);
         if let Some(Inode { body: Body::File(file), .. }) = self.nodes.get_mut(&id) {
-            file.empty(plan, &mut self.blocks, self.journals_data);
+            file.empty(effects, &mut self.blocks, self.journals_data);
         }
     }
 
-    fn delete(&mut self, plan: &mut Plan, id: ObjectId) {
-        self.empty(plan, id);
+    fn delete(&mut self, effects: &mut Effects, id: ObjectId) {
+        self.empty(effects, id);
         let Some(node) = (id != ObjectId::ROOT).then(|| self.nodes.remove(&id)).flatten() else { return };
-        self.unlink(plan, node.parent, node.entry);
+        self.unlink(effects, node.parent, node.entry);
         if let Body::Directory(directory) = &node.body {
             for block in directory.blocks() {
-                plan.read(block);
-                self.blocks.free(plan, block..block + 1, true);
+                effects.read(block);
+                self.blocks.free(effects, block..block + 1, true);
             }
         }
-        self.inodes.free(plan, node.number, node.is_directory());
+        self.inodes.free(effects, node.number, node.is_directory());
     }
 
-    fn rename(&mut self, plan: &mut Plan, objects: &Objects, request: &Request) -> Result<(), Refusal> {
+    fn rename(&mut self, effects: &mut Effects, objects: &Objects, request: &Request) -> Result<(), Refusal> {
         if let Some(replaced) = request.removed_object() {
-            self.open(plan, objects, replaced)?;
-            self.delete(plan, replaced);
+            self.open(effects, objects, replaced)?;
+            self.delete(effects, replaced);
         }
-        let (parent, entry) = self.link(plan, objects, request.object())?;
+        let (parent, entry) = self.link(effects, objects, request.object())?;
         let node = self.node(request.object());
         let (old_parent, old_entry) =
             (std::mem::replace(&mut node.parent, parent), std::mem::replace(&mut node.entry, entry));
-        self.unlink(plan, old_parent, old_entry);
-        self.change(plan, request.object());
+        self.unlink(effects, old_parent, old_entry);
+        self.change(effects, request.object());
         if let Some(moved) = self.directory(request.object()).filter(|_| parent != old_parent) {
             // Its entry `..` changes.
-            moved.blocks().take(1).for_each(|block| plan.modify(block));
+            moved.blocks().take(1).for_each(|block| effects.modify(block));
         }
         Ok(())
     }
 
     /// ext4 shares no blocks, so a clone is a copy.
-    fn copy(&mut self, plan: &mut Plan, objects: &Objects, request: &Request) -> Result<(), Refusal> {
-        let source = request.argument.into();
-        self.open(plan, objects, source)?;
+    fn copy(&mut self, effects: &mut Effects, objects: &Objects, request: &Request) -> Result<(), Refusal> {
+        let source = request.source();
+        self.open(effects, objects, source)?;
         let Body::File(file) = &self.node(source).body else { return Ok(()) };
         let blocks = 0..file.end_block();
-        file.transfer(plan, Op::Read, blocks.clone());
-        self.empty(plan, request.object());
-        self.write(plan, request.object(), blocks)
+        file.transfer(effects, Op::Read, blocks.clone());
+        self.empty(effects, request.object());
+        self.write(effects, request.object(), blocks)
     }
 
     pub fn audit(&self) -> Result<(), String> {

@@ -5,7 +5,9 @@ use std::{cell::Cell, ops::Range, rc::Rc};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Abort, Chain, Context, Control, Findings, ObjectId, Objects, Op, Request, Time, config::Site};
+use stacksim_core::{
+    Abort, Chain, Context, Control, CpuCost, Findings, ObjectId, Objects, Op, Request, Time, config::Site,
+};
 
 use super::{
     Nova, Remount,
@@ -42,7 +44,7 @@ pub(super) struct Files {
     numbers: FxHashMap<ObjectId, usize>,
     /// The page of the journals, then those of the inode table.
     table_pages: Vec<u64>,
-    cpu_time: Time,
+    cpu: CpuCost,
     remount: Remount,
     cpus: usize,
     rebuild_time: Time,
@@ -60,7 +62,7 @@ impl Files {
             inodes: Slab::new(),
             numbers: FxHashMap::default(),
             table_pages: Vec::new(),
-            cpu_time: config.cpu_time,
+            cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             remount: config.remount,
             cpus: config.cpus as usize,
             has_workload_ended: false,
@@ -204,7 +206,7 @@ impl Files {
             Op::Create | Op::Mkdir => {}
             Op::Write => self.write(number, bytes, request.chain)?,
             Op::Clone => {
-                let (source, chain) = (self.open(objects, request.argument.into())?, self.memory.chain(Reason::Copy));
+                let (source, chain) = (self.open(objects, request.source())?, self.memory.chain(Reason::Copy));
                 let all = 0..self.inodes[source].extents.end() * PAGE.bytes();
                 self.read(source, all.clone(), chain);
                 self.write(number, all, chain)?;
@@ -253,7 +255,7 @@ impl Files {
 impl Planner for Files {
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         self.memory.begin(ctx, request.chain);
-        self.memory.steps.push(Step::Wait(self.cpu_time));
+        self.memory.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
         let changed = self.apply(ctx.objects(), request)?;
         self.commit(&changed, script.job);
         if let Some(number) = request.removed_object().and_then(|removed| self.numbers.remove(&removed)) {

@@ -20,6 +20,8 @@ use crate::shared::Scripted;
 pub(crate) struct Nova {
     /// The processor time of each operation. The default is the estimate of `ext4`, so that only I/O tells them apart.
     cpu_time: Time,
+    /// The data that one core maps to blocks in a second. The default is an estimate.
+    cpu_rate: Bandwidth,
     /// Mounts the file system again while settling, to measure `mount_s`: after a `clean` unmount or a `crash`.
     remount: Remount,
     /// The processors that scan the logs after a crash. The default is fitted to the article's recovery times.
@@ -40,6 +42,7 @@ impl Default for Nova {
     fn default() -> Self {
         Self {
             cpu_time: Time::from_us(10),
+            cpu_rate: super::CPU_RATE,
             remount: Remount::None,
             cpus: 16,
             rebuild_rate: Bandwidth::mb_per_s(1_800_000),

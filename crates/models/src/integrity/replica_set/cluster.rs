@@ -5,7 +5,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Completion, Context, Findings, Layer, Op, Port, Reply, Request, RequestId, Status, Time, config::Site,
+    Cause, Completion, Context, Findings, Layer, Op, Peer, Port, Reply, Request, RequestId, Status, Time, config::Site,
 };
 
 use super::{Reaction, ReplicaSet};
@@ -33,6 +33,7 @@ pub(super) struct Cluster {
     nodes: Vec<Node>,
     legs: Slab<Leg>,
     refuses_until: Time,
+    has_outside_client: bool,
     replica_cause: Cause,
     repair_cause: Cause,
     silent_corruptions: u64,
@@ -45,6 +46,12 @@ fn extent(request: &Request) -> Range<Address> {
     addresses(request.target, request.offset..request.end())
 }
 
+/// Carries a request's data one way, and a short message the other. Returns how long that takes.
+fn round_trip(ctx: &mut Context<'_>, caller: Peer, node: usize, request: &Request) -> Time {
+    let bytes = if request.op.is_read() { [0, request.length] } else { [request.moved_bytes(), 0] };
+    ctx.exchange([caller, Peer::Node(node as u16)], bytes)
+}
+
 impl Cluster {
     pub fn new(config: &ReplicaSet, site: &mut Site<'_>) -> Self {
         let node = |port| Node { port, is_up: true, wrong: RangeSet::new(), unreadable: RangeSet::new() };
@@ -53,6 +60,7 @@ impl Cluster {
             nodes: site.children().iter().map(|child| node(child.0)).collect(),
             legs: Slab::new(),
             refuses_until: Time::ZERO,
+            has_outside_client: site.is_top(),
             replica_cause: site.cause("replica"),
             repair_cause: site.cause("repair"),
             silent_corruptions: 0,
@@ -149,6 +157,17 @@ impl Cluster {
         if self.is_available(ctx.now()) { Status::Ok } else { Status::IoError }
     }
 
+    /// The others have a write already, and the leader can serve a read.
+    fn on_stopped_node(&mut self, ctx: &mut Context<'_>, leg: Leg, request: Request) -> Status {
+        if !self.is_available(ctx.now()) {
+            self.unavailable_requests += 1;
+            return Status::IoError;
+        } else if request.op.is_read() {
+            self.send(ctx, Leg { node: self.up()[0], ..leg }, request);
+        }
+        Status::Ok
+    }
+
     /// The bytes that at least `copies` of the nodes have wrong or cannot read.
     fn bad_bytes(&self, copies: usize) -> u64 {
         let bad =
@@ -169,6 +188,10 @@ impl Layer for Cluster {
             self.unavailable_requests += 1;
             return ctx.complete_with(id, Status::IoError);
         }
+        if self.has_outside_client {
+            let trip = round_trip(ctx, Peer::Client, self.up()[0], &request);
+            ctx.delay(id, trip);
+        }
         let copies = if matches!(request.op, Op::Read | Op::Stat | Op::List) { 1 } else { self.nodes.len() };
         for node in self.up().into_iter().take(copies) {
             if let Some(replaced) = replaced_by(&request) {
@@ -185,15 +208,22 @@ impl Layer for Cluster {
         let leg = self.legs.remove(tag as usize);
         ctx.note_wait(leg.id);
         // Both ways of a follower's trip are added here, which keeps its requests in order.
-        if self.up().first().is_some_and(|&leader| leg.node != leader) {
-            ctx.hold_until(leg.id, ctx.now() + self.config.link_latency * 2);
+        if let Some(&leader) = self.up().first() {
+            let trip = round_trip(ctx, Peer::Node(leader as u16), leg.node, &request);
+            ctx.hold_until(leg.id, ctx.now() + trip);
         }
         let status = match request.op {
+            _ if ctx.has_stopped(self.nodes[leg.node].port) => self.on_stopped_node(ctx, leg, request),
             Op::Read if request.length > 0 => self.on_read(ctx, leg, request, status),
             Op::Write if status == Status::IoError => self.on_failed_write(ctx, leg, request),
             _ => status,
         };
         ctx.release(leg.id, status);
+    }
+
+    fn on_machine_failure(&mut self, ctx: &mut Context<'_>, _: u16) {
+        let stopped = self.nodes.iter().position(|node| ctx.has_stopped(node.port));
+        stopped.inspect(|&node| self.crash(ctx.now(), node));
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

@@ -5,7 +5,7 @@ mod cluster;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Demand, Interface, Time,
+    Demand, Interface, Nodes, Time,
     config::{Built, ConfigError, IdleKeys, Model, Site, require_within},
 };
 
@@ -25,8 +25,8 @@ pub(super) struct ReplicaSet {
     resync: bool,
     /// How long the set refuses requests after its leader has crashed. Left out, no other takes over.
     failover: Option<Time>,
-    /// The time for a message from one node to another. The default is an estimate.
-    link_latency: Time,
+    /// The time for a message from one node to another. Left out, it is that of `[machine]`.
+    link_latency: Option<Time>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -45,7 +45,7 @@ impl Default for ReplicaSet {
             on_fault: Reaction::Repair,
             resync: false,
             failover: None,
-            link_latency: Time::from_us(100),
+            link_latency: None,
         }
     }
 }
@@ -59,7 +59,11 @@ impl Model for ReplicaSet {
 
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
         require_within("replicas", self.replicas, 1..=64)?;
-        require_within("link_latency", self.link_latency, Time::ZERO..=Time::DAY)
+        require_within("link_latency", self.link_latency.unwrap_or_default(), Time::ZERO..=Time::DAY)
+    }
+
+    fn nodes(&self) -> Option<Nodes> {
+        Some(Nodes::new(self.replicas, self.failover.unwrap_or_default()).linked(None, self.link_latency))
     }
 
     fn fan_out(&self) -> u32 {

@@ -13,8 +13,8 @@ use super::{
     twitter::with_key,
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::{Row, Splitter, column_name, decimal_time, is_comment, is_number, scaled},
 };
 

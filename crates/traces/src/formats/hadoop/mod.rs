@@ -22,10 +22,9 @@ use requests::Requests;
 use stacksim_core::Interface;
 
 use crate::{
-    TraceError,
+    Timing, TraceError,
     input::Input,
     record::{Feed, Malformed, Names, Reading, Record},
-    source::Timing,
     text::{Lines, is_comment},
 };
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use stacksim_core::{Chain, Flags, Op, Request, Time};
+use stacksim_core::{Flags, Op, RecordedNodes, Time};
 
 use super::{
     blocks::{Block, Replica, Write, push_tightly, time_at},
@@ -29,7 +29,7 @@ const MAX_GET_BYTES: u64 = 256 << 10;
 /// Changes of the namespace further than this from all transfers are left out, so that a NameNode log that covers
 /// more time than the DataNodes' does not dilute the rates. Two clocks should agree far better than this, too.
 const MARGIN: Time = Time::from_s(60);
-/// As many as [`Request::on_nodes`] keeps.
+/// As many as [`RecordedNodes`] holds.
 const MAX_REPLICAS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,7 +122,7 @@ impl Requests {
 }
 
 fn packed(nodes: impl IntoIterator<Item = u16>) -> u64 {
-    Request::new(Op::Read, 0, 0, Chain::USER).on_nodes(nodes).argument
+    RecordedNodes::from_iter(nodes).to_bits()
 }
 
 impl Builder {

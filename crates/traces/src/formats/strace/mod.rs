@@ -18,8 +18,8 @@ use super::{
     Format, Head, HeadError, Parser, Recognised, backdating::Backdating, file_tree::renamed, table::UNIX_TIMES_FROM,
 };
 use crate::{
+    Timing,
     record::{Names, Record},
-    source::Timing,
     text::seconds,
 };
 

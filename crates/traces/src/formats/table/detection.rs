@@ -2,8 +2,8 @@
 
 use super::{Layout, Surplus, Table, TableParser, Width};
 use crate::{
+    Timing,
     formats::{Head, HeadError, Recognised, spreading::Spreader},
-    source::Timing,
     text::{Row, Splitter, column_name, is_comment, is_number},
 };
 

@@ -13,7 +13,7 @@ use stacksim_core::{
 };
 
 use super::{recurrence::Recurrence, replay::Replay, survey::Survey};
-use crate::source::Timing;
+use crate::Timing;
 
 /// The trace's own data does not shrink. So a miniature's caches keep room for it this many times, its addresses span it
 /// this many times if there is a cache, and its disks hold what stays of it this many times.

@@ -20,7 +20,7 @@ impl Array {
         request: &Request,
         band: &Band,
     ) -> bool {
-        let (tag, mut pending) = (Topic::Copies.tag(self.copies.vacant_key()), 0);
+        let (tag, mut pending) = (Topic::Copies(self.copies.vacant_key()).tag(), 0);
         for disk in self.layout.disks_of(band.stripe, band.columns.start) {
             let Some(port) = self.port(ctx, disk, band.bytes.end) else { continue };
             let chain = if pending == 0 { request.chain } else { ctx.because(request.chain, self.causes.mirror) };

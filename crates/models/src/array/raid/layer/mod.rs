@@ -19,35 +19,13 @@ use stacksim_core::{
 use updates::Update;
 
 use super::{
-    Raid,
+    Raid, Topic,
     layout::{Band, Layout},
     parity::Method,
-    rebuild::{REBUILD_TAG, Rebuild},
+    rebuild::Rebuild,
     stripe_cache::StripeCache,
 };
 use crate::shared::{Unit, length};
-
-/// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
-#[derive(Clone, Copy)]
-enum Topic {
-    Failure,
-    Read,
-    Copies,
-    Update,
-    Run,
-}
-
-impl Topic {
-    const ALL: [Self; 5] = [Self::Failure, Self::Read, Self::Copies, Self::Update, Self::Run];
-
-    fn tag(self, index: usize) -> u64 {
-        (index * Self::ALL.len() + self as usize) as u64
-    }
-
-    fn of(tag: u64) -> (Self, usize) {
-        (Self::ALL[tag as usize % Self::ALL.len()], tag as usize / Self::ALL.len())
-    }
-}
 
 struct Causes {
     mirror: Cause,
@@ -116,7 +94,7 @@ impl Array {
         let Some(start) = ctx.start().filter(|_| !self.has_begun) else { return };
         (self.has_begun, self.config.fail_at) = (true, start + self.config.fail_at);
         if self.config.fail_at > ctx.now() {
-            ctx.set_timer(self.config.fail_at, Topic::Failure.tag(0));
+            ctx.set_timer(self.config.fail_at, Topic::Failure.tag());
         } else {
             self.fail_disks(ctx);
         }
@@ -207,18 +185,18 @@ impl Layer for Array {
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         match Topic::of(completion.tag) {
-            _ if completion.tag == REBUILD_TAG => self.continue_rebuild(ctx, Some(completion)),
-            (Topic::Read, index) => self.continue_read(ctx, index, completion.status),
-            (Topic::Copies, index) => self.continue_copies(ctx, index, completion.status),
-            (_, index) => self.continue_update(ctx, index, completion.status),
+            Topic::Read(index) => self.continue_read(ctx, index, completion.status),
+            Topic::Copies(index) => self.continue_copies(ctx, index, completion.status),
+            Topic::Update(index) => self.continue_update(ctx, index, completion.status),
+            _ => self.continue_rebuild(ctx, Some(completion)),
         }
         self.end_controls_if_idle(ctx);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
         match Topic::of(tag) {
-            _ if tag == REBUILD_TAG => self.continue_rebuild(ctx, None),
-            (Topic::Run, index) => self.end_run_if_idle(ctx, index),
+            Topic::Rebuild => self.continue_rebuild(ctx, None),
+            Topic::Run(index) => self.end_run_if_idle(ctx, index),
             _ if self.has_workload_ended => {}
             _ => self.fail_disks(ctx),
         }

@@ -48,7 +48,7 @@ impl Array {
         match chosen {
             Some((disk, port)) => {
                 self.readers[disk] = (self.readers[disk].0 + 1, read.end());
-                ctx.send(port, read, Reply::Tag(Topic::Read.tag(index)));
+                ctx.send(port, read, Topic::Read(index).reply());
             }
             None => self.reconstruct(ctx, index),
         }
@@ -66,7 +66,7 @@ impl Array {
         }
         let read = piece(request, Op::Read, &band.bytes, ctx.because(request.chain, self.causes.reconstruction));
         self.degraded_reads += u64::from(ctx.counts(read.chain));
-        sources.drain(..needed).for_each(|port| ctx.send(port, read, Reply::Tag(Topic::Read.tag(index))));
+        sources.drain(..needed).for_each(|port| ctx.send(port, read, Topic::Read(index).reply()));
         let entry = &mut self.reads[index];
         (entry.request, entry.reserves, entry.pending) = (read, sources, needed);
     }
@@ -82,7 +82,7 @@ impl Array {
         }
         let read = &mut self.reads[index];
         if let Some(port) = (status == Status::IoError).then(|| read.reserves.pop()).flatten() {
-            return ctx.send(port, read.request, Reply::Tag(Topic::Read.tag(index)));
+            return ctx.send(port, read.request, Topic::Read(index).reply());
         }
         (read.pending, read.status) = (read.pending - 1, read.status.max(status));
         if read.pending > 0 {

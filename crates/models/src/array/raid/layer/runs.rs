@@ -77,7 +77,7 @@ impl Array {
     pub(super) fn end_update_of_run(&mut self, ctx: &mut Context<'_>, index: usize) {
         match &self.runs.all[index] {
             Run { users: 1, held, .. } if !held.is_empty() => {
-                ctx.set_timer(ctx.now() + Time::from_ns(1), Topic::Run.tag(index))
+                ctx.set_timer(ctx.now() + Time::from_ns(1), Topic::Run(index).tag())
             }
             _ => self.end_run_if_idle(ctx, index),
         }

@@ -1,7 +1,7 @@
 //! Writes at the levels with parity: what must be read first, and then the data and the new parity.
 
 use smallvec::SmallVec;
-use stacksim_core::{Context, Op, Reply, Request, RequestId, Status};
+use stacksim_core::{Context, Op, Request, RequestId, Status};
 
 use super::{Array, Band, Topic, piece};
 use crate::{array::raid::parity, shared::overlap};
@@ -88,7 +88,7 @@ impl Array {
         let read = piece(request, Op::Read, &band.bytes, ctx.because(request.chain, self.causes.parity));
         for &column in &columns {
             let Some(port) = self.column_port(ctx, band, column) else { continue };
-            ctx.send(port, read, Reply::Tag(Topic::Update.tag(index)));
+            ctx.send(port, read, Topic::Update(index).reply());
             pending += 1;
         }
         let update = &mut self.updates[index];
@@ -112,7 +112,7 @@ impl Array {
             } else {
                 ctx.because(request.chain, self.causes.parity)
             };
-            ctx.send(port, piece(request, Op::Write, &band.bytes, chain), Reply::Tag(Topic::Update.tag(index)));
+            ctx.send(port, piece(request, Op::Write, &band.bytes, chain), Topic::Update(index).reply());
             pending += 1;
         }
         (self.updates[index].stage, self.updates[index].pending) = (Stage::Writing, pending);

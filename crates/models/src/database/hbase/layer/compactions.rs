@@ -5,16 +5,19 @@ use std::{cmp::Reverse, ops::Range};
 use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Status, Time};
 
 use super::{Cluster, Server, Topic};
-use crate::database::{
-    hbase::region::{Split, StoreFile},
-    lsm::{Channel, Job, MERGED_CELLS_PER_EFFORT, Run},
+use crate::{
+    database::{
+        hbase::region::{Split, StoreFile},
+        lsm::{Channel, Job, MERGED_CELLS_PER_EFFORT, Run},
+    },
+    shared::length,
 };
 
 pub(super) struct Compaction {
-    region: usize,
+    pub region: usize,
     inputs: Vec<ObjectId>,
     pub output: StoreFile,
-    job: Job,
+    pub job: Job,
     is_on_large_thread: bool,
     /// When the throttle last let it go on, and how much it had written then.
     released: (Time, u64),
@@ -37,9 +40,10 @@ impl Cluster {
     }
 
     pub(super) fn start_compactions(&mut self, ctx: &mut Context<'_>, server: usize) {
-        let Server { busy_small_threads, busy_large_threads, .. } = self.servers[server];
-        if busy_small_threads + busy_large_threads
-            == self.config.compaction_small_threads + self.config.compaction_large_threads
+        let Server { busy_small_threads, busy_large_threads, has_stopped, .. } = self.servers[server];
+        if has_stopped
+            || busy_small_threads + busy_large_threads
+                == self.config.compaction_small_threads + self.config.compaction_large_threads
         {
             return;
         }
@@ -118,11 +122,12 @@ impl Cluster {
         let inputs = reads.iter().map(|read| read.0).collect();
 
         let output = self.store_file(ctx.now(), object, run, takes_all_files);
-        let tag = Topic::Compaction.tag(self.compactions.vacant_key());
+        let topic = Topic::Compaction(self.compactions.vacant_key());
+        let cpu = self.config.merge_time(reads.iter().map(|read| length(&read.1)).sum(), output.bytes());
         let dropping = if self.config.compaction_drops_cache { Flags::DROP_BEHIND } else { Flags::NONE };
         let flags = Flags::REWRITE | Flags::BACKGROUND | dropping | self.config.read_flags();
-        let channel = self.own_channel(ctx, server, self.causes.compaction, flags, tag);
-        let mut job = Job::start(ctx, channel, self.streaming(), reads, (object, output.bytes()));
+        let channel = self.front.channel(ctx, server, self.front.causes.compaction, flags, topic);
+        let mut job = Job::start(ctx, channel, self.streaming(), reads, (object, output.bytes()), cpu);
         job.allowed_bytes = self.throttle_step_bytes();
         let released = (ctx.now(), 0);
         let compaction =
@@ -159,7 +164,7 @@ impl Cluster {
         let bytes_per_s = self.allowed_bytes_per_s(self.regions[compaction.region].server);
         let wakes_at = since + Time::from_s_f64((compaction.job.sent_bytes() - bytes_then) as f64 / bytes_per_s);
         self.compactions[slot].wakes_at = Some(wakes_at);
-        ctx.set_timer(wakes_at, Topic::Compaction.tag(slot));
+        ctx.set_timer(wakes_at, Topic::Compaction(slot).tag());
     }
 
     /// The rate of each compaction on a server. It rises as the fullest store nears the count at which flushes wait.
@@ -200,12 +205,12 @@ impl Cluster {
             inputs
         } else {
             region.files[files].iter_mut().for_each(|file| file.is_compacting = false);
-            self.counts.failed_compactions += 1;
+            self.counts.failed_compactions += u64::from(!self.servers[server].has_stopped);
             vec![output.object]
         };
-        self.reads.caches[server].evict_files(|file| obsolete.contains(&file));
+        self.front.reads.caches[server].evict_files(|file| obsolete.contains(&file));
         for file in obsolete {
-            self.live_files.release(ctx, file, Channel { tag: Topic::Namespace.tag(0), ..job.channel() });
+            self.front.live_files.release(ctx, file, Channel { topic: Topic::Namespace, ..job.channel() });
         }
         *self.busy_threads(server, is_on_large_thread) -= 1;
         self.consider_split(ctx, index);

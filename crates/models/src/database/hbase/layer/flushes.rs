@@ -4,7 +4,7 @@ use stacksim_core::{Class, Completion, Context, Flags, Status};
 
 use super::{Cluster, Topic};
 use crate::database::{
-    hbase::region::{Snapshot, Split},
+    hbase::region::{Memstore, Snapshot, Split},
     lsm::Job,
 };
 
@@ -12,8 +12,8 @@ use crate::database::{
 const REGIONS_PER_CANDIDATE: usize = 64;
 
 pub(super) struct Flush {
-    region: usize,
-    job: Job,
+    pub region: usize,
+    pub job: Job,
 }
 
 impl Cluster {
@@ -52,6 +52,7 @@ impl Cluster {
 
     pub(super) fn start_flushes(&mut self, ctx: &mut Context<'_>, server: usize) {
         while self.servers[server].running_flushes < self.config.flush_threads
+            && !self.servers[server].has_stopped
             && let Some(region) = self.next_queued(ctx, server).or_else(|| self.next_for_memory(server))
         {
             self.start_flush(ctx, region);
@@ -68,12 +69,12 @@ impl Cluster {
             let (has_too_many_files, region) = (self.has_too_many_files(index), &mut self.regions[index]);
             if region.snapshot.is_some() {
                 continue;
-            } else if !has_too_many_files || region.split == Split::Closing {
+            } else if !has_too_many_files || region.split == Split::Closing || region.is_offline {
                 return Some(index);
             }
             let deadline = *region.flush_deadline.get_or_insert_with(|| {
                 let deadline = ctx.now() + self.config.blocking_wait;
-                ctx.set_timer(deadline, Topic::FlushDeadline.tag(server));
+                ctx.set_timer(deadline, Topic::Resume(server).tag());
                 self.counts.delayed_flushes += 1;
                 deadline
             });
@@ -107,16 +108,18 @@ impl Cluster {
 
     fn start_flush(&mut self, ctx: &mut Context<'_>, index: usize) {
         let region = &mut self.regions[index];
-        let (memstore, server) = (std::mem::take(&mut region.memstore), region.server);
+        let (mut memstore, server) = (std::mem::take(&mut region.memstore), region.server);
         (region.is_flush_queued, region.flush_deadline, region.head_start) = (false, None, 0.0);
         let object = region.add_object(ctx, Class::Data, None);
-        let file = self.store_file(ctx.now(), object, memstore.cells.into_run(), false);
-        let tag = Topic::Flush.tag(self.flushes.vacant_key());
-        let channel = self.own_channel(ctx, server, self.causes.flush, Flags::BACKGROUND, tag);
-        let job = Job::start(ctx, channel, self.streaming(), [], (object, file.bytes()));
+        let file = self.store_file(ctx.now(), object, memstore.take_run(), false);
+        let (topic, cpu) =
+            (Topic::Flush(self.flushes.vacant_key()), self.config.merge_time(file.bytes(), file.bytes()));
+        let channel = self.front.channel(ctx, server, self.front.causes.flush, Flags::BACKGROUND, topic);
+        let job = Job::start(ctx, channel, self.streaming(), [], (object, file.bytes()), cpu);
         self.flushes.insert(Flush { region: index, job });
         let oldest_log = memstore.oldest_edit.expect("an empty memstore is not flushed").1;
-        self.regions[index].snapshot = Some(Snapshot { file, heap_bytes: memstore.heap_bytes, oldest_log });
+        let Memstore { heap_bytes, logged_bytes, .. } = memstore;
+        self.regions[index].snapshot = Some(Snapshot { file, heap_bytes, oldest_log, logged_bytes });
         self.servers[server].flush_queue.retain(|&queued| queued != index);
         self.servers[server].running_flushes += 1;
         self.counts.flushes += 1;
@@ -127,8 +130,17 @@ impl Cluster {
         let index = self.flushes.remove(flush).region;
         let region = &mut self.regions[index];
         let (snapshot, server) = (region.snapshot.take().expect("a flush has its snapshot"), region.server);
-        self.servers[server].heap_bytes -= snapshot.heap_bytes;
         self.servers[server].running_flushes -= 1;
+        if self.servers[server].has_stopped {
+            // Its cells will come back from the log.
+            let memstore = &mut region.memstore;
+            (memstore.older_cells, memstore.oldest_edit) =
+                (Some(snapshot.file.run), Some((ctx.now(), snapshot.oldest_log)));
+            memstore.heap_bytes += snapshot.heap_bytes;
+            memstore.logged_bytes += snapshot.logged_bytes;
+            return self.front.release(ctx, server, snapshot.file.object);
+        }
+        self.servers[server].heap_bytes -= snapshot.heap_bytes;
         if status == Status::Ok {
             region.rewrites.note_flush(snapshot.file.bytes());
             region.files.push(snapshot.file);
@@ -136,8 +148,7 @@ impl Cluster {
             self.queue_compaction(index);
         } else {
             self.counts.failed_flushes += 1;
-            let channel = self.namespace_channel(ctx, server);
-            self.live_files.release(ctx, snapshot.file.object, channel);
+            self.front.release(ctx, server, snapshot.file.object);
         }
         self.limit_logs(ctx, server);
         self.consider_split(ctx, index);

@@ -2,6 +2,7 @@
 
 mod compactions;
 mod flushes;
+mod outage;
 mod reads;
 mod regions;
 mod stats;
@@ -12,10 +13,11 @@ use std::collections::VecDeque;
 
 use compactions::Compaction;
 use flushes::Flush;
+use outage::Outage;
 use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Op, Port, Request, RequestId, Time,
+    Cause, Completion, Context, Control, CpuCost, Findings, Layer, ObjectId, Op, Request, RequestId, Time,
     config::{ConfigError, Site},
     random::Stream,
 };
@@ -30,13 +32,13 @@ use super::{
 };
 use crate::database::{
     CompactionChoice,
-    lsm::{BlockReads, Causes, Channel, LiveFiles, Run, Streaming, WriteAheadLog, tags},
+    lsm::{Blocks, Calls, Database, FrontEnd, Run, Streaming, Topic, WriteAheadLog},
 };
 
 pub(super) struct Cluster {
     config: HBase,
-    port: Port,
-    causes: Causes,
+    front: FrontEnd,
+    recovery_cause: Cause,
     policy: Box<dyn CompactionChoice>,
     random: Stream,
     /// Empty until the first request, as objects cannot be added before the run.
@@ -46,12 +48,11 @@ pub(super) struct Cluster {
     routes: Vec<(u64, usize)>,
     regions_made: u32,
     table_directory: ObjectId,
-    live_files: LiveFiles,
     /// The puts and deletes of a client call that has not all arrived.
     call: Vec<Mutation>,
     flushes: Slab<Flush>,
     compactions: Slab<Compaction>,
-    reads: BlockReads,
+    outage: Option<Outage>,
     upkeep: Upkeep,
     counts: Counts,
     settle: Option<RequestId>,
@@ -77,40 +78,17 @@ struct Server {
     compaction_queue: Vec<usize>,
     busy_small_threads: u32,
     busy_large_threads: u32,
-}
-
-/// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
-#[derive(Debug, Clone, Copy)]
-enum Topic {
-    Log,
-    Flush,
-    Compaction,
-    Block,
-    Namespace,
-    FlushDeadline,
-    Upkeep,
-}
-
-impl Topic {
-    const ALL: [Self; 7] =
-        [Self::Log, Self::Flush, Self::Compaction, Self::Block, Self::Namespace, Self::FlushDeadline, Self::Upkeep];
-
-    fn tag(self, index: usize) -> u64 {
-        tags::join(self as u8, index)
-    }
-
-    fn of(tag: u64) -> (Self, usize) {
-        let (topic, index) = tags::split(tag);
-        (Self::ALL[usize::from(topic)], index)
-    }
+    has_stopped: bool,
 }
 
 impl Cluster {
     pub fn new(config: &HBase, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+        let [get, put] = [config.get_time, config.put_time].map(|time| CpuCost::new(time, config.cpu_rate));
+        let calls = Calls::new(Some(config.call_time), get, put);
         Ok(Self {
             config: config.clone(),
-            port: site.children()[0].0,
-            causes: Causes::new(site),
+            front: FrontEnd::new(site, calls, config.read_flags(), config.file_retention, config.tracked_keys),
+            recovery_cause: site.cause("recovery"),
             policy: site.policy("compaction_policy", &config.compaction_policy, config.compaction_limits())?,
             random: site.random_stream(),
             servers: Vec::new(),
@@ -118,27 +96,15 @@ impl Cluster {
             routes: Vec::new(),
             regions_made: 0,
             table_directory: ObjectId::ROOT,
-            live_files: LiveFiles::new(config.file_retention),
             call: Vec::new(),
             flushes: Slab::new(),
             compactions: Slab::new(),
-            reads: BlockReads::default(),
+            outage: None,
             upkeep: Upkeep::default(),
             counts: Counts::default(),
             settle: None,
             is_long_run: site.long_run().is_some(),
         })
-    }
-
-    /// For work that a server starts by itself, now.
-    fn own_channel(&self, ctx: &mut Context<'_>, server: usize, cause: Cause, flags: Flags, tag: u64) -> Channel {
-        let chain = ctx.because(ctx.own_chain(), cause);
-        Channel { port: self.port, origin: server as u16, chain, flags, tag }
-    }
-
-    /// For making directories and deleting files.
-    fn namespace_channel(&self, ctx: &mut Context<'_>, server: usize) -> Channel {
-        self.own_channel(ctx, server, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0))
     }
 
     fn streaming(&self) -> Streaming {
@@ -151,7 +117,7 @@ impl Cluster {
 
     /// A file that is being made now.
     fn store_file(&mut self, now: Time, object: ObjectId, run: Run, is_fully_compacted: bool) -> StoreFile {
-        self.live_files.retain(object);
+        self.front.live_files.retain(object);
         let (period, jitter) = (self.config.major_compaction_period, self.config.major_compaction_jitter.get());
         let age = Time::from_s_f64(period.s() * (1.0 + jitter * self.random.random_range(-1.0..1.0)));
         let major_due = if period == Time::ZERO { Time::MAX } else { now + age };
@@ -172,6 +138,7 @@ impl Cluster {
 
     fn end_settling_if_idle(&mut self, ctx: &mut Context<'_>) {
         if let Some(id) = self.settle
+            && self.outage.is_none()
             && self.flushes.is_empty()
             && self.compactions.is_empty()
             && self.servers.iter().all(|server| server.flush_queue.is_empty())
@@ -182,44 +149,95 @@ impl Cluster {
     }
 }
 
-impl Layer for Cluster {
-    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+impl Database for Cluster {
+    const HAS_COLUMNS: bool = true;
+
+    fn front(&mut self) -> &mut FrontEnd {
+        &mut self.front
+    }
+
+    #[inline]
+    fn receive(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) -> Option<usize> {
         if self.servers.is_empty() {
             self.open_table(ctx);
         }
         self.arm_upkeep(ctx);
-        match request.op {
-            Op::Put | Op::Delete => self.mutate(ctx, id, &request),
-            Op::Get => self.get(ctx, id, &request),
-            Op::Scan => self.scan(ctx, id, &request),
-            _ => ctx.complete(id),
+        let Region { server, is_offline, .. } = self.regions[self.region_of(request.target)];
+        if is_offline {
+            self.hold_for_outage(ctx, id, request);
         }
-        if !request.flags.contains(Flags::BATCH_CONTINUES) {
-            self.end_call(ctx);
+        (!is_offline).then_some(server)
+    }
+
+    fn blocks_of_get(&mut self, _: &Context<'_>, get: &Request) -> Blocks {
+        self.get(get.target)
+    }
+
+    fn blocks_of_scan(&self, scan: &Request) -> Blocks {
+        self.scan(scan)
+    }
+
+    #[inline]
+    fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+        self.add_to_call(ctx, id, request);
+    }
+
+    fn apply_call(&mut self, ctx: &mut Context<'_>) {
+        self.outage.iter_mut().for_each(Outage::end_call);
+        self.admit_call(ctx);
+    }
+
+    fn log(&mut self, server: usize) -> Option<&mut WriteAheadLog> {
+        Some(&mut self.servers[server].log)
+    }
+
+    fn continue_work(&mut self, ctx: &mut Context<'_>, topic: Topic, completion: &Completion) {
+        match topic {
+            Topic::Flush(flush) => self.continue_flush(ctx, flush, completion),
+            Topic::Compaction(compaction) => self.continue_compaction(ctx, compaction, completion),
+            _ => self.continue_replay(ctx, topic, completion),
         }
+        self.advance_outage(ctx);
+        self.end_settling_if_idle(ctx);
+    }
+
+    fn sample_sizes(&self) -> impl Iterator<Item = usize> {
+        self.regions.iter().flat_map(|region| {
+            region.files.iter().map(|file| file.run.tracked_keys()).chain([region.memstore.cells.tracked_keys()])
+        })
+    }
+
+    fn thin_samples(&mut self, limit: usize) {
+        for Region { memstore, files, .. } in &mut self.regions {
+            memstore.cells.thin_to(limit);
+            files.iter_mut().for_each(|file| file.run.thin_to(limit));
+        }
+    }
+}
+
+impl Layer for Cluster {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        self.serve(ctx, id, request);
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        match Topic::of(completion.tag) {
-            (Topic::Log, server) => self.servers[server].log.on_completion(ctx, &completion),
-            (Topic::Flush, flush) => self.continue_flush(ctx, flush, &completion),
-            (Topic::Compaction, compaction) => self.continue_compaction(ctx, compaction, &completion),
-            (Topic::Block, _) => {
-                self.reads.receive(ctx, completion.tag, completion.status);
-                self.release_read_files(ctx);
-            }
-            _ if completion.request.op == Op::Delete => ctx.objects().remove(completion.request.object()),
-            _ => {}
-        }
-        self.end_settling_if_idle(ctx);
+        self.dispatch(ctx, &completion);
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
         match Topic::of(tag) {
-            (Topic::Compaction, compaction) => self.wake_compaction(ctx, compaction),
-            (Topic::FlushDeadline, server) => self.start_flushes(ctx, server),
+            Topic::Compaction(compaction) => self.wake_compaction(ctx, compaction),
+            Topic::Resume(server) => self.start_flushes(ctx, server),
+            Topic::Outage => self.replay_logs(ctx),
             _ => self.do_upkeep(ctx),
         }
+    }
+
+    fn on_machine_failure(&mut self, ctx: &mut Context<'_>, node: u16) {
+        if self.servers.is_empty() {
+            self.open_table(ctx);
+        }
+        self.stop_servers(ctx, node);
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
@@ -229,7 +247,7 @@ impl Layer for Cluster {
             return self.end_settling_if_idle(ctx);
         }
         if control == Control::DropCaches {
-            self.reads.drop_caches();
+            self.front.reads.drop_caches();
         }
         ctx.complete(id);
     }
@@ -240,7 +258,7 @@ impl Layer for Cluster {
 
     fn begin_measuring(&mut self) {
         self.counts = Counts::default();
-        self.reads.begin_measuring();
+        self.front.reads.begin_measuring();
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
@@ -249,7 +267,7 @@ impl Layer for Cluster {
 
     fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
         record("table", self.table_turnovers(now));
-        record("block cache", self.reads.turnovers());
+        record("block cache", self.front.reads.turnovers());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
@@ -282,6 +300,6 @@ impl Layer for Cluster {
             .iter()
             .flat_map(|region| region.files.iter().chain(region.snapshot.iter().map(|snapshot| &snapshot.file)));
         let files = stored.chain(self.compactions.iter().map(|(_, compaction)| &compaction.output));
-        self.live_files.audit(files.map(|file| file.object).chain(self.reads.files_in_use()))
+        self.front.live_files.audit(files.map(|file| file.object).chain(self.front.reads.files_in_use()))
     }
 }

@@ -35,7 +35,7 @@ impl Cluster {
     /// Sets up what exists before the run.
     pub(super) fn open_table(&mut self, ctx: &mut Context<'_>) {
         let cache_bytes = self.config.block_cache_share.of(self.config.heap_size.0);
-        self.reads.caches =
+        self.front.reads.caches =
             (0..self.config.server_count()).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
         let root = existing_directory(ctx, ObjectId::ROOT, "hbase");
         let logs = existing_directory(ctx, root, "WALs");
@@ -67,7 +67,7 @@ impl Cluster {
             retention: config.wal_retention,
         };
         let flags = if config.wal_writer == WalWriter::FanOut { Flags::FAN_OUT } else { Flags::NONE };
-        let channel = self.own_channel(ctx, index, self.causes.wal, flags, Topic::Log.tag(index));
+        let channel = self.front.channel(ctx, index, self.front.causes.wal, flags, Topic::Log(index));
         Server {
             regions: Vec::new(),
             log: WriteAheadLog::new(settings, channel),
@@ -82,6 +82,7 @@ impl Cluster {
             compaction_queue: Vec::new(),
             busy_small_threads: 0,
             busy_large_threads: 0,
+            has_stopped: false,
         }
     }
 
@@ -90,7 +91,7 @@ impl Cluster {
         let all_rows = Preloaded::new(preload.rows, format::preloaded_bytes(&self.config, &preload));
         let Some(run) = all_rows.within(&region.keys).map(Run::preloaded) else { return };
         let object = region.add_object(ctx, Class::Data, Some(Layout::new(&self.config, run.totals()).file_bytes()));
-        ctx.occupy(self.port, object, region.server as u16);
+        ctx.occupy(self.front.port, object, region.server as u16);
         region.files.push(self.store_file(ctx.now(), object, run, true));
     }
 
@@ -102,6 +103,10 @@ impl Cluster {
         index
     }
 
+    pub(super) fn live_servers(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.servers.len()).filter(|&server| !self.servers[server].has_stopped)
+    }
+
     #[inline]
     pub(super) fn region_of(&self, key: u64) -> usize {
         self.routes[self.routes.partition_point(|route| route.0 <= key) - 1].1
@@ -110,6 +115,9 @@ impl Cluster {
     /// Takes a region as far towards a split as it can go. Called whenever a flush or compaction of it has ended.
     pub(super) fn consider_split(&mut self, ctx: &mut Context<'_>, index: usize) {
         let region = &self.regions[index];
+        if region.is_offline {
+            return;
+        }
         let place = chance(region.id.into(), 0);
         let limit_bytes = self.config.split_bytes(self.servers[region.server].regions.len() as u64, place);
         let is_due = !region.has_references() && (region.split == Split::Closing || region.store_bytes() > limit_bytes);
@@ -130,14 +138,12 @@ impl Cluster {
     /// The lower daughter takes the parent's place. The upper one goes to the server with the fewest regions.
     fn split(&mut self, ctx: &mut Context<'_>, index: usize, key: u64) {
         let (keys, home) = (self.regions[index].keys.clone(), self.regions[index].server);
-        let emptiest =
-            (0..self.servers.len()).min_by_key(|&server| (self.servers[server].regions.len(), server != home));
+        let emptiest = self.live_servers().min_by_key(|&server| (self.servers[server].regions.len(), server != home));
         let away = emptiest.unwrap_or(home);
         let lower = self.daughter(ctx, index, *keys.start()..=key - 1, home);
         let upper = self.daughter(ctx, index, key..=*keys.end(), away);
-        let channel = self.namespace_channel(ctx, home);
         for file in std::mem::replace(&mut self.regions[index], lower).files {
-            self.live_files.release(ctx, file.object, channel);
+            self.front.release(ctx, home, file.object);
         }
         self.servers[home].compaction_queue.retain(|&queued| queued != index);
         let upper = self.add_region(upper);
@@ -151,13 +157,13 @@ impl Cluster {
         let id = self.regions_made;
         self.regions_made += 1;
         let directory = ctx.objects().add(Object::directory(self.table_directory, format!("region.{id}")));
-        self.namespace_channel(ctx, server).command(ctx, Op::Mkdir, directory);
+        self.front.namespace_channel(ctx, server).command(ctx, Op::Mkdir, directory);
         let mut daughter = Region::new(id, directory, keys.clone(), server);
         daughter.sequence_id = self.regions[parent].sequence_id;
         for file in &self.regions[parent].files {
             let Some(run) = file.run.within(&keys) else { continue };
             let end = keys.end().checked_add(1).map_or(1.0, |after| file.place_of(after));
-            self.live_files.retain(file.object);
+            self.front.live_files.retain(file.object);
             daughter.files.push(StoreFile { run, reference: Some(file.place_of(*keys.start())..end), ..*file });
         }
         daughter

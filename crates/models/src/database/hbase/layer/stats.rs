@@ -3,7 +3,7 @@
 use stacksim_core::{Findings, Time};
 
 use super::Cluster;
-use crate::database::hbase::region::Region;
+use crate::database::{hbase::region::Region, lsm::Database};
 
 /// In a smaller sample, a file's size has a standard error of over 3%.
 const TRUSTED_SAMPLE_KEYS: usize = 1000;
@@ -24,6 +24,8 @@ pub(super) struct Counts {
     pub stall: Time,
     pub bloom_false_positives: u64,
     pub peak_store_files: usize,
+    /// How long the regions of a server that stopped were offline, and how many they were.
+    pub outage: Option<(Time, u64)>,
 }
 
 impl Cluster {
@@ -34,7 +36,7 @@ impl Cluster {
             ("store_bytes", self.regions.iter().map(Region::store_bytes).sum()),
             ("memstore_bytes", self.servers.iter().map(|server| server.heap_bytes).sum()),
             ("wal_files", self.servers.iter().map(|server| server.log.file_count() as u64).sum()),
-            ("block_cache_bytes", self.reads.caches.iter().map(|cache| cache.held_bytes()).sum()),
+            ("block_cache_bytes", self.front.reads.caches.iter().map(|cache| cache.held_bytes()).sum()),
         ]
     }
 
@@ -71,12 +73,16 @@ impl Cluster {
             findings.add_shrunk(name, count, file_divisor);
         }
         findings.add("stalled_writes", counts.stalled_writes);
-        findings.add("block_cache_hits", self.reads.hits);
-        findings.add("block_cache_misses", self.reads.misses);
+        findings.add("block_cache_hits", self.front.reads.hits);
+        findings.add("block_cache_misses", self.front.reads.misses);
         findings.add("bloom_false_positives", counts.bloom_false_positives);
         findings.add_unscaled("tracked_keys", self.sample_sizes().sum::<usize>() as u64);
         for (name, level) in self.levels() {
             findings.add_held_shrunk(name, level, if name.ends_with("_bytes") { 1.0 } else { file_divisor });
+        }
+        if let Some((span, regions)) = counts.outage {
+            findings.largest("outage_s", findings.at_full_size(span.s()));
+            findings.add_held_shrunk("moved_regions", regions, file_divisor);
         }
         findings.largest("stall_s", findings.total_s(counts.stall));
         let files = self.regions.iter().map(|region| region.files.len()).fold(counts.peak_store_files, usize::max);
@@ -105,8 +111,8 @@ impl Cluster {
         }
         if counts.failed_flushes + counts.failed_compactions > 0 {
             findings.warn(format!(
-                "{} flushes and {} compactions of {layer} failed. The cells of a failed flush are lost, as replaying \
-                 the log is not modelled, so later figures are too low",
+                "{} flushes and {} compactions of {layer} failed. A real server would stop and have its log \
+                 replayed. Here the cells of a failed flush are lost, so later figures are too low",
                 counts.failed_flushes, counts.failed_compactions
             ));
         }

@@ -5,7 +5,7 @@ use stacksim_core::{Chain, Context, Op, Request, RequestId};
 use super::Cluster;
 use crate::database::{
     hbase::{format, region::Split},
-    lsm::{Cell, EFFORT_PER_CELL, Kind},
+    lsm::{Cell, Database, Kind},
 };
 
 /// HBase holds a cell's length in a Java `int`.
@@ -13,7 +13,7 @@ const MAX_CELL_BYTES: u64 = i32::MAX as u64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Mutation {
-    id: RequestId,
+    pub id: RequestId,
     key: u64,
     key_value_bytes: u64,
     kind: Kind,
@@ -23,10 +23,10 @@ pub(super) struct Mutation {
 
 impl Cluster {
     #[inline]
-    pub(super) fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn add_to_call(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let (kind, bytes) = match request.op {
             Op::Put => (if request.offset > 0 { Kind::Patch } else { Kind::Value }, request.length),
-            _ => (Kind::Tombstone, request.argument),
+            _ => (Kind::Tombstone, request.key_bytes()),
         };
         if bytes > MAX_CELL_BYTES {
             return ctx.abort(format!("a row of {bytes} bytes is more than the 2 GiB that an HBase cell can hold"));
@@ -35,7 +35,7 @@ impl Cluster {
         self.call.push(Mutation { id, key: request.target, key_value_bytes, kind, chain: request.chain, region: 0 });
     }
 
-    pub(super) fn end_call(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn admit_call(&mut self, ctx: &mut Context<'_>) {
         let mut call = std::mem::take(&mut self.call);
         self.counts.stalled_writes += self.admit(ctx, &mut call);
         call.clear();
@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     /// Applies each region's part of a call. Returns how many mutations have to wait.
-    fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
+    pub(super) fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
         mutations.iter_mut().for_each(|mutation| mutation.region = self.region_of(mutation.key));
         mutations.sort_by_key(|mutation| mutation.region);
         let mut stalled = 0;
@@ -69,6 +69,7 @@ impl Cluster {
             if region.heap_bytes() > config.memstore_flush_size.0 * u64::from(config.memstore_block_multiplier)
                 || server.heap_bytes >= config.global_memstore_bytes()
                 || region.split == Split::Closing
+                || region.is_offline
             {
                 if server.stalled.is_empty() {
                     server.stalled_since = ctx.now();
@@ -101,8 +102,9 @@ impl Cluster {
             heap_bytes += format::heap_bytes(key_value_bytes);
         }
         region.memstore.heap_bytes += heap_bytes;
+        region.memstore.logged_bytes += entry_bytes;
         server.heap_bytes += heap_bytes;
-        let chain = ctx.because(chain, self.causes.wal);
+        let chain = ctx.because(chain, self.front.causes.wal);
         server.log.append(ctx, chain, entry_bytes, mutations.iter().map(|mutation| mutation.id));
 
         let has_rolled = server.log.current_number() != log_number;
@@ -115,7 +117,6 @@ impl Cluster {
             self.limit_logs(ctx, server_index);
         }
         self.start_flushes(ctx, server_index);
-        ctx.record_effort(EFFORT_PER_CELL * mutations.len() as u64);
-        self.limit_tracked_keys(mutations.len() as u64);
+        self.note_new_cells(ctx, mutations.len());
     }
 }

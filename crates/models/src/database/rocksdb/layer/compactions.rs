@@ -2,12 +2,12 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Op, Status, Time};
+use stacksim_core::{Class, Completion, Context, Flags, ObjectId, Op, Status};
 
 use super::{Store, Topic};
 use crate::{
     database::{
-        lsm::{Job, MERGED_CELLS_PER_EFFORT, Run, Streaming},
+        lsm::{Job, MERGED_CELLS_PER_EFFORT, Run, Streaming, merge_time},
         rocksdb::{
             cutting::cut,
             style::{Action, Pick},
@@ -35,8 +35,6 @@ pub(super) struct Work {
     pub outputs: Vec<(Table, Reads)>,
     finished_outputs: usize,
     job: Option<Job>,
-    /// Tells its timer from that of earlier work in the same slot.
-    timer: Option<Time>,
 }
 
 impl Store {
@@ -69,7 +67,7 @@ impl Store {
                     self.counts.trivial_moves += table.weight;
                     self.tree.insert(into, table);
                 } else {
-                    self.release(ctx, table.object);
+                    self.front.release(ctx, 0, table.object);
                     self.counts.dropped_files += 1;
                 }
             }
@@ -145,59 +143,41 @@ impl Store {
         claim: (usize, RangeInclusive<u64>),
         outputs: Vec<(Table, Reads)>,
     ) {
-        let slot =
-            self.work.insert(Work { memtables, inputs, claim, outputs, finished_outputs: 0, job: None, timer: None });
+        let slot = self.work.insert(Work { memtables, inputs, claim, outputs, finished_outputs: 0, job: None });
         self.start_job(ctx, slot);
     }
 
     fn start_job(&mut self, ctx: &mut Context<'_>, slot: usize) {
         ctx.record_effort(EFFORT_PER_FILE);
         let is_flush = self.work[slot].memtables > 0;
-        let (cause, flags) =
-            if is_flush { (self.causes.flush, Flags::NONE) } else { (self.causes.compaction, Flags::REWRITE) };
+        let (cause, flags) = if is_flush {
+            (self.front.causes.flush, Flags::NONE)
+        } else {
+            (self.front.causes.compaction, Flags::REWRITE)
+        };
         // A miniature writes as many files as the real store has in one, and pays for making them durable only once.
         let work = &self.work[slot];
         self.unsynced_share += work.outputs[work.finished_outputs].0.weight as f64 / self.config.divisor;
         let streaming =
             if self.unsynced_share >= 1.0 { STREAMING } else { Streaming { ending: Op::WriteBack, ..STREAMING } };
         self.unsynced_share = self.unsynced_share.fract();
-        let (channel, work) =
-            (self.own_channel(ctx, cause, flags | Flags::BACKGROUND, Topic::Work.tag(slot)), &mut self.work[slot]);
+        let topic = if is_flush { Topic::Flush(slot) } else { Topic::Compaction(slot) };
+        let channel = self.front.channel(ctx, 0, cause, flags | Flags::BACKGROUND, topic);
+        let (config, work) = (&self.config, &mut self.work[slot]);
         let (table, reads) = &work.outputs[work.finished_outputs];
-        let job = work.job.insert(Job::start(ctx, channel, streaming, reads.clone(), (table.object, table.bytes())));
-        job.allowed_bytes = if is_flush { u64::MAX } else { 0 };
-        work.timer = None;
-        self.merge_next_piece(ctx, slot);
-    }
-
-    /// Sets a timer for when the processor has merged what the next write needs.
-    fn merge_next_piece(&mut self, ctx: &mut Context<'_>, slot: usize) {
-        let work = &mut self.work[slot];
-        let Some(job) = work.job.as_ref().filter(|job| job.is_held_back() && work.timer.is_none()) else { return };
-        let (table, reads) = &work.outputs[work.finished_outputs];
-        let share = STREAMING.piece_bytes.min(table.bytes() - job.sent_bytes()) as f64 / table.bytes() as f64;
-        let input_bytes =
-            reads.iter().map(|read| length(&read.1)).sum::<u64>() as f64 * share * self.config.compression_ratio;
-        ctx.set_timer(
-            *work.timer.insert(ctx.now() + self.config.merge_rate.time_for(input_bytes as u64)),
-            Topic::Work.tag(slot),
+        let input_bytes = if is_flush { table.bytes() } else { reads.iter().map(|read| length(&read.1)).sum() };
+        let cpu = merge_time(
+            [input_bytes, table.bytes()],
+            config.compression_ratio,
+            [config.merge_rate, config.compression_rate],
         );
+        work.job = Some(Job::start(ctx, channel, streaming, reads.clone(), (table.object, table.bytes()), cpu));
     }
 
-    pub(super) fn on_piece_merged(&mut self, ctx: &mut Context<'_>, slot: usize) {
-        let Some(work) = self.work.get_mut(slot).filter(|work| work.timer == Some(ctx.now())) else { return };
-        work.timer = None;
-        if let Some(job) = &mut work.job {
-            job.allowed_bytes += STREAMING.piece_bytes;
-            job.advance(ctx);
-        }
-        self.merge_next_piece(ctx, slot);
-    }
-
-    pub(super) fn continue_work(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
+    pub(super) fn continue_job(&mut self, ctx: &mut Context<'_>, slot: usize, completion: &Completion) {
         let work = &mut self.work[slot];
         match work.job.as_mut().and_then(|job| job.on_completion(ctx, completion)) {
-            None => self.merge_next_piece(ctx, slot),
+            None => {}
             Some(Status::Ok) if work.finished_outputs + 1 < work.outputs.len() => {
                 work.finished_outputs += 1;
                 self.start_job(ctx, slot);
@@ -219,10 +199,10 @@ impl Store {
                 }
             }
         }
-        inputs.into_iter().for_each(|object| self.release(ctx, object));
+        inputs.into_iter().for_each(|object| self.front.release(ctx, 0, object));
         let (kept, empty): (Vec<_>, _) =
             outputs.into_iter().map(|output| output.0).partition(|table| table.run.totals().cells > 0);
-        empty.into_iter().for_each(|table| self.release(ctx, table.object));
+        empty.into_iter().for_each(|table| self.front.release(ctx, 0, table.object));
         match claim.0 {
             0 => kept.into_iter().for_each(|table| self.tree.insert(0, table)),
             level => _ = self.tree.splice(level, self.tree.overlapping(level, &claim.1), kept),

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use compactions::Work;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Class, Completion, Context, Control, Findings, Flags, Layer, Object, ObjectId, Op, Port, Request, RequestId,
+    Class, Completion, Context, Control, CpuCost, Findings, Flags, Layer, Object, ObjectId, Request, RequestId, Status,
     Time, config::Site,
 };
 use stats::Counts;
@@ -26,43 +26,17 @@ use super::{
     tree::{Table, Tree},
 };
 use crate::database::lsm::{
-    BlockCache, BlockReads, Causes, Channel, LiveFiles, LogSettings, Memtable, Preloaded, Run, WriteAheadLog, tags,
+    BlockCache, Blocks, Calls, Database, FrontEnd, LogSettings, Memtable, Preloaded, Run, Topic, WriteAheadLog,
 };
 
 /// RocksDB's cache keeps half of its room for blocks that have been used again.
 const BLOCK_CACHE_SHARES: [f64; 2] = [0.5, 0.5];
 
-/// What a completion or a timer is for. It shares a tag with the index of the one that is meant.
-#[derive(Clone, Copy)]
-enum Topic {
-    Log,
-    Work,
-    Block,
-    Namespace,
-    Stall,
-}
-
-impl Topic {
-    const ALL: [Self; 5] = [Self::Log, Self::Work, Self::Block, Self::Namespace, Self::Stall];
-
-    fn tag(self, index: usize) -> u64 {
-        tags::join(self as u8, index)
-    }
-
-    fn of(tag: u64) -> (Self, usize) {
-        let (topic, index) = tags::split(tag);
-        (Self::ALL[usize::from(topic)], index)
-    }
-}
-
 pub(super) struct Store {
     config: RocksDb,
-    port: Port,
-    causes: Causes,
+    front: FrontEnd,
     style: Box<dyn Style>,
     tree: Tree,
-    live_files: LiveFiles,
-    reads: BlockReads,
     work: Slab<Work>,
     log: Option<WriteAheadLog>,
     logged_bytes: u64,
@@ -80,7 +54,6 @@ pub(super) struct Store {
     stalled_since: Time,
     slowed_until: Option<Time>,
     pressure: Pressure,
-    uncounted_keys: u64,
     counts: Counts,
     /// Made at the first request, as objects cannot be added before the run.
     directory: Option<ObjectId>,
@@ -88,6 +61,7 @@ pub(super) struct Store {
     settle: Option<RequestId>,
     turnover: Turnover,
     is_long_run: bool,
+    has_stopped: bool,
     /// The part of a real file that a miniature has written since it last synced one.
     unsynced_share: f64,
 }
@@ -95,16 +69,14 @@ pub(super) struct Store {
 impl Store {
     pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Self {
         let levels = if config.is_leveled() { config.num_levels as usize } else { 1 };
-        let mut reads = BlockReads::default();
-        reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
+        let cpu = CpuCost::new(config.cpu_time, config.cpu_rate);
+        let mut front = FrontEnd::new(site, Calls::new(None, cpu, cpu), Flags::NONE, Time::ZERO, config.tracked_keys);
+        front.reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
         Self {
             config: config.clone(),
-            port: site.children()[0].0,
-            causes: Causes::new(site),
+            front,
             style: style::of(config),
             tree: Tree::new(levels),
-            live_files: LiveFiles::default(),
-            reads,
             work: Slab::new(),
             log: None,
             logged_bytes: 0,
@@ -119,13 +91,13 @@ impl Store {
             stalled_since: Time::ZERO,
             slowed_until: None,
             pressure: Pressure::None,
-            uncounted_keys: 0,
             counts: Counts::default(),
             directory: None,
             tables_made: 0,
             settle: None,
             turnover: Turnover::default(),
             is_long_run: site.long_run().is_some(),
+            has_stopped: false,
             unsynced_share: 0.0,
         }
     }
@@ -151,7 +123,7 @@ impl Store {
             is_durable: self.config.sync,
             retention: Time::ZERO,
         };
-        let channel = self.own_channel(ctx, self.causes.wal, Flags::NONE, Topic::Log.tag(0));
+        let channel = self.front.channel(ctx, 0, self.front.causes.wal, Flags::NONE, Topic::Log(0));
         self.log = (!self.config.disable_wal).then(|| WriteAheadLog::new(settings, channel));
         let Some(preload) = self.config.preload else { return };
         let rows =
@@ -164,14 +136,9 @@ impl Store {
         for run in cut(&self.config, all, target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0) {
             let table = self.new_table(ctx, run, Class::Data, (0, 0));
             ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
-            ctx.occupy(self.port, table.object, 0);
+            ctx.occupy(self.front.port, table.object, 0);
             self.tree.insert(level, Table { weight, ..table });
         }
-    }
-
-    /// For work that the database starts by itself, now.
-    fn own_channel(&self, ctx: &mut Context<'_>, cause: Cause, flags: Flags, tag: u64) -> Channel {
-        Channel { port: self.port, origin: 0, chain: ctx.because(ctx.own_chain(), cause), flags, tag }
     }
 
     fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
@@ -179,13 +146,8 @@ impl Store {
         let mut file = Object::file(self.directory.unwrap_or(ObjectId::ROOT), format!("{:06}.sst", self.tables_made));
         (file.class, file.group) = (class, Some(0));
         let object = ctx.objects().add(file);
-        self.live_files.retain(object);
+        self.front.live_files.retain(object);
         Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false, weight: 1 }
-    }
-
-    fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId) {
-        let channel = self.own_channel(ctx, self.causes.compaction, Flags::NONE, Topic::Namespace.tag(0));
-        self.live_files.release(ctx, file, channel);
     }
 
     /// Starts whatever has become possible.
@@ -199,41 +161,75 @@ impl Store {
     }
 }
 
-impl Layer for Store {
-    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        if self.directory.is_none() {
+impl Database for Store {
+    const HAS_COLUMNS: bool = false;
+
+    fn front(&mut self) -> &mut FrontEnd {
+        &mut self.front
+    }
+
+    #[inline]
+    fn receive(&mut self, ctx: &mut Context<'_>, id: RequestId, _: &Request) -> Option<usize> {
+        if self.has_stopped {
+            ctx.complete_with(id, Status::IoError);
+        } else if self.directory.is_none() {
             self.open(ctx);
         }
-        match request.op {
-            // RocksDB has no columns, so a client changes one by reading the row and writing all of it.
-            Op::Put if request.offset > 0 => self.get(ctx, id, &request),
-            Op::Put | Op::Delete => self.mutate(ctx, id, request),
-            Op::Get => self.get(ctx, id, &request),
-            Op::Scan => self.scan(ctx, id, &request),
-            _ => ctx.complete(id),
+        (!self.has_stopped).then_some(0)
+    }
+
+    fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks {
+        self.get(get.target, u64::from(ctx.counts(get.chain)))
+    }
+
+    fn blocks_of_scan(&self, scan: &Request) -> Blocks {
+        self.scan(scan)
+    }
+
+    fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+        self.add_to_call(ctx, id, *request);
+    }
+
+    fn apply_call(&mut self, ctx: &mut Context<'_>) {
+        self.admit_call(ctx);
+    }
+
+    fn log(&mut self, _: usize) -> Option<&mut WriteAheadLog> {
+        self.log.as_mut()
+    }
+
+    fn continue_work(&mut self, ctx: &mut Context<'_>, topic: Topic, completion: &Completion) {
+        if let Topic::Flush(slot) | Topic::Compaction(slot) = topic {
+            self.continue_job(ctx, slot, completion);
         }
-        if !request.flags.contains(Flags::BATCH_CONTINUES) {
-            self.end_call(ctx);
-        }
+    }
+
+    fn sample_sizes(&self) -> impl Iterator<Item = usize> {
+        self.tree.tables().map(|table| table.run.tracked_keys()).chain([self.memtable.tracked_keys()])
+    }
+
+    fn thin_samples(&mut self, limit: usize) {
+        self.memtable.thin_to(limit);
+        self.tree.levels.iter_mut().flatten().for_each(|table| table.run.thin_to(limit));
+    }
+}
+
+impl Layer for Store {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        self.serve(ctx, id, request);
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
-        match Topic::of(completion.tag) {
-            (Topic::Log, _) => self.log.iter_mut().for_each(|log| log.on_completion(ctx, &completion)),
-            (Topic::Work, slot) => self.continue_work(ctx, slot, &completion),
-            (Topic::Block, _) => {
-                self.reads.receive(ctx, completion.tag, completion.status);
-                self.release_read_files(ctx);
-            }
-            _ => ctx.objects().remove(completion.request.object()),
-        }
+        self.dispatch(ctx, &completion);
     }
 
-    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
-        match Topic::of(tag) {
-            (Topic::Work, slot) => self.on_piece_merged(ctx, slot),
-            _ => self.admit_stalled(ctx),
-        }
+    fn on_timer(&mut self, ctx: &mut Context<'_>, _: u64) {
+        self.admit_stalled(ctx);
+    }
+
+    /// Above a cluster, it runs on the first node.
+    fn on_machine_failure(&mut self, _: &mut Context<'_>, node: u16) {
+        self.has_stopped |= node == 0;
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
@@ -241,7 +237,7 @@ impl Layer for Store {
         match control {
             Control::Settle if !self.work.is_empty() => self.settle = Some(id),
             Control::DropCaches => {
-                self.reads.drop_caches();
+                self.front.reads.drop_caches();
                 ctx.complete(id);
             }
             _ => ctx.complete(id),
@@ -250,7 +246,7 @@ impl Layer for Store {
 
     fn begin_measuring(&mut self) {
         self.counts = Counts::default();
-        self.reads.begin_measuring();
+        self.front.reads.begin_measuring();
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
@@ -262,7 +258,7 @@ impl Layer for Store {
 
     fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
         record("levels", self.level_turnovers());
-        record("block cache", self.reads.turnovers());
+        record("block cache", self.front.reads.turnovers());
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
@@ -271,8 +267,9 @@ impl Layer for Store {
 
     fn audit(&self) -> Result<(), String> {
         let outputs = self.work.iter().flat_map(|(_, work)| work.outputs.iter().map(|output| &output.0));
-        self.live_files
-            .audit(self.tree.tables().chain(outputs).map(|table| table.object).chain(self.reads.files_in_use()))?;
+        self.front.live_files.audit(
+            self.tree.tables().chain(outputs).map(|table| table.object).chain(self.front.reads.files_in_use()),
+        )?;
         self.tree.audit()
     }
 }

@@ -1,21 +1,21 @@
 //! Gets and scans: which blocks they need. Indexes and filters are in memory.
 
-use stacksim_core::{Context, Flags, Op, Request, RequestId};
+use stacksim_core::Request;
 
-use super::{Store, Topic};
+use super::Store;
 use crate::database::{
-    lsm::{Channel, Steps, chance, end_of_scan},
+    lsm::{Blocks, chance, end_of_scan},
     rocksdb::{format, tree::Table},
 };
 
 impl Store {
-    pub(super) fn get(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let (key, is_counted, mut steps) = (request.target, u64::from(ctx.counts(request.chain)), Steps::new());
+    pub(super) fn get(&mut self, key: u64, is_counted: u64) -> Blocks {
+        let mut blocks = Blocks::new();
         self.counts.gets += is_counted;
         if self.memtable.holds(key, self.flush_number)
             || self.full_memtables.iter_mut().any(|(run, log)| run.holds(key, !*log))
         {
-            return self.start_read(ctx, id, request, steps);
+            return blocks;
         }
         let false_positive_rate = format::false_positive_rate(&self.config);
         'levels: for level in 0..self.tree.levels.len() {
@@ -27,18 +27,18 @@ impl Store {
                 let is_there = table.run.holds(key, table.object.into());
                 if is_there || chance(key, table.object.into()) < false_positive_rate {
                     let share = table.run.share_below(key);
-                    steps.extend(table.layout.blocks(table.object, share..share).map(|block| (0, block)));
+                    blocks.extend(table.layout.blocks(table.object, share..share).map(|block| (0, block)));
                 }
                 if is_there {
                     break 'levels;
                 }
             }
         }
-        self.counts.blocks_for_gets += is_counted * steps.len() as u64;
-        self.start_read(ctx, id, request, steps);
+        self.counts.blocks_for_gets += is_counted * blocks.len() as u64;
+        blocks
     }
 
-    pub(super) fn scan(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
+    pub(super) fn scan(&self, request: &Request) -> Blocks {
         let (start, mut tables) = (request.target, Vec::<&Table>::new());
         for level in (1..self.tree.levels.len()).rev() {
             // The table that it starts in, and enough after that to hold all that it wants.
@@ -55,35 +55,14 @@ impl Store {
         let overhead_bytes = format::cell_bytes(&self.config, 0, 0).saturating_sub(self.config.shared_key_size.0);
         let last = end_of_scan(tables.iter().map(|table| &table.run), start, &mut { request.length }, overhead_bytes)
             .unwrap_or(u64::MAX);
-        let blocks = |table: &&Table| {
+        let blocks_in = |table: &&Table| {
             table.layout.blocks(table.object, table.run.share_below(start)..table.run.share_below(last))
         };
-        let steps = tables
+        tables
             .iter()
             .filter(|table| table.overlaps(&(start..=last)))
-            .flat_map(blocks)
+            .flat_map(blocks_in)
             .map(|block| (0, block))
-            .collect();
-        self.start_read(ctx, id, request, steps);
-    }
-
-    fn start_read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, steps: Steps) {
-        let chain = ctx.because(request.chain, self.causes.get);
-        let channel = Channel { port: self.port, origin: 0, chain, flags: Flags::NONE, tag: Topic::Block.tag(0) };
-        let put = (request.op == Op::Put).then(|| {
-            let mut whole_row = *request;
-            (whole_row.offset, whole_row.length) = (0, request.end());
-            whole_row
-        });
-        self.reads.start(ctx, (id, put), channel, steps, &mut self.live_files);
-        self.release_read_files(ctx);
-    }
-
-    pub(super) fn release_read_files(&mut self, ctx: &mut Context<'_>) {
-        std::mem::take(&mut self.reads.ended).into_iter().for_each(|(_, block)| self.release(ctx, block.file));
-        for (id, put) in std::mem::take(&mut self.reads.due_puts) {
-            self.mutate(ctx, id, put);
-            self.end_call(ctx);
-        }
+            .collect()
     }
 }

@@ -3,6 +3,7 @@
 use stacksim_core::{Findings, Time};
 
 use super::Store;
+use crate::database::lsm::Database;
 use crate::database::{
     lsm::Run,
     rocksdb::{CompactionStyle, format::Layout},
@@ -33,8 +34,8 @@ impl Store {
             findings.add_shrunk(name, count, divisor);
         }
         findings.add("stalled_writes", counts.stalled_writes);
-        findings.add("block_cache_hits", self.reads.hits);
-        findings.add("block_cache_misses", self.reads.misses);
+        findings.add("block_cache_hits", self.front.reads.hits);
+        findings.add("block_cache_misses", self.front.reads.misses);
         findings.add_held_shrunk("store_files", self.tree.tables().map(|table| table.weight).sum(), divisor);
         findings.add_held("store_bytes", store_bytes);
         findings.add_held("peak_store_bytes", counts.peak_store_bytes.max(store_bytes));

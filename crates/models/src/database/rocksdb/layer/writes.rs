@@ -4,7 +4,7 @@ use stacksim_core::{Context, Op, Request, RequestId, Time};
 
 use super::{Store, Topic};
 use crate::database::{
-    lsm::{Cell, EFFORT_PER_CELL, Kind, MIN_SAMPLE_KEYS},
+    lsm::{Cell, Database, Kind},
     rocksdb::format,
 };
 
@@ -57,15 +57,15 @@ impl Store {
         if self.pressure == Pressure::None { 1 } else { (jobs - (jobs / 4).max(1)).max(1) }
     }
 
-    pub(super) fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        if request.length.max(request.argument) > MAX_ROW_BYTES {
+    pub(super) fn add_to_call(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if request.length.max(request.key_bytes()) > MAX_ROW_BYTES {
             return ctx
                 .abort(format!("a row of {} bytes is more than the 3 GiB that RocksDB can hold", request.length));
         }
         self.call.push((id, request));
     }
 
-    pub(super) fn end_call(&mut self, ctx: &mut Context<'_>) {
+    pub(super) fn admit_call(&mut self, ctx: &mut Context<'_>) {
         if self.call.is_empty() {
             return;
         }
@@ -89,10 +89,10 @@ impl Store {
             && let Some(call) = self.stalled.pop_front()
         {
             if self.pressure == Pressure::Slowed {
-                let bytes = call.iter().map(|(_, request)| request.length.max(request.argument)).sum();
+                let bytes = call.iter().map(|(_, request)| request.length.max(request.key_bytes())).sum();
                 let due = *self.slowed_until.get_or_insert_with(|| {
                     let due = ctx.now() + self.config.delayed_write_rate.time_for(bytes).max(Time::from_ns(1));
-                    ctx.set_timer(due, Topic::Stall.tag(0));
+                    ctx.set_timer(due, Topic::Resume(0).tag());
                     due
                 });
                 if due > ctx.now() {
@@ -109,8 +109,10 @@ impl Store {
     fn apply(&mut self, ctx: &mut Context<'_>, call: &Call) {
         let mut entries_bytes = 0;
         for (_, request) in call {
-            let (key_bytes, value_bytes) =
-                (request.argument, (request.op == Op::Put).then(|| request.length.saturating_sub(request.argument)));
+            let (key_bytes, value_bytes) = (
+                request.key_bytes(),
+                (request.op == Op::Put).then(|| request.length.saturating_sub(request.key_bytes())),
+            );
             let bytes = format::cell_bytes(&self.config, key_bytes, value_bytes.unwrap_or(0)) as u32;
             self.memtable.insert(Cell {
                 key: request.target,
@@ -121,7 +123,7 @@ impl Store {
             entries_bytes += format::batch_entry_bytes(key_bytes, value_bytes);
         }
         let (waiters, chain) =
-            (call.iter().map(|write| write.0), ctx.because(call[call.len() - 1].1.chain, self.causes.wal));
+            (call.iter().map(|write| write.0), ctx.because(call[call.len() - 1].1.chain, self.front.causes.wal));
         let bytes = format::record_bytes(entries_bytes, self.logged_bytes);
         self.logged_bytes += bytes;
         match &mut self.log {
@@ -131,8 +133,7 @@ impl Store {
         if self.memtable_bytes >= self.memtable_limit_bytes {
             self.switch_memtable(ctx);
         }
-        ctx.record_effort(EFFORT_PER_CELL * call.len() as u64);
-        self.limit_tracked_keys(call.len() as u64);
+        self.note_new_cells(ctx, call.len());
     }
 
     fn switch_memtable(&mut self, ctx: &mut Context<'_>) {
@@ -142,24 +143,5 @@ impl Store {
         self.log.iter_mut().for_each(|log| log.roll_if_older_than(ctx, Time::ZERO));
         self.start_flush(ctx);
         self.measure_pressure();
-    }
-
-    /// Thins the largest samples first, so that small and new files stay exact the longest.
-    fn limit_tracked_keys(&mut self, new_keys: u64) {
-        self.uncounted_keys += new_keys;
-        if self.uncounted_keys < self.config.tracked_keys / 8 {
-            return;
-        }
-        self.uncounted_keys = 0;
-        while self.sample_sizes().sum::<usize>() as u64 > self.config.tracked_keys
-            && let Some(largest) = self.sample_sizes().max().filter(|&keys| keys > 2 * MIN_SAMPLE_KEYS)
-        {
-            self.memtable.thin_to(largest * 3 / 4);
-            self.tree.levels.iter_mut().flatten().for_each(|table| table.run.thin_to(largest * 3 / 4));
-        }
-    }
-
-    pub(super) fn sample_sizes(&self) -> impl Iterator<Item = usize> {
-        self.tree.tables().map(|table| table.run.tracked_keys()).chain([self.memtable.tracked_keys()])
     }
 }

@@ -5,7 +5,7 @@ mod jobs;
 use std::{collections::VecDeque, ops::Range};
 
 use stacksim_core::{
-    Cause, Chain, Context, Control, Findings, Flags, Layer, Op, Request, RequestId, Time, config::Site,
+    Cause, Chain, Context, Control, Findings, Flags, Layer, Link, Op, Request, RequestId, Time, config::Site,
 };
 
 use super::{
@@ -14,10 +14,7 @@ use super::{
     read_cache::ReadCache,
     write_buffer::{Flush, WriteBuffer},
 };
-use crate::{
-    device::zones::WritePointers,
-    shared::{Epoch, Link},
-};
+use crate::{device::zones::WritePointers, shared::Epoch};
 
 const SECTOR_BYTES: u64 = 512;
 

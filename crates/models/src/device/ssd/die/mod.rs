@@ -4,7 +4,7 @@ mod programs;
 
 use std::collections::VecDeque;
 
-use stacksim_core::{Cause, Chain, Context, Op, Time, config::Site};
+use stacksim_core::{Cause, Chain, Context, Link, Op, Time, config::Site};
 
 use super::{
     Ssd, Suspend,
@@ -17,7 +17,6 @@ use super::{
     streams::Streams,
     wear::HostPages,
 };
-use crate::shared::Link;
 
 /// Reads go before programs and erases, but only this many in a row. An estimate.
 const MAX_READS_IN_A_ROW: u32 = 16;
@@ -318,7 +317,7 @@ impl Dies {
         (self.dies[index].is_busy, self.dies[index].busy_until) = (true, end);
         self.idle_dies -= 1;
         ctx.record_busy(uncounted);
-        ctx.set_timer(end, index as u64);
+        ctx.set_timer(end, super::Timer::Die(index).tag());
     }
 
     #[inline]

@@ -1,0 +1,147 @@
+//! Takes requests to their layers, and their ends back to whoever waits for them.
+
+use std::num::NonZeroU32;
+
+use super::{RunError, Simulation, Source};
+use crate::{
+    Completion, Control, Interface, ObjectId, Op, Port, Request, Status, Time,
+    kernel::{Action, Context, Listener, Message, RequestId},
+    ledger::Ticket,
+};
+
+impl Simulation<'_> {
+    /// Does everything that the present instant holds.
+    #[inline]
+    pub(super) fn drain(&mut self, source: &mut Source) -> Result<(), RunError> {
+        while self.engine.abort.is_none() {
+            match self.engine.messages.pop_front() {
+                Some(Message::Deliver(slot)) => self.deliver(slot),
+                Some(Message::Finish(slot)) => self.finish(slot, source),
+                Some(Message::Occupy) => self.occupy(),
+                None => return Ok(()),
+            }
+        }
+        let (instance, reason) = self.engine.abort.take().unwrap_or_default();
+        Err(self.failure(instance, reason))
+    }
+
+    #[cold]
+    fn occupy(&mut self) {
+        let Some((instance, file, origin)) = self.engine.occupations.pop_front() else { return };
+        self.layers[instance as usize].occupy(&mut Context { engine: &mut self.engine, instance }, file, origin);
+    }
+
+    #[inline]
+    fn deliver(&mut self, slot: u32) {
+        let flight = &self.engine.flights[slot];
+        let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
+        let usual_end = self.engine.wiring[instance as usize].usual_end;
+        if (request.end() >= usual_end) | (request.object() == ObjectId::MISSING) | matches!(request.op, Op::Control(_))
+        {
+            return self.deliver_unusual(instance, id, request);
+        }
+        self.layers[instance as usize].on_request(&mut Context { engine: &mut self.engine, instance }, id, request);
+    }
+
+    #[cold]
+    fn deliver_unusual(&mut self, instance: u32, id: RequestId, request: Request) {
+        if request.op == Op::Control(Control::Settle) && !self.engine.queue_settle(id.slot) {
+            return;
+        }
+        let wiring = &self.engine.wiring[instance as usize];
+        let takes = wiring.takes;
+        let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
+        let ctx = &mut Context { engine: &mut self.engine, instance };
+        let layer = &mut self.layers[instance as usize];
+        match request.op {
+            Op::Control(_) if has_failed => ctx.complete(id),
+            Op::Control(control) => layer.on_control(ctx, id, control),
+            _ if has_failed => ctx.complete_with(id, Status::IoError),
+            _ if takes == Interface::File && request.object() == ObjectId::MISSING => {
+                ctx.complete_with(id, Status::Missing)
+            }
+            _ if takes == Interface::Block && request.end() > capacity_bytes => {
+                ctx.abort(format!("a request ends at byte {}, beyond its capacity of {capacity_bytes}", request.end()));
+            }
+            _ => layer.on_request(ctx, id, request),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn finish(&mut self, mut slot: u32, source: &mut Source) {
+        while let Some(whole) = self.finish_one(slot, source) {
+            // With nothing else queued, it would come next anyway.
+            if !self.engine.messages.is_empty() {
+                return self.engine.messages.push_back(Message::Finish(whole));
+            }
+            slot = whole;
+        }
+    }
+
+    /// Returns the request that it is the last part of.
+    #[inline(always)]
+    fn finish_one(&mut self, slot: u32, source: &mut Source) -> Option<u32> {
+        let engine = &mut self.engine;
+        let end = engine.fix_end(slot);
+        let flight = &engine.flights[slot];
+        let (status, mut finished_whole) = (flight.status, None);
+        let is_only_a_part = match flight.listener {
+            Listener::Whole(_) => true,
+            Listener::Watched { .. } => status == Status::Ok,
+            _ => false,
+        };
+        if end > engine.now && !is_only_a_part {
+            engine.events.push(end, Action::Finish { slot });
+            return None;
+        }
+        engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, end - flight.issued);
+        engine.finishing = Some(slot);
+        match flight.listener {
+            Listener::Workload { kept, call } => self.finish_for_workload(slot, source, kept, call),
+            Listener::Layer { instance, tag } => self.tell(instance, tag, slot),
+            Listener::Watched { whole, tag } if status != Status::Ok => {
+                self.tell(self.engine.flights[whole].instance, tag, slot);
+                self.engine.release(whole, Status::Ok);
+            }
+            Listener::Whole(whole) | Listener::Watched { whole, .. } => {
+                finished_whole = engine.end_part(whole, slot, status).then_some(whole);
+            }
+            Listener::Nobody => {}
+        }
+        self.engine.finishing = None;
+        self.engine.flights.close(slot);
+        finished_whole
+    }
+
+    #[inline]
+    fn tell(&mut self, instance: u32, tag: u64, slot: u32) {
+        let flight = &self.engine.flights[slot];
+        let port = (!flight.is_step).then_some(Port(flight.instance));
+        let completion = Completion { tag, request: flight.request, status: flight.status, port };
+        self.layers[instance as usize].on_completion(&mut Context { engine: &mut self.engine, instance }, completion);
+    }
+
+    #[inline]
+    fn finish_for_workload(&mut self, slot: u32, source: &mut Source, kept: Time, call: Option<NonZeroU32>) {
+        let (engine, top) = (&mut self.engine, &self.plan.layers[0]);
+        let (flight, now) = (&engine.flights[slot], engine.now);
+        let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
+        let (unissued, mut in_stack) = (flight.issued - source.latency_start(kept, flight.issued), now - flight.issued);
+        if flight.outage > Time::ZERO {
+            in_stack += Time::from_s_f64(flight.outage.s() * (top.miniature.unwrap_or_default().divisor - 1.0));
+        }
+        if flight.ticket != Ticket::DISOWNED {
+            let inherited = engine.flights.inherited_ns(slot);
+            engine.ledger.count_workload(&request, flight.status, activity, unissued, in_stack, inherited);
+        }
+        if request.op == Op::Flush {
+            self.preflushes.note_finish(slot, &mut engine.messages);
+        }
+        if let Some(time) = source.finish(call, kept, now) {
+            engine.events.push(time, Action::ClientReady);
+        }
+        if let Some(removed) = request.removed_object().filter(|_| top.takes == Interface::File) {
+            engine.objects.remove(removed);
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Workloads: generators, mixes, and the plan that turns a scenario's `[workload]` table into requests.
+
+mod generators;
+mod plan;
+mod recorded;
+mod shaping;
+mod source;
+
+pub use plan::{WorkloadPlan, describe_workloads};

@@ -1,0 +1,78 @@
+//! What a trace and a generator have in common.
+
+use std::path::PathBuf;
+
+use stacksim_core::{
+    Demand, Workload,
+    config::{ConfigError, Keys},
+    long_run::Ongoing,
+};
+use stacksim_traces::{Capacity, Timing, Trace, TraceError};
+
+/// A checked workload that can be started any number of times.
+pub(crate) trait Source: Send + Sync {
+    fn demand(&self) -> Demand;
+
+    fn timing(&self) -> Timing;
+
+    /// How many requests it has, if that is known.
+    fn requests(&self) -> Option<u64>;
+
+    /// How many of its first requests only set the scene, and are never measured.
+    fn preparing_requests(&self) -> u64 {
+        0
+    }
+
+    /// How many of its requests are outstanding at once, unless `depth` says otherwise.
+    fn clients(&self) -> u32 {
+        1
+    }
+
+    /// Makes only `share` of its data from now on, if it can do that by itself.
+    fn take_sample(&mut self, _share: f64) -> bool {
+        false
+    }
+
+    /// The end of its addresses, once it has been fitted.
+    fn reach_bytes(&self) -> u64 {
+        0
+    }
+
+    /// Adapts to the stack, or refuses it.
+    fn fit(&mut self, _capacity: Option<Capacity<'_>>) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    fn start(&self, seed: u64) -> Box<dyn Workload + '_>;
+
+    /// Gets ready to go on for ever, if it can.
+    fn prepare_for_long_run(&mut self) -> Result<(), TraceError> {
+        Ok(())
+    }
+
+    /// How it goes on once it has been prepared. A benchmark has a start and an end of its own.
+    fn ongoing(&self) -> Option<&dyn Ongoing> {
+        None
+    }
+
+    /// Its keys, with every default filled in.
+    fn keys(&self) -> Keys;
+
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// A hash of whatever it has read that its keys do not show.
+    fn digest(&self) -> u128 {
+        0
+    }
+
+    /// The trace files that it reads.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        None
+    }
+}
