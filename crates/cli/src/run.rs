@@ -5,8 +5,8 @@ use std::{fmt::Display, io::Write, ops::ControlFlow, path::Path, time::Duration}
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use stacksim_core::{
-    Outcome, RunError, Simulation, StackPlan, Time,
-    config::{ConfigError, Registry},
+    Machine, Outcome, RunError, Simulation, StackPlan, Time,
+    config::{ConfigError, Registry, parse_keys},
     long_run::{self, Phase, Terms},
 };
 use stacksim_traces::{TraceCache, TraceInfo, WorkloadError};
@@ -94,6 +94,7 @@ pub(crate) fn log_progress(elapsed: Duration, what: impl Display) {
 /// A scenario whose keys and trace have been checked.
 pub(crate) struct Plan<'r> {
     keys: ScenarioKeys,
+    machine: Machine,
     pub workload: WorkloadPlan,
     stack: StackPlan<'r>,
     preset_warnings: Vec<String>,
@@ -107,14 +108,15 @@ impl<'r> Plan<'r> {
         let preset_warnings = scenario.expand_preset_files(&mut keys.layers).map_err(Fault::Key)?;
         let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
         let mut demand = workload.demand();
-        demand.machine = keys.machine;
+        let machine = parse_keys(&keys.machine, &[]).map_err(|error| Fault::Key(error.within(&["machine"])))?;
+        demand.machine = machine;
         // It takes a pass over the whole workload, so it is measured only for a layer that asks.
         if keys.layers.values().any(|table| table.get("footprint_share").is_some()) {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
         }
         let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
         memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
-        Ok(Self { keys, workload, stack, preset_warnings, keeps_partial: false })
+        Ok(Self { keys, machine, workload, stack, preset_warnings, keeps_partial: false })
     }
 
     /// The scenario with every default filled in.
@@ -126,7 +128,7 @@ impl<'r> Plan<'r> {
             "service_life": self.keys.service_life,
             "effort": self.keys.effort,
             "request_samples": self.keys.request_samples,
-            "machine": self.keys.machine,
+            "machine": self.machine,
             "workload": self.workload.resolved_table(),
             "layers": self.stack.resolved_tables(),
         })

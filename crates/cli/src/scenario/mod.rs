@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use stacksim_core::{
-    Machine, Time,
+    Time,
     config::{ConfigError, Keys, OneOrMany, parse_keys, require, require_within},
 };
 
@@ -38,7 +38,7 @@ pub(crate) struct ScenarioKeys {
     pub effort: f64,
     /// How many of the devices' requests are kept for requests.csv.
     pub request_samples: u32,
-    pub machine: Machine,
+    pub machine: Keys,
     pub workload: Keys,
     pub layers: Keys,
 }
@@ -52,7 +52,7 @@ impl Default for ScenarioKeys {
             service_life: Time::YEAR * 5,
             effort: 1.0,
             request_samples: 0,
-            machine: Machine::default(),
+            machine: Keys::new(),
             workload: Keys::new(),
             layers: Keys::new(),
         }

@@ -136,6 +136,15 @@ fn a_failure_counts_from_the_start_of_measuring() {
 }
 
 #[test]
+fn a_miniature_leaves_enough_requests_to_show_an_outage() {
+    let scenario = "stack = ['hbase', 'hdfs', 'ideal']\neffort = 0.02\nmachine.fail_at = '1 min'\nlayers.hdfs.nodes = 4\n\
+                    workload = { generator = 'kv', keys = 1_000_000, read_share = 0.5, rate = 100 }";
+    let result = run(scenario, &[]);
+    assert_near(&result, "workload.latency.read.max_s", 90.0, 0.15);
+    assert_near(&result, "workload.latency.write.max_s", 90.0, 0.15);
+}
+
+#[test]
 fn a_long_run_that_is_not_reached_gives_no_lifetime_and_is_never_best() {
     let folder = Folder::with_scenario(format!("{DRIVE}[sweep]\neffort = [0.001, 0.2]\n"));
     let result = run_in(&folder, &["effort=0.001"]);

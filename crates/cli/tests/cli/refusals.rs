@@ -17,6 +17,8 @@ fn a_wrong_key_is_shown_at_its_line_with_the_nearest_name() {
         ("[layers.cache]\nsize = 64", ["layers.cache.size", "add a unit"]),
         ("[layers.cache]\npolicy = \"lur\"", ["layers.cache.policy", "`lru`"]),
         ("[layers.cache]\nwrite = \"bak\"", ["layers.cache.write", "`back`"]),
+        ("[machine]\ncorse = 1", ["machine.corse", "`cores`"]),
+        ("[machine]\nfail_machine = 1", ["machine.fail_machine", "`fail_at`"]),
         ("[layers.hdd]\nseek_avg = 8", ["layers.hdd.seek_avg", "\"8 ms\""]),
         ("[layers.hdd]\nrpm = nan", ["layers.hdd.rpm", "expected a number"]),
         ("[layers.hdd]\npreset = \"wd5000\"", ["layers.hdd.preset", "`wd5000ys`"]),

@@ -54,8 +54,9 @@ fn concurrent_misses_share_one_fetch() {
     ];
     let outcome = over_slow_device(json!({})).of(reads);
     assert_eq!(outcome.layers["ideal"].incoming.traffic.read_bytes, 3 * PAGE);
-    assert_near(mean_ms(&outcome), (10.0 + 6.0 + 10.0) / 3.0, 1e-9);
-    assert_eq!(outcome.workload.time_by_layer.all["cache"], 0.0);
+    let cpu_ms = cache_cpu_ms(PAGE) + cache_cpu_ms(512) + cache_cpu_ms(3 * PAGE);
+    assert_near(mean_ms(&outcome), (10.0 + 6.0 + 10.0 + cpu_ms) / 3.0, 1e-9);
+    assert_near(outcome.workload.time_by_layer.all["cache"] * 1e3, cpu_ms / 3.0, 1e-9);
 }
 
 #[test]
@@ -84,14 +85,15 @@ fn writing_through_keeps_the_page_and_writing_around_drops_it() {
 fn a_write_to_part_of_an_absent_page_reads_it_first() {
     let outcome = write_back().of(vec![request(Op::Write, 512, 2 * PAGE)]);
     assert_eq!(outcome.layers["cache"].outgoing.read_bytes_by_cause["fill"], 2 * PAGE);
-    assert_eq!((max_ms(&outcome), outcome.media_write_bytes), (10.0, 3 * PAGE));
+    assert_eq!(outcome.media_write_bytes, 3 * PAGE);
+    assert_near(max_ms(&outcome), 10.0 + cache_cpu_ms(2 * PAGE), 1e-9);
 }
 
 #[test]
 fn a_page_dirtied_all_the_time_is_written_at_each_expiry() {
     // Dirty from 0.5 s, it has expired by the check at 35 s, and so on at 70 and 105 s. Settling writes it once more.
     let outcome = write_back().of((0..120).map(|s| at_ms(1000 * s + 500, request(Op::Write, 0, PAGE))).collect());
-    assert_eq!((written(&outcome, "cache", "write-back"), max_ms(&outcome)), (4 * PAGE, 0.0));
+    assert_eq!((written(&outcome, "cache", "write-back"), max_ms(&outcome)), (4 * PAGE, cache_cpu_ms(PAGE)));
 }
 
 #[test]
@@ -99,9 +101,11 @@ fn writers_stall_at_the_dirty_limit_and_then_go_at_the_devices_pace() {
     let tables =
         json!({ "cache": { "size": 100 * PAGE, "write": "back" }, "ideal": { "latency": "10 ms", "parallelism": 1 } });
     let scattered = |count| (0..count).map(|index| request(Op::Write, 2 * index * PAGE, PAGE)).collect();
-    assert_eq!(Run::closed(1, tables.clone()).of(scattered(20)).elapsed_s, 0.0);
+    assert_near(Run::closed(1, tables.clone()).of(scattered(20)).elapsed_s * 1e3, 20.0 * cache_cpu_ms(PAGE), 1e-9);
     let outcome = Run::closed(1, tables).of(scattered(1020));
-    assert_eq!((outcome.elapsed_s, outcome.settle_s, stat(&outcome, "cache", "write_stalls")), (10.0, 0.2, 1000.0));
+    assert_eq!(stat(&outcome, "cache", "write_stalls"), 1000.0);
+    assert_near(outcome.elapsed_s, 10.0, 1e-5);
+    assert_near(outcome.settle_s, 0.2, 1e-4);
 }
 
 #[test]

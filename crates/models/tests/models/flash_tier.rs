@@ -36,7 +36,7 @@ fn promoting_rewrites_flash_on_every_hit_and_keeping_does_not() {
         let outcome = tiers(1, 4, json!({ "flash_hit": flash_hit })).of(reads(&[0, 1, 0, 1, 0, 1]));
         assert_eq!(stat(&outcome, "cache", "flash_read_hits") as u64, flash_hits);
         assert_eq!(outcome.layers["fast"].incoming.traffic.write_bytes, admitted_pages * PAGE);
-        assert_near(mean_ms(&outcome), (20 + flash_hits) as f64 / 6.0, 1e-9);
+        assert_near(mean_ms(&outcome), (20 + flash_hits) as f64 / 6.0 + cache_cpu_ms(PAGE), 1e-9);
     }
 }
 
@@ -120,7 +120,8 @@ fn dirty_data_stays_on_flash_until_the_threshold() {
     let rewrites =
         |pages: u64| Vec::from_iter((0..1000).map(|index| request(Op::Write, index % pages * 2 * PAGE, PAGE)));
     let below = run.of(rewrites(10));
-    assert_eq!((max_ms(&below), written(&below, "cache", "write-back")), (1.0, 10 * PAGE));
+    assert_eq!(written(&below, "cache", "write-back"), 10 * PAGE);
+    assert_near(max_ms(&below), 1.0 + cache_cpu_ms(PAGE), 1e-9);
     assert_eq!(below.layers["fast"].incoming.traffic.read_bytes, 10 * PAGE);
     assert!(written(&run.of(rewrites(20)), "cache", "write-back") > 50 * PAGE);
 }

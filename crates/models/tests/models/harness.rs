@@ -120,3 +120,8 @@ pub fn with(mut base: Value, changes: Value) -> Value {
 pub fn assert_near(actual: f64, expected: f64, share: f64) {
     assert!((actual - expected).abs() <= share * expected.abs(), "{actual} is not within {share} of {expected}");
 }
+
+/// What `cache` takes of a core for one read or write: 1 us, and a copy at 4 GB/s.
+pub fn cache_cpu_ms(bytes: u64) -> f64 {
+    (1000 + bytes / 4) as f64 / 1e6
+}

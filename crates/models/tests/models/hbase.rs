@@ -77,7 +77,10 @@ fn an_hsync_waits_for_a_write_and_then_an_fsync() {
         let tables = json!({ "hbase": { "wal_sync": wal_sync }, "ideal": { "latency": "1 ms" } });
         mean_ms(&Run::closed(1, tables).taking(Interface::KeyValue).after(1).of(unique_puts(0..10)))
     };
-    assert_eq!([ms("hflush"), ms("hsync")], [1.0, 2.0]);
+    // Two hops of 100 us, a call of 100, a put of 42, and 978 bytes on a core and on a link.
+    let own_ms = 0.2 + 0.1 + 0.042 + 978.0 / 1e6 + 978.0 / 1.25e6;
+    assert_near(ms("hflush"), 1.0 + own_ms, 1e-6);
+    assert_near(ms("hsync"), 2.0 + own_ms, 1e-6);
 }
 
 #[test]
@@ -177,10 +180,9 @@ fn a_compaction_is_throttled() {
 fn writes_stall_while_a_store_has_too_many_files() {
     let hbase = json!({ "blocking_store_files": 2, "compaction_min": 10, "memstore_block_multiplier": 1, "blocking_wait": "90 s" });
     let outcome = table(hbase).of(unique_puts(0..4500));
-    assert_eq!(
-        (count(&outcome, "delayed_flushes"), stat(&outcome, "hbase", "stall_s"), max_ms(&outcome)),
-        (1, 90.0, 90_000.0)
-    );
+    assert_eq!(count(&outcome, "delayed_flushes"), 1);
+    assert_near(stat(&outcome, "hbase", "stall_s"), 90.0, 1e-3);
+    assert_near(max_ms(&outcome), 90_000.0, 1e-3);
 }
 
 #[test]

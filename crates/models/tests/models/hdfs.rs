@@ -38,8 +38,10 @@ fn the_first_replica_is_local_and_the_other_two_share_another_rack() {
 fn a_pipeline_costs_two_hops_each_way_and_a_fan_out_two_sends_and_one_hop() {
     let tables = cluster(json!({ "link_rate": "1 MB/s", "link_latency": "10 ms" }));
     let append = |flags| Run::closed(1, tables.clone()).of_files(vec![step(Op::Write, "log", 0, 1000).with(flags)]);
-    assert_near(write_ms(&append(Flags::NONE)), 2.0 * (1.0 + 10.0) + 20.0, 1e-6);
-    assert_near(write_ms(&append(Flags::FAN_OUT)), 2.0 + 10.0 + 10.0, 1e-6);
+    // The client's trip to the first node and back, and a DataNode's 20 us and 1 us for the bytes.
+    let client_ms = 1.0 + 20.0 + 0.021;
+    assert_near(write_ms(&append(Flags::NONE)), client_ms + 2.0 * (1.0 + 10.0) + 20.0, 1e-6);
+    assert_near(write_ms(&append(Flags::FAN_OUT)), client_ms + 2.0 + 10.0 + 10.0, 1e-6);
 }
 
 #[test]
@@ -57,7 +59,7 @@ fn only_an_hsync_reaches_the_disks_through_a_write_back_cache() {
     let steps =
         vec![on(Op::Create, "log"), step(Op::Write, "log", 0, 10).doing("hflush"), on(Op::Fsync, "log").doing("hsync")];
     let latency = Run::closed(1, tables).of_files(steps).workload.latency.by_activity;
-    assert!(latency["hflush"].max_s < Some(1e-6));
+    assert!(latency["hflush"].max_s < Some(30e-6));
     assert_near(latency["hsync"].max_s.unwrap(), 0.020, 1e-6);
 }
 

@@ -49,5 +49,5 @@ fn a_client_waits_for_all_of_its_call() {
     let mut miss = request(Op::Read, MIB, 4096);
     miss.request.flags = Flags::BATCH_CONTINUES;
     let calls = vec![request(Op::Read, 0, 4096), miss, request(Op::Read, 0, 4096), request(Op::Read, 2 * MIB, 4096)];
-    assert_near(Run::closed(1, tables).of(calls).elapsed_s, 3e-3, 1e-9);
+    assert_near(Run::closed(1, tables).of(calls).elapsed_s * 1e3, 3.0 * (1.0 + cache_cpu_ms(4096)), 1e-9);
 }

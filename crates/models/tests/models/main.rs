@@ -15,6 +15,7 @@ mod hdfs;
 mod ideal;
 mod idle_keys;
 mod integrity;
+mod machines;
 mod namespace;
 mod nova;
 mod overload;

@@ -120,7 +120,7 @@ fn hbase() -> impl Strategy<Value = Value> {
     ([1..4u64, 1..4, 1..5, 2..4, 1..6], any::<[bool; 3]>()).prop_map(|([servers, regions, flush_kib, min, blocking], flags)| {
         json!({
             "servers": servers, "regions": regions, "memstore_flush_size": flush_kib * 4 * KIB, "heap_size": 64 * KIB,
-            "compaction_min": min, "blocking_store_files": blocking, "blocking_wait": "50 ms", "region_max_size": 32 * KIB,
+            "compaction_min": min, "blocking_store_files": blocking, "blocking_wait": "50 ms", "session_timeout": "30 ms", "region_max_size": 32 * KIB,
             "wal_roll_size": 8 * KIB, "max_logs": 2, "block_size": 2 * KIB, "stream_request_size": 4 * KIB,
             "wal_sync": if flags[0] { "hsync" } else { "hflush" }, "get_scope": if flags[1] { "row" } else { "column" },
             "split_policy": if flags[2] { "stepping" } else { "constant" },
@@ -161,12 +161,13 @@ fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
     })
 }
 
-fn check(layers: &Layers, requests: &[impl Debug + Sync], run: impl Fn(Run) -> Outcome, pace: Pace) {
+fn check(layers: &Layers, requests: &[impl Debug + Sync], run: impl Fn(Run) -> Outcome, pace: Pace, has_stop: bool) {
     let tables = tables_of(layers);
     let twice = || [(); 2].map(|()| run(Run { pace, ..Run::timed(tables.clone()) }));
     let [outcome, again] = ending((tables.to_string(), pace, requests), twice);
     assert_eq!(outcome.workload.requests, requests.len() as u64);
-    assert!(outcome.workload.failed.is_empty() || tables["hdfs"].get("fail_at").or(tables.get("faults")).is_some());
+    let may_fail = has_stop || tables["hdfs"].get("fail_at").or(tables.get("faults")).is_some();
+    assert!(outcome.workload.failed.is_empty() || may_fail);
     assert_books_balance(
         &outcome,
         &layers.iter().map(|layer| layer.0).filter(|name| !SIDE_LAYERS.contains(name)).collect::<Vec<_>>(),
@@ -185,8 +186,12 @@ fn a_delete_does_not_overtake_a_clone_that_waits_for_its_sources_pages() {
 proptest! {
     #![proptest_config(seeded(150))]
     #[test]
-    fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace()) {
-        check(&layers, &steps, |run| run.of_files(steps.clone()), pace);
+    fn random_file_stacks_keep_the_kernels_invariants(layers in file_layers(), steps in steps(), pace in pace(), stop_ms in prop::option::weighted(0.2, 0..300u64)) {
+        let run = |mut run: Run| {
+            run.demand.machine.fail_at = stop_ms.map(Time::from_ms);
+            run.of_files(steps.clone())
+        };
+        check(&layers, &steps, run, pace, stop_ms.is_some());
     }
 
     #[test]
@@ -197,6 +202,7 @@ proptest! {
         mut requests in keyed_requests(),
         is_preloaded in any::<bool>(),
         pace in pace(),
+        stop_ms in prop::option::weighted(0.3, 0..300u64),
     ) {
         if database["model"] == "rocksdb" {
             // Its memtables cannot be as small as HBase's, and it does not outlive a failed flush.
@@ -208,8 +214,9 @@ proptest! {
         let run = |run: Run| {
             let mut run = run.taking(Interface::KeyValue);
             run.demand.preload = is_preloaded.then_some(Preload { rows: 60, key_bytes: 8, value_bytes: 1000 });
+            run.demand.machine.fail_at = stop_ms.map(Time::from_ms);
             run.of(requests.clone())
         };
-        check(&layers, &requests, run, pace);
+        check(&layers, &requests, run, pace, stop_ms.is_some());
     }
 }

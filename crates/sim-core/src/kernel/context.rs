@@ -7,6 +7,8 @@ use super::{
 };
 use crate::{Cause, Chain, Chains, Interface, ObjectId, Objects, Op, Request, Status, Time, ledger::Ticket};
 
+const USED_AFTER_END: &str = "it completed a request twice, or used one that had finished, which is a fault in the model";
+
 /// A child instance or a side stack, to send requests to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Port(pub(crate) u32);
@@ -133,7 +135,7 @@ impl Context<'_> {
         if was_open {
             self.engine.attribute_wait(id.slot);
         } else {
-            self.abort("it completed a request twice, which is a fault in the model");
+            self.abort(USED_AFTER_END);
         }
         was_open
     }
@@ -324,7 +326,7 @@ impl Context<'_> {
     pub(super) fn check_unfinished(&mut self, id: RequestId) -> bool {
         let is_unfinished = self.engine.flights.is_unfinished(id);
         if !is_unfinished {
-            self.abort("it used a request that had finished, which is a fault in the model");
+            self.abort(USED_AFTER_END);
         }
         is_unfinished
     }

@@ -24,6 +24,9 @@ const DEEPEST_DIVISOR: f64 = (1 << 24) as f64;
 /// A trial in search of the error of scaling needs no more requests than this, whatever the scenario asks for.
 const COMPANION_REQUESTS: u64 = 100_000;
 
+/// A miniature shortens an outage, and must leave about this many requests for the stopped machine within it.
+const OUTAGE_REQUESTS: f64 = 50.0;
+
 /// Runs a workload on a stack that has long been serving it. The outcome has its `long_run`.
 pub fn run(
     plan: &StackPlan<'_>,
@@ -45,6 +48,7 @@ pub fn run(
         budget,
         spent: 0.0,
         machine_share: 1.0,
+        deepest_divisor: DEEPEST_DIVISOR,
         trials: Vec::new(),
         on_progress,
     };
@@ -67,6 +71,7 @@ struct Ladder<'a> {
     budget: f64,
     spent: f64,
     machine_share: f64,
+    deepest_divisor: f64,
     /// From the smallest miniature on.
     trials: Vec<Trial>,
     on_progress: OnProgress<'a>,
@@ -78,7 +83,10 @@ impl<'a> Ladder<'a> {
         if self.terms.divisor.is_none() {
             match self.try_scale(1.0, self.budget / 6.0, true)? {
                 Ending::Measured(trial) => return self.keep(*trial),
-                Ending::GaveUp(work) => needed_work = work,
+                Ending::GaveUp { work, requests_per_s } => {
+                    needed_work = work;
+                    self.keep_outage_visible(requests_per_s);
+                }
             }
             self.take_slice();
         }
@@ -110,6 +118,13 @@ impl<'a> Ladder<'a> {
         !self.nature.grows && self.plan.last_event().is_none()
     }
 
+    fn keep_outage_visible(&mut self, requests_per_s: f64) {
+        if let Some(outage) = self.plan.shortest_outage() {
+            let requests = requests_per_s * outage.s() / f64::from(self.plan.machine_count());
+            self.deepest_divisor = (requests / OUTAGE_REQUESTS).floor().clamp(1.0, DEEPEST_DIVISOR);
+        }
+    }
+
     /// Lets a few of a cluster's machines stand for all. A closed loop cannot be divided, and a failure is not alike.
     fn take_slice(&mut self) {
         let is_divisible = self.nature.is_divisible && self.nature.pace == Pace::Timed;
@@ -125,17 +140,31 @@ impl<'a> Ladder<'a> {
     fn find_first_rung(&mut self, mut needed_work: f64) -> Result<(), RunError> {
         let mut divisor = 1.0;
         loop {
-            let wanted = (divisor * (24.0 * needed_work / self.budget).max(4.0)).min(DEEPEST_DIVISOR).ceil();
+            let least = divisor * needed_work / self.budget;
+            let wanted = (24.0 * least).max(4.0 * divisor).min(self.deepest_divisor).ceil();
             divisor = self.deepest_up_to(wanted);
-            if divisor < wanted || divisor == DEEPEST_DIVISOR {
-                return self.measure(divisor, 1.5 * self.budget);
+            if divisor < wanted || divisor == self.deepest_divisor {
+                return self.measure_deepest(divisor, least);
             }
             match self.try_scale(divisor, self.budget / 8.0, true) {
                 Ok(Ending::Measured(trial)) => return self.keep(*trial),
-                Ok(Ending::GaveUp(work)) => needed_work = work,
+                Ok(Ending::GaveUp { work, .. }) => needed_work = work,
                 Err(error) => return self.retreat(divisor, error),
             }
         }
+    }
+
+    /// `least` is about the divisor that the long run needs. If an outage rules that out, the warm-up is kept short.
+    fn measure_deepest(&mut self, divisor: f64, least: f64) -> Result<(), RunError> {
+        let is_held_by_outage = self.deepest_divisor < DEEPEST_DIVISOR && divisor == self.deepest_divisor;
+        self.measure(divisor, self.budget * if is_held_by_outage && least > 2.0 * divisor { 0.25 } else { 1.5 })?;
+        let shortfall = self.trials.last_mut().and_then(|trial| trial.long_run.shortfall.as_mut());
+        if let Some(shortfall) = shortfall.filter(|_| is_held_by_outage) {
+            shortfall.push_str(
+                ". A smaller miniature would hide the outage, so leave out `fail_at` for amplification and lifetime",
+            );
+        }
+        Ok(())
     }
 
     /// The next larger miniature, unless the last two agree or no larger one is affordable.
@@ -165,7 +194,7 @@ impl<'a> Ladder<'a> {
     fn measure(&mut self, divisor: f64, limit: f64) -> Result<(), RunError> {
         match self.try_scale(divisor, limit, false) {
             Ok(Ending::Measured(trial)) => self.keep(*trial),
-            Ok(Ending::GaveUp(_)) => unreachable!("it was not to give up"),
+            Ok(Ending::GaveUp { .. }) => unreachable!("it was not to give up"),
             Err(error) => self.retreat(divisor, error),
         }
     }
@@ -232,7 +261,8 @@ impl<'a> Ladder<'a> {
                     allowance.least_warm_up = 1.5 * (self.spent - spent_before);
                 }
                 Ending::Measured(trial) if trial.has_drifted && allowance.gives_up => {
-                    return Ok(Ending::GaveUp(4.0 * (self.spent - spent_before)));
+                    let requests_per_s = trial.long_run.simulated_requests as f64 * divisor / trial.long_run.measured_s;
+                    return Ok(Ending::GaveUp { work: 4.0 * (self.spent - spent_before), requests_per_s });
                 }
                 ending => return Ok(ending),
             }
@@ -252,7 +282,7 @@ impl<'a> Ladder<'a> {
                 Ok(Ending::Measured(trial)) if trial.outcome.partial => return Err(RunError::Stopped),
                 Ok(Ending::Measured(trial)) => trials.push(*trial),
                 // Data that never comes back can fill a disk that the likely guess does not.
-                Ok(Ending::GaveUp(_)) | Err(RunError::Failed { is_full: true, .. }) => {}
+                Ok(Ending::GaveUp { .. }) | Err(RunError::Failed { is_full: true, .. }) => {}
                 Err(error) => return Err(error),
             }
         }

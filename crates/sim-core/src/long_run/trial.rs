@@ -72,7 +72,10 @@ pub(super) struct Trial {
 pub(super) enum Ending {
     Measured(Box<Trial>),
     /// It would have taken about this much work.
-    GaveUp(f64),
+    GaveUp {
+        work: f64,
+        requests_per_s: f64,
+    },
 }
 
 /// Everything that a trial is made from.
@@ -120,7 +123,10 @@ impl Setup<'_> {
             Err(needed_work) => Ok(Err(needed_work)),
         });
         *spent += run.work();
-        let ending = ending?.map_or_else(Ending::GaveUp, |measured| Ending::Measured(Box::new(run.finish(measured))));
+        let ending = match ending? {
+            Ok(measured) => Ending::Measured(Box::new(run.finish(measured))),
+            Err(work) => Ending::GaveUp { work, requests_per_s: run.steps.issued() as f64 / run.steps.now().s() },
+        };
         Ok((ending, notes))
     }
 

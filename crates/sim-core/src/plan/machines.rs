@@ -86,9 +86,17 @@ impl StackPlan<'_> {
         require_within("fail_machine", fail_machine, 0..=self.machine_count() - 1)
     }
 
+    fn times_to_notice(&self) -> impl Iterator<Item = Time> {
+        self.layers.iter().filter_map(|layer| layer.built().nodes()).map(|nodes| nodes.notices_after)
+    }
+
     /// When every layer has noticed the machine that stops.
     pub(super) fn failure_noticed_at(&self) -> Option<Time> {
-        let delays = self.layers.iter().filter_map(|layer| layer.built().nodes()).map(|nodes| nodes.notices_after);
-        Some(self.machine.fail_at? + delays.max().unwrap_or_default())
+        Some(self.machine.fail_at? + self.times_to_notice().max().unwrap_or_default())
+    }
+
+    /// How long the quickest layer leaves a stopped machine unnoticed.
+    pub(crate) fn shortest_outage(&self) -> Option<Time> {
+        self.machine.fail_at.and(self.times_to_notice().filter(|&span| span > Time::ZERO).min())
     }
 }

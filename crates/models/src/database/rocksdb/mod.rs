@@ -87,8 +87,10 @@ pub(super) struct RocksDb {
     cpu_time: Time,
     /// Not an option: the rows and blocks that one core copies and checks. The default was measured with db_bench.
     cpu_rate: Bandwidth,
-    /// Not an option: the input that one core flushes or compacts. The default is an estimate; db_bench gave 250 MB/s.
+    /// Not an option: the input that one core compacts. The default is an estimate; db_bench gave 250 MB/s.
     merge_rate: Bandwidth,
+    /// Not an option: what one core flushes. The default was measured with db_bench.
+    flush_rate: Bandwidth,
     /// Not an option: what one core compresses, if `compression_ratio` is above 1. The default was measured with LZ4.
     compression_rate: Bandwidth,
     /// Not an option: the most keys that are followed one by one. Beyond that, the largest files follow a sample.
@@ -156,6 +158,7 @@ impl Default for RocksDb {
             cpu_time: Time::from_us(4),
             cpu_rate: Bandwidth::mb_per_s(1000),
             merge_rate: Bandwidth::mb_per_s(300),
+            flush_rate: Bandwidth::mb_per_s(240),
             compression_rate: Bandwidth::mb_per_s(800),
             tracked_keys: 8_000_000,
             preload: None,

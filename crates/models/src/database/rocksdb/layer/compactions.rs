@@ -169,7 +169,7 @@ impl Store {
         let cpu = merge_time(
             [input_bytes, table.bytes()],
             config.compression_ratio,
-            [config.merge_rate, config.compression_rate],
+            [if is_flush { config.flush_rate } else { config.merge_rate }, config.compression_rate],
         );
         work.job = Some(Job::start(ctx, channel, streaming, reads.clone(), (table.object, table.bytes()), cpu));
     }
