@@ -55,7 +55,7 @@
 //! - Events happen in order of time, then of insertion. The workload's next request comes after every event of its
 //!   instant.
 //! - Sends and completions go on one first-in, first-out queue, which is drained before the next event. A layer is
-//!   never called while another call is running.
+//!   never called while another call is running, unless it offers [`Layer::serve_at_once`].
 //! - Every request finishes exactly once. A second completion, or a run that ends with one outstanding, is an error
 //!   that names the layer.
 //! - A layer hears of a request's end at the time of that end. A request that only waits for its parts needs no event:
@@ -66,7 +66,6 @@ mod chain;
 pub mod config;
 mod findings;
 mod kernel;
-mod layer;
 mod ledger;
 mod link;
 pub mod long_run;
@@ -85,8 +84,7 @@ mod workload;
 
 pub use chain::{Cause, Chain, Chains};
 pub use findings::{Findings, Scale};
-pub use kernel::{Abort, Context, Port, Reply, RequestId};
-pub use layer::{Completion, Layer, PREFETCH_AHEAD_REQUESTS};
+pub use kernel::{Abort, Completion, Context, Layer, PREFETCH_AHEAD_REQUESTS, Port, Reply, RequestId};
 pub use link::Link;
 pub use machine::{CpuCost, Machine, Nodes, Peer};
 pub use miniature::{AlikeNodes, CacheSize, Miniature, Shrinking};

@@ -5,12 +5,11 @@ use std::{
     ops::Range,
 };
 
-use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use stacksim_core::{Chain, Time};
 
-use super::{Cache, directory::Span};
-use crate::shared::{Barriers, Epoch, length, overlap};
+use super::{Cache, directory::Span, extents::Extents};
+use crate::shared::{Barriers, Epoch, length};
 
 const ALL_PAGES: Range<u64> = 0..u64::MAX;
 
@@ -25,7 +24,7 @@ pub(super) struct Write {
 }
 
 struct DirtyFile<T> {
-    extents: RangeMap<u64, Chain>,
+    extents: Extents,
     /// Its key in `by_age`, while it has extents.
     age_key: Option<(Time, u64)>,
     /// The pages that the current pass over the file has yet to reach.
@@ -83,6 +82,12 @@ impl<T> DirtyPages<T> {
         self.by_age.keys().next().map(|key| key.0)
     }
 
+    /// Whether no write is called for, unless writers are stalled.
+    #[inline]
+    pub fn is_resting(&self) -> bool {
+        self.urgent.is_empty() && self.dirty_pages <= self.background_pages && self.oldest() > self.expired_until
+    }
+
     pub fn expire_until(&mut self, time: Time) {
         self.expired_until = Some(time);
     }
@@ -97,7 +102,7 @@ impl<T> DirtyPages<T> {
     /// Since when a file has been dirty, and its pages from the first dirty one to the last.
     pub fn age_and_span(&self, object: u64) -> Option<(Time, Range<u64>)> {
         let file = self.files.get(&object)?;
-        Some((file.age_key?.0, file.extents.first_range_value()?.0.start..file.extents.last_range_value()?.0.end))
+        Some((file.age_key?.0, file.extents.overlapping(ALL_PAGES).next()?.0.start..file.extents.end()?))
     }
 
     pub fn has_any_of(&self, object: u64, pages: &Range<u64>) -> bool {
@@ -116,18 +121,9 @@ impl<T> DirtyPages<T> {
             return;
         }
         let new_file =
-            || DirtyFile { extents: RangeMap::new(), age_key: None, sweep: 0..0, writes: Barriers::default() };
+            || DirtyFile { extents: Extents::default(), age_key: None, sweep: 0..0, writes: Barriers::default() };
         let file = self.files.entry(object).or_insert_with(new_file);
-        // Appends mostly fall on the last extent, which is found without a search.
-        let last = file.extents.last_range_value().filter(|(last, _)| last.start <= pages.start);
-        if last.is_some_and(|(last, &owner)| pages.end <= last.end && owner == chain) {
-            return;
-        }
-        self.dirty_pages += match last {
-            Some((last, _)) => length(&pages) - length(&overlap(last, &pages)),
-            None => file.extents.gaps(&pages).map(|gap| length(&gap)).sum(),
-        };
-        file.extents.insert(pages, chain);
+        self.dirty_pages += file.extents.insert(pages, chain);
         if file.age_key.is_none() {
             self.mark_dirty_since(object, now);
         }
@@ -136,8 +132,7 @@ impl<T> DirtyPages<T> {
     /// Forgets dirty pages whose data is no longer wanted.
     pub fn remove(&mut self, object: u64, pages: Range<u64>) {
         let Some(file) = self.files.get_mut(&object).filter(|_| !pages.is_empty()) else { return };
-        self.dirty_pages -=
-            file.extents.overlapping(&pages).map(|(dirty, _)| length(&overlap(dirty, &pages))).sum::<u64>();
+        self.dirty_pages -= file.extents.count_within(&pages);
         file.extents.remove(pages);
         self.cleanings += 1;
         self.tidy(object);
@@ -177,7 +172,7 @@ impl<T> DirtyPages<T> {
             }
             let file = self.files.get_mut(&object)?;
             if file.sweep.is_empty() {
-                file.sweep = 0..file.extents.last_range_value()?.0.end;
+                file.sweep = 0..file.extents.end()?;
             }
             let sweep = file.sweep.clone();
             let write = self.take(object, &sweep, false);
@@ -210,7 +205,7 @@ impl<T> DirtyPages<T> {
     /// Takes a write's worth from the first dirty page in `pages` on. It may run past their end.
     fn take(&mut self, object: u64, pages: &Range<u64>, is_urgent: bool) -> Option<Write> {
         let file = self.files.get_mut(&object)?;
-        let (extent, &chain) = file.extents.overlapping(pages).next()?;
+        let (extent, &chain) = file.extents.overlapping(pages.clone()).next()?;
         let first = extent.start.max(pages.start);
         let pages = first..extent.end.min(first + self.max_write_pages);
         file.extents.remove(pages.clone());
@@ -243,8 +238,7 @@ impl<T> DirtyPages<T> {
     }
 
     pub fn audit(&self) -> Result<(), String> {
-        let listed: u64 =
-            self.files.values().flat_map(|file| file.extents.iter()).map(|(pages, _)| length(pages)).sum();
+        let listed: u64 = self.files.values().map(|file| file.extents.count_within(&ALL_PAGES)).sum();
         if listed == self.dirty_pages {
             Ok(())
         } else {

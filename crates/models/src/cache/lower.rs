@@ -27,7 +27,8 @@ struct File {
 /// The page that was written last. Most writes of a log fall within it, and then change nothing but the file's size.
 #[derive(Clone, Copy)]
 pub(super) struct Tail {
-    pub page: u64,
+    /// Where it begins.
+    pub offset: u64,
     pub chain: Chain,
     /// It is dirty for as long as this many cleanings have been made,
     pub cleanings: u64,
@@ -91,18 +92,28 @@ impl Lower {
             .or_insert_with(|| File { bytes: initial_bytes(ctx).unwrap_or(0), ..File::default() })
     }
 
+    /// Lets a file that the cache knows reach to the end of a write.
+    #[inline]
+    pub fn append(&mut self, write: &Request, tail: Tail) {
+        self.files.insert(write.target, File { bytes: write.end(), may_be_held: true, tail: Some(tail) });
+    }
+
     pub fn set_tail(&mut self, object: u64, tail: Tail) {
         self.files.get_mut(&object).into_iter().for_each(|file| file.tail = Some(tail));
     }
 
     /// Lets a file reach to the end of a write, if that lies within a tail which `is_current`. Returns whether it does.
-    #[inline]
+    #[inline(always)]
     pub fn extend_tail(&mut self, write: &Request, is_current: impl Fn(&Tail) -> bool) -> bool {
-        let pages = self.pages_touched(write);
-        let holds_write =
-            |tail: Tail| pages == (tail.page..tail.page + 1) && tail.chain == write.chain && is_current(&tail);
-        let file = self.files.get_mut(&write.target).filter(|file| file.tail.is_some_and(holds_write));
-        file.map(|file| file.bytes = file.bytes.max(write.end())).is_some()
+        let holds_write = |tail: &Tail| {
+            write.offset >= tail.offset && write.end() - tail.offset <= self.page.bytes() && tail.chain == write.chain
+        };
+        let Some(file) = self.files.get_mut(&write.target) else { return false };
+        let is_within = file.tail.as_ref().is_some_and(|tail| holds_write(tail) && is_current(tail));
+        if is_within {
+            file.bytes = file.bytes.max(write.end());
+        }
+        is_within
     }
 
     /// The pages of a file that can be in the cache.

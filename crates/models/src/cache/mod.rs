@@ -4,6 +4,7 @@ mod admission;
 mod directory;
 mod dirty;
 mod eviction;
+mod extents;
 mod fetches;
 mod flash;
 mod flash_write_back;

@@ -79,6 +79,11 @@ impl WriteBack {
         self.stalled.is_empty() && self.over_limit.is_none() && self.held_files.is_empty()
     }
 
+    #[inline]
+    pub fn has_room_for(&self, pages: u64) -> bool {
+        self.dirty.unwritten_pages() + pages <= self.dirty.limit_pages
+    }
+
     /// Takes anything but a read.
     pub fn accept(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
         if self.is_open() {
@@ -111,7 +116,14 @@ impl WriteBack {
     }
 
     /// Lets through whatever may go on, and sends the writes that are called for.
+    #[inline]
     pub fn advance(&mut self, ctx: &mut Context<'_>, lower: &Lower) {
+        if !(self.is_timer_set && self.stalled.is_empty() && self.over_limit.is_none() && self.dirty.is_resting()) {
+            self.advance_all(ctx, lower);
+        }
+    }
+
+    fn advance_all(&mut self, ctx: &mut Context<'_>, lower: &Lower) {
         loop {
             if let Some(writer) = self.over_limit.take_if(|_| self.dirty.unwritten_pages() <= self.dirty.limit_pages) {
                 ctx.complete(writer);

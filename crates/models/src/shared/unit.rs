@@ -3,23 +3,27 @@
 use std::ops::Range;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Unit(u64);
+pub(crate) struct Unit {
+    bytes: u64,
+    /// A shift, where that serves, is several times as fast as a division.
+    shift: Option<u32>,
+}
 
 impl Unit {
     #[inline]
     pub const fn new(bytes: u64) -> Self {
-        Self(bytes)
+        Self { bytes, shift: if bytes.is_power_of_two() { Some(bytes.trailing_zeros()) } else { None } }
     }
 
     #[inline]
     pub fn bytes(self) -> u64 {
-        self.0
+        self.bytes
     }
 
-    /// The unit that holds a byte. A shift, where that serves, is several times as fast as a division.
+    /// The unit that holds a byte.
     #[inline]
     pub fn index(self, offset: u64) -> u64 {
-        if self.0.is_power_of_two() { offset >> self.0.trailing_zeros() } else { offset / self.0 }
+        self.shift.map_or_else(|| offset / self.bytes, |shift| offset >> shift)
     }
 
     /// The units that a range of bytes touches.
@@ -32,7 +36,7 @@ impl Unit {
     /// The units that a range of bytes covers whole.
     #[inline]
     pub fn covered(self, offset: u64, length: u64) -> Range<u64> {
-        let first = self.index(offset + self.0 - 1);
+        let first = self.index(offset + self.bytes - 1);
         first..self.index(offset + length).max(first)
     }
 }

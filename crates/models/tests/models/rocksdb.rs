@@ -71,8 +71,8 @@ fn a_filter_spares_a_get_the_files_that_lack_its_key() {
     let puts = (0..14_000).map(|index| keyed(Op::Put, mix(index), 16, 400));
     let requests = Vec::from_iter(puts.chain((0..4000).map(|index| keyed(Op::Get, mix(index), 16, 400))));
     for (bloom_bits, blocks) in [(0, 3.0), (10, 1.0 + 2.0 * 0.0082)] {
-        let outcome = store(json!({ "bloom_bits": bloom_bits, "block_cache": 0, "flush_rate": "1 TB/s" }))
-            .of(requests.clone());
+        let outcome =
+            store(json!({ "bloom_bits": bloom_bits, "block_cache": 0, "flush_rate": "1 TB/s" })).of(requests.clone());
         assert_near(stat(&outcome, "rocksdb", "read_amplification"), blocks, 0.005);
         assert_eq!(
             outcome.layers["ideal"].incoming.traffic.reads as f64,

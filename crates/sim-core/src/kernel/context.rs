@@ -5,9 +5,10 @@ use super::{
     events::Action,
     flights::{Listener, RequestId},
 };
-use crate::{Cause, Chain, Chains, Interface, ObjectId, Objects, Op, Request, Status, Time, ledger::Ticket};
+use crate::{Cause, Chain, Chains, Interface, Layer, ObjectId, Objects, Op, Request, Status, Time, ledger::Ticket};
 
-const USED_AFTER_END: &str = "it completed a request twice, or used one that had finished, which is a fault in the model";
+const USED_AFTER_END: &str =
+    "it completed a request twice, or used one that had finished, which is a fault in the model";
 
 /// A child instance or a side stack, to send requests to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,10 +48,25 @@ impl<T: Into<String>> From<T> for Abort {
     }
 }
 
-/// A layer instance's handle on the kernel. No call runs another layer: its effects are queued.
+/// A layer instance's handle on the kernel. Its sends and completions are queued, so they run no other layer.
 pub struct Context<'a> {
     pub(crate) engine: &'a mut Engine,
     pub(crate) instance: u32,
+    /// The instances that were built before this one, among which are all those below it.
+    earlier: &'a mut [Box<dyn Layer>],
+}
+
+impl<'a> Context<'a> {
+    /// An instance's layer, and the context to call it with.
+    #[inline(always)]
+    pub(crate) fn of(
+        engine: &'a mut Engine,
+        layers: &'a mut [Box<dyn Layer>],
+        instance: u32,
+    ) -> (&'a mut dyn Layer, Self) {
+        let (layer, earlier) = layers[..=instance as usize].split_last_mut().expect("the range is not empty");
+        (layer.as_mut(), Self { engine, instance, earlier })
+    }
 }
 
 impl Context<'_> {
@@ -65,6 +81,21 @@ impl Context<'_> {
     pub fn send(&mut self, port: Port, request: Request, reply: Reply) {
         let listener = self.listener(reply);
         self.engine.send(port.0, request, listener);
+    }
+
+    /// Has a child [serve a part of `whole` at once](Layer::serve_at_once). Returns whether it did. If not, send the part.
+    #[inline(always)]
+    pub fn send_at_once(&mut self, port: Port, part: &Request, whole: RequestId) -> bool {
+        // It must not overtake a request that is yet to be delivered.
+        if !self.engine.messages.is_empty() || part.end() >= self.engine.wiring[port.0 as usize].usual_end {
+            return false;
+        }
+        let (child, mut ctx) = Context::of(self.engine, self.earlier, port.0);
+        let Some(cpu) = child.serve_at_once(&mut ctx, part) else { return false };
+        if self.check_unfinished(whole) {
+            self.engine.count_served(port.0, part, cpu, whole.slot);
+        }
+        true
     }
 
     /// Begins a step of this layer's own work, which is the way to wait for several things and then go on.

@@ -76,6 +76,18 @@ impl Engine {
         self.messages.push_back(Message::Deliver(slot));
     }
 
+    /// Does for a part that was served at once what sending and finishing it would have.
+    #[inline(always)]
+    pub fn count_served(&mut self, instance: u32, part: &Request, cpu: Time, whole: u32) {
+        let (end, layer) = (self.compute(instance, part.origin, cpu), self.wiring[instance as usize].layer);
+        let ticket = self.ledger.count_incoming(instance, layer, part, &self.chains);
+        self.ledger.count_latency(instance, layer, ticket, end - self.now);
+        self.progress += 1;
+        if end > self.flights[whole].attributed_until {
+            self.flights.wait_in(whole, layer, self.now..end);
+        }
+    }
+
     /// Returns when the work ends.
     #[inline(always)]
     pub fn compute(&mut self, instance: u32, node: u16, span: Time) -> Time {

@@ -2,7 +2,7 @@
 
 use std::{
     num::NonZeroU32,
-    ops::{Index, IndexMut},
+    ops::{Index, IndexMut, Range},
 };
 
 use crate::{Request, Status, Time, ledger::Ticket};
@@ -197,12 +197,27 @@ impl Flights {
         }
     }
 
+    /// Has `waiter` wait for work of `layer` that is no request of its own.
+    #[inline]
+    pub fn wait_in(&mut self, waiter: u32, layer: u32, work: Range<Time>) {
+        let (row, flight) = (self.row_for_adding(waiter), &mut self[waiter]);
+        let waited_ns = (work.end - work.start.max(flight.attributed_until)).ns();
+        (flight.inherited_ns, flight.attributed_until) = (flight.inherited_ns + waited_ns, work.end);
+        self.spent_ns[row + layer as usize] += waited_ns;
+    }
+
+    #[inline(always)]
+    fn row_for_adding(&mut self, slot: u32) -> usize {
+        let row = self[slot].row as usize;
+        if self[slot].inherited_ns == 0 {
+            self.spent_ns[row..row + self.layers].fill(0);
+        }
+        row
+    }
+
     fn inherit_times(&mut self, waiter: u32, child: u32, waited_ns: u64) {
         let Flight { issued, attributed_until: end, inherited_ns, layer, outage, .. } = self[child];
-        let (to, from) = (self[waiter].row as usize, self[child].row as usize);
-        if self[waiter].inherited_ns == 0 {
-            self.spent_ns[to..to + self.layers].fill(0);
-        }
+        let (to, from) = (self.row_for_adding(waiter), self[child].row as usize);
         let mut rest_ns = waited_ns;
         if inherited_ns > 0 && waited_ns == (end - issued).ns() {
             // A layer waits only for its own steps, and for layers that were planned after it.

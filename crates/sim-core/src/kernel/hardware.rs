@@ -29,7 +29,7 @@ impl Place {
         if self.nodes == 1 { 0 } else { node % self.nodes }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn machine_of(&self, peer: Peer) -> Option<u32> {
         match peer {
             Peer::Node(node) => Some(self.machine(node)),
@@ -44,10 +44,12 @@ impl Place {
 }
 
 /// Cores that take work in order of arrival.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Cores {
     count: usize,
-    /// When each of those that have been busy since the machine was last idle is free.
+    /// The ends of the first work since the machine was idle, each on a core of its own.
+    first_ends: Vec<Time>,
+    /// When each core is free, once all have been used.
     free_at: BinaryHeap<Reverse<Time>>,
     idle_at: Time,
 }
@@ -56,16 +58,27 @@ impl Cores {
     #[inline(always)]
     fn run(&mut self, now: Time, span: Time) -> Time {
         if self.idle_at <= now {
+            self.first_ends.clear();
             self.free_at.clear();
         }
         let mut end = now + span;
-        if self.free_at.len() < self.count {
-            self.free_at.push(Reverse(end));
-        } else if let Some(mut soonest) = self.free_at.peek_mut() {
-            end = end.max(soonest.0 + span);
-            *soonest = Reverse(end);
+        if self.first_ends.len() < self.count {
+            self.first_ends.push(end);
+        } else {
+            end = self.queue(end, span);
         }
         self.idle_at = self.idle_at.max(end);
+        end
+    }
+
+    #[inline(never)]
+    fn queue(&mut self, earliest_end: Time, span: Time) -> Time {
+        if self.free_at.is_empty() {
+            self.free_at.extend(self.first_ends.iter().copied().map(Reverse));
+        }
+        let mut soonest = self.free_at.peek_mut().expect("a machine has a core");
+        let end = earliest_end.max(soonest.0 + span);
+        *soonest = Reverse(end);
         end
     }
 }
@@ -83,6 +96,14 @@ struct Host {
     busy: Busy,
 }
 
+impl Host {
+    #[inline(always)]
+    fn occupy_link(&mut self, direction: usize, now: Time, span: Time) -> Time {
+        self.busy.link[direction] += span;
+        self.link[direction].occupy(now, span)
+    }
+}
+
 pub(crate) struct Hardware {
     hosts: Vec<Host>,
     racks: Vec<(Duplex, Busy)>,
@@ -91,7 +112,7 @@ pub(crate) struct Hardware {
 impl Hardware {
     pub fn new(machine: &Machine, count: u32) -> Self {
         let host = Host {
-            cores: Cores { count: machine.cores as usize, free_at: BinaryHeap::new(), idle_at: Time::ZERO },
+            cores: Cores { count: machine.cores as usize, ..Cores::default() },
             link: [machine.link_rate; 2].map(Link::new),
             latency: machine.link_latency,
             rack: None,
@@ -129,25 +150,28 @@ impl Hardware {
 
     /// Sends bytes that will all have reached the sender by `available`. An end that is no machine has no limit.
     /// Returns when they will all have arrived, and how long they hold a link.
-    #[inline]
+    #[inline(always)]
     pub fn transfer(&mut self, ends: [Option<u32>; 2], now: Time, bytes: u64, available: Time) -> (Time, Time) {
         let Some(machine) = ends[0].or(ends[1]).filter(|_| ends[0] != ends[1]) else { return (available, Time::ZERO) };
         let Host { link: [link, _], latency, .. } = &self.hosts[machine as usize];
+        if bytes == 0 {
+            return (available + *latency, Time::ZERO);
+        }
         let (span, latency) = (link.time_for(bytes), *latency);
         let mut end = available + if bytes > PACKET_BYTES { link.time_for(PACKET_BYTES) } else { span };
-        for (direction, machine) in ends.into_iter().enumerate() {
-            let Some(host) = machine.filter(|_| bytes > 0).map(|machine| &mut self.hosts[machine as usize]) else {
-                continue;
-            };
-            host.busy.link[direction] += span;
-            end = end.max(host.link[direction].occupy(now, span));
+        if let Some(sender) = ends[0] {
+            end = end.max(self.hosts[sender as usize].occupy_link(0, now, span));
         }
-        if !self.racks.is_empty() && bytes > 0 {
+        if let Some(receiver) = ends[1] {
+            end = end.max(self.hosts[receiver as usize].occupy_link(1, now, span));
+        }
+        if !self.racks.is_empty() {
             end = end.max(self.cross_racks(ends, now, bytes));
         }
         (end + latency, span)
     }
 
+    #[inline(never)]
     fn cross_racks(&mut self, ends: [Option<u32>; 2], now: Time, bytes: u64) -> Time {
         let racks = ends.map(|machine| self.hosts[machine? as usize].rack);
         let [Some(from), Some(to)] = racks else { return now };

@@ -16,24 +16,24 @@ impl Context<'_> {
     }
 
     /// Takes `span` on a core of `node`, as soon as one is free. Returns when that ends.
-    #[inline]
+    #[inline(always)]
     pub fn compute(&mut self, node: u16, span: Time) -> Time {
         self.engine.compute(self.instance, node, span)
     }
 
     /// Sends bytes that will all have reached the first peer by `available`. Returns when they will all have reached
     /// the second.
-    #[inline]
+    #[inline(always)]
     pub fn transfer(&mut self, peers: [Peer; 2], bytes: u64, available: Time) -> Time {
         let place = &self.engine.wiring[self.instance as usize].place;
-        let ends = peers.map(|peer| place.machine_of(peer));
+        let ends = [place.machine_of(peers[0]), place.machine_of(peers[1])];
         let (arrival, span) = self.engine.hardware.transfer(ends, self.engine.now, bytes, available);
         self.record_busy(span);
         arrival
     }
 
     /// Carries a call from the first peer to the second, and its answer back. Returns how long both trips take.
-    #[inline]
+    #[inline(always)]
     pub fn exchange(&mut self, [caller, server]: [Peer; 2], [call_bytes, answer_bytes]: [u64; 2]) -> Time {
         let now = self.now();
         let there = self.transfer([caller, server], call_bytes, now) - now;

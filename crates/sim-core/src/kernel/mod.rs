@@ -5,6 +5,7 @@ mod engine;
 mod events;
 mod flights;
 mod hardware;
+mod layer;
 mod machines;
 
 pub use context::{Abort, Context, Port, Reply};
@@ -13,3 +14,4 @@ pub(crate) use events::{Action, Events};
 pub use flights::RequestId;
 pub(crate) use flights::{Flights, Listener, Stage};
 pub(crate) use hardware::{Hardware, Place};
+pub use layer::{Completion, Layer, PREFETCH_AHEAD_REQUESTS};

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use super::{RunError, Simulation, Source};
 use crate::{
-    Completion, Control, Interface, ObjectId, Op, Port, Request, Status, Time,
+    Completion, Control, Interface, Layer, ObjectId, Op, Port, Request, Status, Time,
     kernel::{Action, Context, Listener, Message, RequestId},
     ledger::Ticket,
 };
@@ -25,10 +25,16 @@ impl Simulation<'_> {
         Err(self.failure(instance, reason))
     }
 
+    #[inline(always)]
+    pub(super) fn layer(&mut self, instance: u32) -> (&mut dyn Layer, Context<'_>) {
+        Context::of(&mut self.engine, &mut self.layers, instance)
+    }
+
     #[cold]
     fn occupy(&mut self) {
         let Some((instance, file, origin)) = self.engine.occupations.pop_front() else { return };
-        self.layers[instance as usize].occupy(&mut Context { engine: &mut self.engine, instance }, file, origin);
+        let (layer, mut ctx) = self.layer(instance);
+        layer.occupy(&mut ctx, file, origin);
     }
 
     #[inline]
@@ -40,7 +46,8 @@ impl Simulation<'_> {
         {
             return self.deliver_unusual(instance, id, request);
         }
-        self.layers[instance as usize].on_request(&mut Context { engine: &mut self.engine, instance }, id, request);
+        let (layer, mut ctx) = self.layer(instance);
+        layer.on_request(&mut ctx, id, request);
     }
 
     #[cold]
@@ -51,8 +58,7 @@ impl Simulation<'_> {
         let wiring = &self.engine.wiring[instance as usize];
         let takes = wiring.takes;
         let (has_failed, capacity_bytes) = (wiring.has_failed, wiring.shape.capacity_bytes.unwrap_or(u64::MAX));
-        let ctx = &mut Context { engine: &mut self.engine, instance };
-        let layer = &mut self.layers[instance as usize];
+        let (layer, ctx) = &mut self.layer(instance);
         match request.op {
             Op::Control(_) if has_failed => ctx.complete(id),
             Op::Control(control) => layer.on_control(ctx, id, control),
@@ -118,7 +124,8 @@ impl Simulation<'_> {
         let flight = &self.engine.flights[slot];
         let port = (!flight.is_step).then_some(Port(flight.instance));
         let completion = Completion { tag, request: flight.request, status: flight.status, port };
-        self.layers[instance as usize].on_completion(&mut Context { engine: &mut self.engine, instance }, completion);
+        let (layer, mut ctx) = self.layer(instance);
+        layer.on_completion(&mut ctx, completion);
     }
 
     #[inline]

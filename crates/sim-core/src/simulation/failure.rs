@@ -3,7 +3,7 @@
 use super::Simulation;
 use crate::{
     Status, Time,
-    kernel::{Action, Context, Listener, Stage},
+    kernel::{Action, Listener, Stage},
 };
 
 impl Simulation<'_> {
@@ -25,10 +25,11 @@ impl Simulation<'_> {
             wiring.settles.clear();
         }
         self.end_stopped_requests();
-        for (instance, layer) in (0..).zip(&mut self.layers) {
+        for instance in 0..self.layers.len() as u32 {
             let wiring = &self.engine.wiring[instance as usize];
             if let Some(node) = wiring.place.node_on(machine).filter(|_| !wiring.has_stopped) {
-                layer.on_machine_failure(&mut Context { engine: &mut self.engine, instance }, node);
+                let (layer, mut ctx) = self.layer(instance);
+                layer.on_machine_failure(&mut ctx, node);
             }
         }
     }

@@ -19,7 +19,7 @@ use crate::{
     Abort, Chain, Control, Findings, Flags, Interface, Layer, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS, Pace,
     Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
-    kernel::{Action, Context, Engine, Events, Flights, Listener, Stage},
+    kernel::{Action, Engine, Events, Flights, Listener, Stage},
     ledger::{LayerFacts, Ledger, Reporter, RunFacts},
     plan::LayerPlan,
 };
@@ -342,7 +342,8 @@ impl<'p> Simulation<'p> {
         self.advance(time);
         match action {
             Action::Timer { instance, tag } => {
-                self.layers[instance as usize].on_timer(&mut Context { engine: &mut self.engine, instance }, tag);
+                let (layer, mut ctx) = self.layer(instance);
+                layer.on_timer(&mut ctx, tag);
             }
             Action::Release { slot } => self.engine.release(slot, Status::Ok),
             Action::Finish { slot } => self.finish(slot, source),

@@ -110,6 +110,10 @@ impl Layer for CacheLayer {
         }
     }
 
+    fn serve_at_once(&mut self, ctx: &mut Context<'_>, request: &Request) -> Option<Time> {
+        (self.flash_write_back.is_none() && self.write_at_once(ctx, request)).then(|| self.cpu.of(request.length))
+    }
+
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {
         let request = completion.request;
         match (Topic::of(completion.tag), &mut self.flash, &mut self.write_back, &mut self.flash_write_back) {

@@ -13,7 +13,7 @@ impl CacheLayer {
         if !self.lower.is_device() {
             self.prefetch_while_extending(ctx, request, &pages);
         }
-        let counts = self.access(ctx, id, request, pages.clone(), Use::Read);
+        let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);
         self.count(request, counts);
         self.fetch_missed(ctx, request, self.fill_cause);
         self.fetches.join(ctx, id, request.target, &pages);
@@ -44,7 +44,7 @@ impl CacheLayer {
 
     #[inline(never)]
     fn read_ahead(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request, pages: Range<u64>) {
-        self.access(ctx, id, request, pages, Use::ReadAhead);
+        self.access(ctx, Some(id), request, pages, Use::ReadAhead);
         self.fetch_missed(ctx, &request.with(Flags::BACKGROUND), self.prefetch_cause);
     }
 

@@ -24,12 +24,13 @@ pub(super) enum Use {
 }
 
 impl CacheLayer {
-    /// Uses `pages` in ascending order, and lists those that neither tier held in `missed`.
+    /// Uses `pages` in ascending order, and lists those that neither tier held in `missed`. `id` waits for the
+    /// flash, so a cache without one needs none.
     #[inline(always)]
     pub(super) fn access(
         &mut self,
         ctx: &mut Context<'_>,
-        id: RequestId,
+        id: Option<RequestId>,
         request: &Request,
         pages: Range<u64>,
         usage: Use,
@@ -54,7 +55,7 @@ impl CacheLayer {
                 span.mask &= !run.span.mask;
             }
         }
-        if let Some(flash) = &mut self.flash {
+        if let (Some(flash), Some(id)) = (&mut self.flash, id) {
             flash.send_pending(ctx, id, request);
         }
         if self.filled_at.is_none()
@@ -71,7 +72,7 @@ impl CacheLayer {
     fn bring_in(
         &mut self,
         ctx: &mut Context<'_>,
-        id: RequestId,
+        id: Option<RequestId>,
         request: &Request,
         run: &mut Run,
         usage: Use,
@@ -110,7 +111,7 @@ impl CacheLayer {
             }
             write_back.advance(ctx, &self.lower);
         }
-        if let Some(flash) = &mut self.flash {
+        if let (Some(flash), Some(id)) = (&mut self.flash, id) {
             // A page that comes from flash has earned its place there.
             flash.set_barred(
                 Pages { chunk, mask: run.span.mask },

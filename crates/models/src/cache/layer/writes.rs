@@ -2,7 +2,7 @@
 
 use stacksim_core::{Chain, Context, Flags, Op, Request, RequestId};
 
-use super::{CacheLayer, stats::Counts, tiers::Use};
+use super::{CacheLayer, Span, stats::Counts, tiers::Use};
 use crate::{cache::lower::Tail, shared::length};
 
 /// A page that is being appended to counts as used again once one part in this many of the cache has been replaced.
@@ -12,30 +12,83 @@ impl CacheLayer {
     /// Serves anything but a read.
     #[inline]
     pub(super) fn change(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
-        let Some(write_back) = &self.write_back else {
+        if self.write_back.is_none() {
             self.apply(ctx, id, &request);
             ctx.forward(self.lower.port, id, request);
             return self.drop_behind(ctx, &request);
-        };
-        let stays_dirty = request.op == Op::Write
-            && !request.flags.contains(Flags::FUA)
-            && !request.flags.contains(Flags::DROP_BEHIND)
-            && write_back.is_open()
-            && self.foresight.is_none();
-        let (cleanings, inserted_pages) = (write_back.dirty.cleanings, self.dram.inserted_pages);
-        let is_current = |tail: &Tail| tail.cleanings == cleanings && inserted_pages < tail.fresh_until;
-        if stays_dirty && self.lower.extend_tail(&request, is_current) {
-            self.count(&request, Counts { all: 1, ..Counts::default() });
+        }
+        if self.write_at_once(ctx, &request) {
             return ctx.complete(id);
         }
+        let (stays_dirty, tail) = (self.stays_dirty(&request), self.tail_after(&request));
         self.apply(ctx, id, &request);
         self.write_back.iter_mut().for_each(|write_back| write_back.accept(ctx, &self.lower, id, request));
         self.drop_behind(ctx, &request);
-        if stays_dirty && request.length > 0 {
-            let fresh_until = inserted_pages + self.dram.capacity_pages / TAIL_USES_PER_TURNOVER;
-            let page = self.lower.page.index(request.end() - 1);
-            self.lower.set_tail(request.target, Tail { page, chain: request.chain, cleanings, fresh_until });
+        if stays_dirty {
+            self.lower.set_tail(request.target, tail);
         }
+    }
+
+    #[inline(always)]
+    fn stays_dirty(&self, request: &Request) -> bool {
+        (request.op == Op::Write)
+            & (request.length > 0)
+            & (request.flags.without(Flags::FUA | Flags::DROP_BEHIND) == request.flags)
+            && self.write_back.as_ref().is_some_and(|write_back| write_back.is_open())
+            && self.foresight.is_none()
+    }
+
+    #[inline(always)]
+    fn cleanings(&self) -> u64 {
+        self.write_back.as_ref().map_or(0, |write_back| write_back.dirty.cleanings)
+    }
+
+    #[inline]
+    fn tail_after(&self, write: &Request) -> Tail {
+        Tail {
+            offset: self.lower.page.index(write.end().saturating_sub(1)) * self.lower.page.bytes(),
+            chain: write.chain,
+            cleanings: self.cleanings(),
+            fresh_until: self.dram.inserted_pages + self.dram.capacity_pages / TAIL_USES_PER_TURNOVER,
+        }
+    }
+
+    /// Takes a write to a file if it has nothing to wait for. Returns whether it did.
+    #[inline(always)]
+    pub(super) fn write_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
+        if !self.stays_dirty(write) {
+            return false;
+        }
+        let (cleanings, inserted_pages) = (self.cleanings(), self.dram.inserted_pages);
+        if self.lower.extend_tail(write, |tail| tail.cleanings == cleanings && inserted_pages < tail.fresh_until) {
+            self.count(write, Counts { all: 1, ..Counts::default() });
+            return true;
+        }
+        self.append_at_once(ctx, write)
+    }
+
+    /// An append waits for flash, for the rest of its first page, or for room among the dirty pages.
+    #[inline(never)]
+    fn append_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
+        let (file, pages) = (write.target, self.lower.pages_touched(write));
+        let is_append = write.offset > 0 && write.offset == self.lower.size_bytes(file);
+        let has_room = self.write_back.as_ref().is_some_and(|write_back| write_back.has_room_for(length(&pages)));
+        if !is_append || !has_room || self.flash.is_some() || self.fetches.brings(file, pages.start) {
+            return false;
+        }
+        let has_head = Span::cover(file, pages.start..pages.start + 1).any(|head| self.dram.held(head).is_some());
+        if !has_head && write.offset > pages.start * self.lower.page.bytes() {
+            return false;
+        }
+        self.lower.append(write, self.tail_after(write));
+        let counts =
+            self.access(ctx, None, write, pages.clone(), Use::Write { partial: [None; 2], goes_to_flash: false });
+        self.count(write, counts);
+        if let Some(write_back) = &mut self.write_back {
+            write_back.dirty.add(file, pages, write.chain, ctx.now());
+            write_back.advance(ctx, &self.lower);
+        }
+        true
     }
 
     pub(super) fn keep_written_pages(
@@ -52,7 +105,7 @@ impl CacheLayer {
         let has_old_tail = request.end() < (pages.end * page_bytes).min(old_bytes);
         let head = (has_old_head && !pages.is_empty()).then_some(pages.start);
         let tail = (has_old_tail && !pages.is_empty()).then(|| pages.end - 1).filter(|&tail| head != Some(tail));
-        let counts = self.access(ctx, id, request, pages, Use::Write { partial: [head, tail], goes_to_flash });
+        let counts = self.access(ctx, Some(id), request, pages, Use::Write { partial: [head, tail], goes_to_flash });
         self.count(request, counts);
         for page in head.into_iter().chain(tail) {
             if self.missed.iter().any(|missed| missed.contains(&page)) {

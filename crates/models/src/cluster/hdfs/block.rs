@@ -62,6 +62,11 @@ impl Block {
         self.units.iter().filter(|unit| !unit.is_lost).map(|unit| unit.node)
     }
 
+    #[inline]
+    pub fn note_write(&mut self, end: u64) {
+        (self.bytes, self.needs_sync, self.is_open) = (self.bytes.max(end), true, !self.is_recovering);
+    }
+
     /// The units that are needed to read any of it.
     pub fn needed_units(&self) -> usize {
         self.striping.map_or(1, |striping| striping.data_units as usize)

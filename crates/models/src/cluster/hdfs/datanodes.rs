@@ -73,21 +73,16 @@ impl DataNodes {
             }
     }
 
-    /// Sends a read or write of a unit, and of its checksums.
-    #[inline]
-    pub fn transfer(&self, ctx: &mut Context<'_>, node: u16, block: &Block, request: Request, reply: Reply) {
-        let port = self.ports[usize::from(node)];
-        ctx.send(port, request.on(block.data_file), reply);
-        let Some(file) = block.checksum_file.filter(|_| !request.flags.contains(Flags::OWN_CHECKSUMS)) else { return };
-        let (bytes, chain) =
-            (checksum_range(&(request.offset..request.end())), ctx.because(request.chain, self.checksum_cause));
-        ctx.send(
-            port,
-            Request::new(request.op, bytes.start, length(&bytes), chain)
+    /// What goes to a unit's checksum file along with a read or write of its data.
+    #[inline(always)]
+    pub fn checksums_of(&self, ctx: &mut Context<'_>, block: &Block, data: &Request) -> Option<Request> {
+        let file = block.checksum_file.filter(|_| !data.flags.contains(Flags::OWN_CHECKSUMS))?;
+        let (bytes, chain) = (checksum_range(&(data.offset..data.end())), ctx.because(data.chain, self.checksum_cause));
+        Some(
+            Request::new(data.op, bytes.start, length(&bytes), chain)
                 .on(file)
-                .with(request.flags.without(Flags::DROP_BEHIND)),
-            reply,
-        );
+                .with(data.flags.without(Flags::DROP_BEHIND)),
+        )
     }
 
     /// Sends an op without data for both local files of a unit.

@@ -9,7 +9,7 @@ use super::{
     Hdfs, Topic,
     namenode::NameNode,
     recovery::Recovery,
-    transfers::{Owner, Transfers},
+    transfers::{Owner, PIECE_BYTES, Transfers},
 };
 use crate::shared::Barriers;
 
@@ -55,6 +55,15 @@ impl HdfsLayer {
 
     fn transfer(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         if request.op == Op::Write {
+            if (1..=PIECE_BYTES).contains(&request.length)
+                && let Some(block) = self.names.append(&request)
+            {
+                if let Some(rest) = self.transfers.append(ctx, &mut self.names, id, request, block) {
+                    let owner = self.client(ctx, id, &request);
+                    self.transfers.go_on(ctx, &mut self.names, owner, rest);
+                }
+                return;
+            }
             let file = self.names.file(ctx, &request);
             self.overwrites += u64::from(request.offset < file.bytes && request.length > 0);
             file.bytes = file.bytes.max(request.end());

@@ -149,6 +149,20 @@ impl NameNode {
         (Some(index), (start + capacity).min(next_start))
     }
 
+    /// Lets a file reach to the end of a write that carries on its last, replicated block. Returns that block.
+    #[inline]
+    pub fn append(&mut self, write: &Request) -> Option<usize> {
+        let file = self.files.get_mut(&write.object()).filter(|file| file.bytes == write.offset)?;
+        let &(start, index) = file.blocks.last()?;
+        let block = &self.blocks[index];
+        let fits = start + block.bytes == write.offset && block.bytes + write.length <= self.block_bytes;
+        let is_plain = block.is_open && block.striping.is_none() && block.first_lost_unit().is_none();
+        (fits && is_plain && write.nodes().next().is_none()).then(|| {
+            file.bytes = write.end();
+            index
+        })
+    }
+
     fn capacity(&self, striping: Option<Striping>) -> u64 {
         self.block_bytes * striping.map_or(1, |striping| striping.data_units)
     }

@@ -2,21 +2,23 @@
 //!
 //! A job is one read, write or recovery. It is cut into pieces that each lie in one block, a window of which are under
 //! way at once. A piece is a step whose parts are the nodes' own reads or writes. Those are sent at once, and the time
-//! on the network and on the nodes' cores is added when they have ended.
+//! on the network and on the nodes' cores is added when they have ended. An append that all its nodes take at once, as
+//! most of a log's are, needs no job.
 
 use std::ops::Range;
 
 use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Chain, Completion, Context, CpuCost, Flags, Op, Peer, Reply, Request, RequestId, Status, Time, config::Site,
+    Cause, Chain, Completion, Context, CpuCost, Flags, Op, Peer, Port, Reply, Request, RequestId, Status, Time,
+    config::Site,
 };
 
 use super::{Hdfs, Topic, block::Nodes, namenode::NameNode};
 use crate::shared::{Epoch, length, overlap};
 
 /// A client has up to 80 packets of 64 KiB unacknowledged (dfs.client.write.max-packets-in-flight).
-const PIECE_BYTES: u64 = 1 << 20;
+pub(super) const PIECE_BYTES: u64 = 1 << 20;
 const WINDOW_PIECES: u32 = 5;
 
 /// Once no client's request can wait behind them, the copies of this many blocks are made in larger pieces.
@@ -48,10 +50,10 @@ struct Piece {
     has_failed_part: bool,
 }
 
-/// A piece whose parts are being sent.
-struct Sending {
-    piece: usize,
-    step: RequestId,
+/// A piece whose parts are being gathered.
+pub(super) struct Sending {
+    /// The request that waits for the parts that nodes serve at once, if they may.
+    caller: Option<RequestId>,
     block: usize,
     request: Request,
     /// When the last answer would reach the origin, if the nodes' stacks took no time.
@@ -68,6 +70,8 @@ pub(super) struct Transfers {
     pub degraded_read_bytes: u64,
     jobs: Slab<Job>,
     pieces: Slab<Piece>,
+    /// Those of the piece in hand that have yet to be sent.
+    parts: Vec<(Port, Request)>,
     racks: u16,
     cpu: CpuCost,
     /// Whether requests reach their origin from a client outside the cluster.
@@ -88,6 +92,7 @@ impl Transfers {
             degraded_read_bytes: 0,
             jobs: Slab::new(),
             pieces: Slab::new(),
+            parts: Vec::new(),
             racks: config.racks as u16,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             has_outside_client: site.is_top() && !config.has_local_clients,
@@ -104,6 +109,45 @@ impl Transfers {
     pub fn start(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, owner: Owner, request: Request) {
         let job = self.jobs.insert(Job { owner, request, status: Status::Ok, pieces: 0 });
         self.cut_pieces(ctx, names, job);
+    }
+
+    /// Writes an append of one piece. Unless its nodes took all of it at once, it is returned for [`Transfers::go_on`].
+    #[inline]
+    pub fn append(
+        &mut self,
+        ctx: &mut Context<'_>,
+        names: &mut NameNode,
+        id: RequestId,
+        write: Request,
+        block: usize,
+    ) -> Option<Sending> {
+        let (start, now) = (names.blocks[block].start, ctx.now());
+        let mut sending = Sending { caller: Some(id), block, request: write, answered_at: now };
+        let client_trip = self.client_trip(ctx, &write, write.length);
+        self.write_copies(ctx, names, &mut sending, write.offset - start..write.end() - start);
+        sending.answered_at += client_trip;
+        if !self.parts.is_empty() {
+            return Some(sending);
+        }
+        ctx.delay(id, sending.answered_at - now);
+        None
+    }
+
+    pub fn go_on(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, owner: Owner, mut append: Sending) {
+        append.request.length = 0;
+        let job = self.jobs.insert(Job { owner, request: append.request, status: Status::Ok, pieces: 0 });
+        let piece = self.add_piece(names, job, append.block, 0..0, Op::Write);
+        self.send_parts(ctx, piece, &append);
+    }
+
+    /// The time for an outside client to reach its node, and for the answer.
+    #[inline]
+    fn client_trip(&self, ctx: &mut Context<'_>, request: &Request, bytes: u64) -> Time {
+        if !self.has_outside_client {
+            return Time::ZERO;
+        }
+        let sizes = if request.op == Op::Write { [bytes, 0] } else { [0, bytes] };
+        ctx.exchange([Peer::Client, Peer::Node(request.origin)], sizes)
     }
 
     /// Starts a job that writes the parity of a block's last, incomplete stripe.
@@ -147,16 +191,14 @@ impl Transfers {
             let piece = self.add_piece(names, job, block, request.offset - start..end - start, request.op);
             self.send(ctx, piece, |this, ctx, sending| {
                 let bytes = request.offset - start..end - start;
-                if this.has_outside_client && matches!(owner, Owner::Client { .. }) {
-                    let sizes = if request.op == Op::Write { [length(&bytes), 0] } else { [0, length(&bytes)] };
-                    let trip = ctx.exchange([Peer::Client, Peer::Node(request.origin)], sizes);
-                    ctx.delay(sending.step, trip);
-                }
+                let is_client = matches!(owner, Owner::Client { .. });
+                let client_trip = if is_client { this.client_trip(ctx, &request, length(&bytes)) } else { Time::ZERO };
                 if request.op == Op::Write {
                     this.write(ctx, names, sending, bytes)
                 } else {
-                    this.read(ctx, names, sending)
+                    this.read(ctx, names, sending, piece)
                 }
+                sending.answered_at += client_trip;
             });
         }
         if self.jobs[job].pieces == 0 {
@@ -181,9 +223,15 @@ impl Transfers {
         let Piece { job, block, op, .. } = self.pieces[piece];
         let mut request = self.jobs[job].request;
         request.op = op;
-        let step = ctx.step(request, Topic::Piece(piece).reply());
-        let mut sending = Sending { piece, step, block, request, answered_at: ctx.now() };
+        let mut sending = Sending { caller: None, block, request, answered_at: ctx.now() };
         add_parts(self, ctx, &mut sending);
+        self.send_parts(ctx, piece, &sending);
+    }
+
+    fn send_parts(&mut self, ctx: &mut Context<'_>, piece: usize, sending: &Sending) {
+        let step = ctx.step(sending.request, Topic::Piece(piece).reply());
+        let reply = Reply::Watched(step, Topic::PartFailed(piece).tag());
+        self.parts.drain(..).for_each(|(port, part)| ctx.send(port, part, reply));
         ctx.delay(step, sending.answered_at - ctx.now());
         ctx.complete(step);
     }
@@ -191,7 +239,7 @@ impl Transfers {
     /// Has `node` read or write `bytes` of its unit. `trip` is the time on the network, there and back.
     #[inline]
     fn add_part(
-        &self,
+        &mut self,
         ctx: &mut Context<'_>,
         names: &NameNode,
         sending: &mut Sending,
@@ -199,15 +247,26 @@ impl Transfers {
         bytes: &Range<u64>,
         chain: Chain,
     ) {
-        let part = Request::new(sending.request.op, bytes.start, length(bytes), chain).with(sending.request.flags);
-        let reply = Reply::Watched(sending.step, Topic::PartFailed(sending.piece).tag());
-        names.datanodes.transfer(ctx, node, &names.blocks[sending.block], part, reply);
-        sending.answered_at = sending.answered_at.max(ctx.compute(node, self.cpu.of(part.length)) + trip);
+        let (block, port) = (&names.blocks[sending.block], names.datanodes.ports[usize::from(node)]);
+        let data = Request::new(sending.request.op, bytes.start, length(bytes), chain).with(sending.request.flags);
+        sending.answered_at = sending.answered_at.max(ctx.compute(node, self.cpu.of(data.length)) + trip);
+        self.offer(ctx, sending, port, data.on(block.data_file));
+        if let Some(checksums) = names.datanodes.checksums_of(ctx, block, &data) {
+            self.offer(ctx, sending, port, checksums);
+        }
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, ctx: &mut Context<'_>, sending: &mut Sending, port: Port, part: Request) {
+        if !sending.caller.is_some_and(|caller| ctx.send_at_once(port, &part, caller)) {
+            sending.caller = None;
+            self.parts.push((port, part));
+        }
     }
 
     /// Sends bytes that will all have reached `from` by `available`. Returns when they will all have reached `to`, and
     /// the time for a short message the other way.
-    #[inline]
+    #[inline(always)]
     fn carry(
         &mut self,
         ctx: &mut Context<'_>,
@@ -223,22 +282,24 @@ impl Transfers {
             self.network_bytes += bytes;
             self.cross_rack_bytes += if self.racks > 1 && from % self.racks != to % self.racks { bytes } else { 0 };
         }
-        [ctx.transfer([from, to].map(Peer::Node), bytes, available), ctx.link_latency()]
+        [ctx.transfer([Peer::Node(from), Peer::Node(to)], bytes, available), ctx.link_latency()]
     }
 
     fn write(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending, bytes: Range<u64>) {
-        let (block, Request { origin, flags, mut chain, .. }) = (&mut names.blocks[sending.block], sending.request);
-        (block.bytes, block.needs_sync) = (block.bytes.max(bytes.end), true);
-        block.is_open = !block.is_recovering;
-        if let Some(striping) = block.striping {
-            let (unit, offset) = striping.locate(bytes.start);
-            self.write_unit(ctx, names, sending, unit, offset..offset + length(&bytes), chain);
-            if bytes.end.is_multiple_of(striping.stripe_bytes()) {
-                let cell_end = offset + length(&bytes);
-                self.write_parity(ctx, names, sending, cell_end - striping.cell_bytes..cell_end);
-            }
-            return;
+        let block = &mut names.blocks[sending.block];
+        let Some(striping) = block.striping else { return self.write_copies(ctx, names, sending, bytes) };
+        block.note_write(bytes.end);
+        let (unit, offset) = striping.locate(bytes.start);
+        let cell_end = offset + length(&bytes);
+        self.write_unit(ctx, names, sending, unit, offset..cell_end, sending.request.chain);
+        if bytes.end.is_multiple_of(striping.stripe_bytes()) {
+            self.write_parity(ctx, names, sending, cell_end - striping.cell_bytes..cell_end);
         }
+    }
+
+    fn write_copies(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending, bytes: Range<u64>) {
+        let Request { origin, flags, mut chain, .. } = sending.request;
+        names.blocks[sending.block].note_write(bytes.end);
         let is_made_in_place = names.keeps_groups && flags.contains(Flags::REWRITE);
         let (wire_bytes, now) = (names.datanodes.wire_bytes(&bytes), ctx.now());
         let (mut sender, mut available, mut way_back) = (origin, now, Time::ZERO);
@@ -289,9 +350,9 @@ impl Transfers {
         arrival - ctx.now() + way_back
     }
 
-    fn read(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending) {
-        let (index, mut bytes, request) = (sending.block, self.pieces[sending.piece].bytes.clone(), sending.request);
-        let source = match self.jobs[self.pieces[sending.piece].job].owner {
+    fn read(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending, piece: usize) {
+        let (index, mut bytes, request) = (sending.block, self.pieces[piece].bytes.clone(), sending.request);
+        let source = match self.jobs[self.pieces[piece].job].owner {
             Owner::Recovery { source, .. } => Some(source),
             Owner::Client { .. } => None,
         };
@@ -379,7 +440,7 @@ impl Transfers {
             ctx.note_wait(id);
         }
         if piece.op == Op::Read && std::mem::take(&mut piece.has_failed_part) {
-            return self.send(ctx, index, |this, ctx, sending| this.read(ctx, names, sending));
+            return self.send(ctx, index, |this, ctx, sending| this.read(ctx, names, sending, index));
         }
         if !names.blocks[piece.block].is_readable() || is_recovery && piece.has_failed_part {
             job.status = Status::IoError;

@@ -137,8 +137,13 @@ impl WriteAheadLog {
             Op::Delete => ctx.objects().remove(object),
             _ => self.end_step(ctx, completion),
         }
-        self.send_waiting(ctx);
-        self.retire_files(ctx);
+        if !self.waiting.is_empty() {
+            self.send_waiting(ctx);
+        }
+        // Most completions are of the current file's writes, and free nothing.
+        if self.current().is_none_or(|file| file.object != object) {
+            self.retire_files(ctx);
+        }
     }
 
     fn end_step(&mut self, ctx: &mut Context<'_>, completion: &Completion) {

@@ -1,11 +1,15 @@
 //! The contents of one sorted file: its totals, and all or a sample of its keys.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, binary_heap::PeekMut},
+    ops::RangeInclusive,
+};
 
 use super::{
     Cell, Kind, Preloaded, Totals,
     cells::{Odds, is_sampled},
-    search::count_below,
+    search::{count_below, prefetch},
 };
 
 /// A smaller sample would say nothing about its file, and saves next to nothing.
@@ -50,13 +54,17 @@ impl Run {
         let mut cursors: Vec<_> =
             runs.iter().map(|run| run.sample.iter().filter(|cell| is_sampled(cell.key, halvings)).peekable()).collect();
         let mut seen_and_kept = vec![(Totals::default(), Totals::default()); runs.len()];
-        let mut sample = Vec::<Cell>::new();
+        let mut sample = Vec::<Cell>::with_capacity(runs.iter().map(|run| run.sample.len()).sum());
         let mut previous_key = None;
         let mut heads: BinaryHeap<_> =
             cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((Reverse(at.peek()?.key), age))).collect();
-        while let Some((Reverse(key), age)) = heads.pop() {
+        while let Some(mut head) = heads.peek_mut() {
+            let (Reverse(key), age) = *head;
             let (mut cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
-            heads.extend(cursors[age].peek().map(|next| (Reverse(next.key), age)));
+            match cursors[age].peek() {
+                Some(next) => head.0 = Reverse(next.key),
+                None => _ = PeekMut::pop(head),
+            }
             *seen = *seen + Totals::of(&cell);
             if previous_key.replace(key) == Some(key) {
                 // A patch gives way to the row that it changes, which keeps its size.
@@ -123,6 +131,12 @@ impl Run {
     /// No key of it lies outside these.
     pub fn keys(&self) -> &RangeInclusive<u64> {
         &self.keys
+    }
+
+    /// Says that `key` is about to be looked for.
+    #[inline]
+    pub fn prefetch(&self, key: u64) {
+        prefetch(&self.sample, key);
     }
 
     /// Whether it has a value or a tombstone for `key`. `salt` tells this run's guesses from another's.

@@ -1,18 +1,35 @@
 //! Finds a key among sorted cells.
 
+use prefetch_index::prefetch_index;
+
 use super::Cell;
 
-/// How many of `cells` come before `key`.
-///
+/// The cells on each side of a guess that are searched first, and how many of them a line of the processor's cache holds.
+const FIRST_REACH: usize = 8;
+const CELLS_PER_LINE: usize = 4;
+
 /// Keys are usually spread evenly, so two guesses land close. That waits for memory far less often than halving does.
-pub(super) fn count_below(cells: &[Cell], key: u64) -> usize {
-    let [first, .., last] = cells else { return cells.partition_point(|cell| cell.key < key) };
+#[inline]
+fn guess(cells: &[Cell], key: u64) -> usize {
+    let [first, .., last] = cells else { return 0 };
     let cells_per_key = cells.len() as f64 / (last.key - first.key) as f64;
     let guess_from = |index: usize| {
         ((index as f64 + (key as f64 - cells[index].key as f64) * cells_per_key) as usize).min(cells.len() - 1)
     };
-    let guess = guess_from(guess_from(0));
-    let mut reach = 8;
+    guess_from(guess_from(0))
+}
+
+/// Starts to load what [`count_below`] will need, so that the searches of several files wait for memory together.
+#[inline]
+pub(super) fn prefetch(cells: &[Cell], key: u64) {
+    let first = guess(cells, key).saturating_sub(FIRST_REACH);
+    (first..=first + 2 * FIRST_REACH).step_by(CELLS_PER_LINE).for_each(|index| prefetch_index(cells, index));
+}
+
+/// How many of `cells` come before `key`.
+pub(super) fn count_below(cells: &[Cell], key: u64) -> usize {
+    let guess = guess(cells, key);
+    let mut reach = FIRST_REACH;
     loop {
         let (low, high) = (guess.saturating_sub(reach), cells.len().min(guess + reach));
         if (low == 0 || cells[low].key < key) && (high == cells.len() || cells[high].key >= key) {

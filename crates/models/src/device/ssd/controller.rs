@@ -21,8 +21,6 @@ use crate::{
     shared::{Unit, length, overlap},
 };
 
-/// The timers for held pages and for the SLC cache. The dies' timers have their indexes.
-
 /// The page reads queued for each plane, on average, before further reads wait outside.
 const QUEUED_READS_PER_PLANE: u64 = 64;
 

@@ -87,8 +87,7 @@ impl Cluster {
 
     /// The largest memstore, if the server is short of memory. One with too many files must be twice as large.
     fn next_for_memory(&mut self, server: usize) -> Option<usize> {
-        let limit_bytes = self.config.global_memstore_lower_limit.of(self.config.global_memstore_bytes());
-        if self.servers[server].heap_bytes < limit_bytes {
+        if self.servers[server].heap_bytes < self.memory_flush_bytes {
             return None;
         }
         let (mut largest, regions) = (std::mem::take(&mut self.servers[server].largest), &self.servers[server].regions);

@@ -37,6 +37,9 @@ use crate::database::{
 
 pub(super) struct Cluster {
     config: HBase,
+    /// At these sizes of a server's memstores it flushes the largest, and stalls.
+    memory_flush_bytes: u64,
+    memory_stall_bytes: u64,
     front: FrontEnd,
     recovery_cause: Cause,
     policy: Box<dyn CompactionChoice>,
@@ -87,6 +90,8 @@ impl Cluster {
         let calls = Calls::new(Some(config.call_time), get, put);
         Ok(Self {
             config: config.clone(),
+            memory_flush_bytes: config.global_memstore_lower_limit.of(config.global_memstore_bytes()),
+            memory_stall_bytes: config.global_memstore_bytes(),
             front: FrontEnd::new(site, calls, config.read_flags(), config.file_retention, config.tracked_keys),
             recovery_cause: site.cause("recovery"),
             policy: site.policy("compaction_policy", &config.compaction_policy, config.compaction_limits())?,

@@ -19,6 +19,7 @@ impl Cluster {
         {
             return blocks;
         }
+        region.files.iter().for_each(|file| file.run.prefetch(key));
         for file in region.files.iter_mut().rev().filter(|file| file.run.keys().contains(&key)) {
             let (place, is_there) = (file.place_of(key), file.run.holds(key, file.object.into()));
             if let Some((block, error_rate)) = file.layout.bloom_block(file.object, place) {

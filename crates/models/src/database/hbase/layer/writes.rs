@@ -49,7 +49,7 @@ impl Cluster {
         }
         self.counts.stall += ctx.now() - std::mem::replace(&mut self.servers[server].stalled_since, ctx.now());
         // Once the server is full again, trying the rest of a long backlog would only put it back.
-        while self.servers[server].heap_bytes < self.config.global_memstore_bytes()
+        while self.servers[server].heap_bytes < self.memory_stall_bytes
             && let Some(mut mutations) = untried.pop_front()
         {
             self.admit(ctx, &mut mutations);
@@ -67,7 +67,7 @@ impl Cluster {
             let (config, region) = (&self.config, &self.regions[part[0].region]);
             let server = &mut self.servers[region.server];
             if region.heap_bytes() > config.memstore_flush_size.0 * u64::from(config.memstore_block_multiplier)
-                || server.heap_bytes >= config.global_memstore_bytes()
+                || server.heap_bytes >= self.memory_stall_bytes
                 || region.split == Split::Closing
                 || region.is_offline
             {
@@ -116,7 +116,10 @@ impl Cluster {
         if has_rolled {
             self.limit_logs(ctx, server_index);
         }
-        self.start_flushes(ctx, server_index);
+        let server = &self.servers[server_index];
+        if !server.flush_queue.is_empty() || server.heap_bytes >= self.memory_flush_bytes {
+            self.start_flushes(ctx, server_index);
+        }
         self.note_new_cells(ctx, mutations.len());
     }
 }
