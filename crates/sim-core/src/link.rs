@@ -2,23 +2,38 @@
 
 use crate::{Bandwidth, Time};
 
+/// The time for one byte, in units of 2^-32 ns, since converting to and from floats would slow every request down.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct PerByte(u64);
+
+impl PerByte {
+    pub fn new(rate: Bandwidth) -> Self {
+        Self((1e9 / rate.bytes_per_s() * 2f64.powi(32)).round() as u64)
+    }
+
+    #[inline(always)]
+    pub fn of(self, bytes: u64) -> Time {
+        Time::from_ns(((u128::from(bytes) * u128::from(self.0) + (1 << 31)) >> 32).try_into().unwrap_or(u64::MAX))
+    }
+}
+
 /// A bus, channel or network link that carries one transfer at a time, in order of arrival.
 #[derive(Debug, Clone)]
 pub struct Link {
-    ns_per_byte: f64,
+    per_byte: PerByte,
     free_at: Time,
 }
 
 impl Link {
     /// An idle one.
     pub fn new(rate: Bandwidth) -> Self {
-        Self { ns_per_byte: 1e9 / rate.bytes_per_s(), free_at: Time::ZERO }
+        Self { per_byte: PerByte::new(rate), free_at: Time::ZERO }
     }
 
     /// How long `bytes` take once it is free.
     #[inline]
     pub fn time_for(&self, bytes: u64) -> Time {
-        Time::from_ns_f64(bytes as f64 * self.ns_per_byte)
+        self.per_byte.of(bytes)
     }
 
     /// Holds the link for `span`, from `earliest` or when it is free. Returns the end.

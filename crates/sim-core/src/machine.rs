@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bandwidth, Time};
+use crate::{Bandwidth, Time, link::PerByte};
 
 /// Each machine of the scenario.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,14 +90,13 @@ pub enum Peer {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct CpuCost {
     per_request: Time,
-    /// In units of 2^-32 ns, since converting to and from floats would slow every request down.
-    per_byte: u64,
+    per_byte: PerByte,
 }
 
 impl CpuCost {
     /// `rate` is what one core gets through.
     pub fn new(per_request: Time, rate: Bandwidth) -> Self {
-        Self { per_request, per_byte: (1e9 / rate.bytes_per_s() * 2f64.powi(32)).ceil() as u64 }
+        Self { per_request, per_byte: PerByte::new(rate) }
     }
 
     /// The time for one request of this size.
@@ -109,6 +108,6 @@ impl CpuCost {
     /// The time for the bytes alone.
     #[inline]
     pub fn of_bytes(&self, bytes: u64) -> Time {
-        Time::from_ns(((u128::from(bytes) * u128::from(self.per_byte)) >> 32).try_into().unwrap_or(u64::MAX))
+        self.per_byte.of(bytes)
     }
 }

@@ -34,15 +34,6 @@ impl Fetches {
         }
     }
 
-    #[inline]
-    pub fn brings(&self, object: u64, page: u64) -> bool {
-        let has_page =
-            |(key, fetch): (&(u64, u64), &Fetch)| key.0 == object && (fetch.first_page..key.1).contains(&page);
-        let only = self.only.as_ref().map(|only| (&only.0, &only.1));
-        only.is_some_and(has_page)
-            || !self.many.is_empty() && self.many.range((object, page + 1)..).next().is_some_and(has_page)
-    }
-
     #[inline(never)]
     fn join_any(&mut self, ctx: &mut Context<'_>, waiter: RequestId, object: u64, pages: &Range<u64>) {
         let later = self.many.range_mut((object, pages.start + 1)..=(object, u64::MAX));

@@ -3,9 +3,13 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use stacksim_core::{Chain, Context, Interface, Op, Port, Request, config::Site};
 
 use crate::shared::Unit;
+
+/// Files that are made together have neighbouring ids, so a few places keep the logs that are in use apart.
+const WRITTEN_PLACES: usize = 32;
 
 pub(super) struct Lower {
     pub port: Port,
@@ -13,11 +17,15 @@ pub(super) struct Lower {
     /// For blocks, the size of the one object.
     device_bytes: Option<u64>,
     /// Each file that has been read or written through the cache.
-    files: FxHashMap<u64, File>,
+    files: Slab<File>,
+    index_of: FxHashMap<u64, usize>,
+    /// The index of the last file that was written among those whose ids end alike.
+    written: [usize; WRITTEN_PLACES],
 }
 
 #[derive(Default)]
 struct File {
+    object: u64,
     bytes: u64,
     /// Whether any of its pages can be in the cache.
     may_be_held: bool,
@@ -36,11 +44,23 @@ pub(super) struct Tail {
     pub fresh_until: u64,
 }
 
+#[inline(always)]
+fn place_of(object: u64) -> usize {
+    object as usize % WRITTEN_PLACES
+}
+
 impl Lower {
     pub fn new(site: &Site<'_>, page_bytes: u64) -> Self {
         let (port, shape) = site.children()[0];
         let device_bytes = (site.interface() == Interface::Block).then(|| shape.capacity_bytes.unwrap_or(u64::MAX));
-        Self { port, page: Unit::new(page_bytes), device_bytes, files: FxHashMap::default() }
+        Self {
+            port,
+            page: Unit::new(page_bytes),
+            device_bytes,
+            files: Slab::new(),
+            index_of: FxHashMap::default(),
+            written: [0; WRITTEN_PLACES],
+        }
     }
 
     #[inline]
@@ -59,7 +79,7 @@ impl Lower {
 
     #[inline]
     pub fn size_bytes(&self, object: u64) -> u64 {
-        self.device_bytes.unwrap_or_else(|| self.files.get(&object).map_or(0, |file| file.bytes))
+        self.device_bytes.unwrap_or_else(|| self.find(object).map_or(0, |file| file.bytes))
     }
 
     /// Lets the target of a read or write reach at least to that request's end. Returns its size before.
@@ -85,50 +105,50 @@ impl Lower {
     }
 
     #[inline]
-    fn file(&mut self, ctx: &mut Context<'_>, request: &Request) -> &mut File {
-        let initial_bytes = |ctx: &mut Context<'_>| ctx.objects().get(request.object())?.initial_bytes;
-        self.files
-            .entry(request.target)
-            .or_insert_with(|| File { bytes: initial_bytes(ctx).unwrap_or(0), ..File::default() })
+    fn find(&self, object: u64) -> Option<&File> {
+        self.index_of.get(&object).map(|&index| &self.files[index])
     }
 
-    /// Lets a file that the cache knows reach to the end of a write.
     #[inline]
-    pub fn append(&mut self, write: &Request, tail: Tail) {
-        self.files.insert(write.target, File { bytes: write.end(), may_be_held: true, tail: Some(tail) });
+    fn file(&mut self, ctx: &mut Context<'_>, request: &Request) -> &mut File {
+        let index = *self.index_of.entry(request.target).or_insert_with(|| {
+            let bytes = ctx.objects().get(request.object()).and_then(|file| file.initial_bytes).unwrap_or(0);
+            self.files.insert(File { object: request.target, bytes, ..File::default() })
+        });
+        &mut self.files[index]
     }
 
     pub fn set_tail(&mut self, object: u64, tail: Tail) {
-        self.files.get_mut(&object).into_iter().for_each(|file| file.tail = Some(tail));
+        if let Some(&index) = self.index_of.get(&object) {
+            (self.files[index].tail, self.written[place_of(object)]) = (Some(tail), index);
+        }
     }
 
-    /// Lets a file reach to the end of a write, if that lies within a tail which `is_current`. Returns whether it does.
+    /// A file that has been written lately: its size and its tail.
     #[inline(always)]
-    pub fn extend_tail(&mut self, write: &Request, is_current: impl Fn(&Tail) -> bool) -> bool {
-        let holds_write = |tail: &Tail| {
-            write.offset >= tail.offset && write.end() - tail.offset <= self.page.bytes() && tail.chain == write.chain
-        };
-        let Some(file) = self.files.get_mut(&write.target) else { return false };
-        let is_within = file.tail.as_ref().is_some_and(|tail| holds_write(tail) && is_current(tail));
-        if is_within {
-            file.bytes = file.bytes.max(write.end());
+    pub fn tail(&mut self, object: u64) -> Option<(&mut u64, &mut Tail)> {
+        let index = &mut self.written[place_of(object)];
+        if self.files.get(*index).is_none_or(|file| file.object != object) {
+            *index = *self.index_of.get(&object)?;
         }
-        is_within
+        let file = &mut self.files[*index];
+        Some((&mut file.bytes, file.tail.as_mut()?))
     }
 
     /// The pages of a file that can be in the cache.
     pub fn held_pages(&self, object: u64) -> Range<u64> {
-        let file = self.files.get(&object).filter(|file| file.may_be_held);
+        let file = self.find(object).filter(|file| file.may_be_held);
         0..file.map_or(0, |file| file.bytes.div_ceil(self.page.bytes()))
     }
 
     /// None of the file's pages may be in the cache.
     pub fn set_size(&mut self, object: u64, bytes: u64) {
-        self.files.insert(object, File { bytes, ..File::default() });
+        self.forget(object);
+        self.index_of.insert(object, self.files.insert(File { object, bytes, ..File::default() }));
     }
 
     pub fn forget(&mut self, object: u64) {
-        self.files.remove(&object);
+        self.index_of.remove(&object).map(|index| self.files.remove(index));
     }
 
     /// A request for whole pages, but for the last of a file or device.

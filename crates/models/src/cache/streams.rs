@@ -1,6 +1,6 @@
 //! Notices reads that follow one another, and says what to read ahead of them.
 
-use std::ops::Range;
+use std::{collections::VecDeque, ops::Range};
 
 use stacksim_core::Request;
 
@@ -17,28 +17,29 @@ struct Stream {
 
 pub(super) struct Streams {
     /// Least recently used first.
-    streams: Vec<Stream>,
+    streams: VecDeque<Stream>,
     window_pages: u64,
 }
 
 impl Streams {
     pub fn new(window_pages: u64) -> Self {
-        Self { streams: Vec::new(), window_pages }
+        Self { streams: VecDeque::new(), window_pages }
     }
 
     /// Takes note of a read that ends before `end_page`. Once half the window has been used, returns what refills it.
     pub fn follow(&mut self, read: &Request, end_page: u64) -> Option<Range<u64>> {
         let continued =
             self.streams.iter().rposition(|stream| (stream.object, stream.next_offset) == (read.target, read.offset));
-        let ahead_page = continued.map(|index| self.streams.remove(index).ahead_page.max(end_page));
+        let ahead_page =
+            continued.and_then(|index| self.streams.remove(index)).map(|stream| stream.ahead_page.max(end_page));
         let refill = ahead_page
             .filter(|&page| page - end_page <= self.window_pages / 2)
             .map(|page| page..end_page + self.window_pages);
         if self.streams.len() == MAX_STREAMS {
-            self.streams.remove(0);
+            self.streams.pop_front();
         }
         let ahead_page = refill.as_ref().map(|pages| pages.end).or(ahead_page).unwrap_or(end_page);
-        self.streams.push(Stream { object: read.target, next_offset: read.end(), ahead_page });
+        self.streams.push_back(Stream { object: read.target, next_offset: read.end(), ahead_page });
         refill
     }
 }

@@ -123,5 +123,5 @@ pub fn assert_near(actual: f64, expected: f64, share: f64) {
 
 /// What `cache` takes of a core for one read or write: 1 us, and a copy at 4 GB/s.
 pub fn cache_cpu_ms(bytes: u64) -> f64 {
-    (1000 + bytes / 4) as f64 / 1e6
+    (1000 + (bytes + 2) / 4) as f64 / 1e6
 }

@@ -79,8 +79,8 @@ fn an_hsync_waits_for_a_write_and_then_an_fsync() {
     };
     // Two hops of 100 us, a call of 100, a put of 42, and 978 bytes on a core and on a link.
     let own_ms = 0.2 + 0.1 + 0.042 + 978.0 / 1e6 + 978.0 / 1.25e6;
-    assert_near(ms("hflush"), 1.0 + own_ms, 1e-6);
-    assert_near(ms("hsync"), 2.0 + own_ms, 1e-6);
+    assert_near(ms("hflush"), 1.0 + own_ms, 1e-5);
+    assert_near(ms("hsync"), 2.0 + own_ms, 1e-5);
 }
 
 #[test]

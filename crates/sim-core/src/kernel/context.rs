@@ -53,7 +53,7 @@ pub struct Context<'a> {
     pub(crate) engine: &'a mut Engine,
     pub(crate) instance: u32,
     /// The instances that were built before this one, among which are all those below it.
-    earlier: &'a mut [Box<dyn Layer>],
+    pub(super) earlier: &'a mut [Box<dyn Layer>],
 }
 
 impl<'a> Context<'a> {
@@ -81,21 +81,6 @@ impl Context<'_> {
     pub fn send(&mut self, port: Port, request: Request, reply: Reply) {
         let listener = self.listener(reply);
         self.engine.send(port.0, request, listener);
-    }
-
-    /// Has a child [serve a part of `whole` at once](Layer::serve_at_once). Returns whether it did. If not, send the part.
-    #[inline(always)]
-    pub fn send_at_once(&mut self, port: Port, part: &Request, whole: RequestId) -> bool {
-        // It must not overtake a request that is yet to be delivered.
-        if !self.engine.messages.is_empty() || part.end() >= self.engine.wiring[port.0 as usize].usual_end {
-            return false;
-        }
-        let (child, mut ctx) = Context::of(self.engine, self.earlier, port.0);
-        let Some(cpu) = child.serve_at_once(&mut ctx, part) else { return false };
-        if self.check_unfinished(whole) {
-            self.engine.count_served(port.0, part, cpu, whole.slot);
-        }
-        true
     }
 
     /// Begins a step of this layer's own work, which is the way to wait for several things and then go on.

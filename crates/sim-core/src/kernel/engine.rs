@@ -62,6 +62,13 @@ pub(crate) struct Engine {
 impl Engine {
     #[inline(always)]
     pub fn send(&mut self, instance: u32, request: Request, listener: Listener) {
+        let slot = self.open(instance, request, listener);
+        self.messages.push_back(Message::Deliver(slot));
+    }
+
+    /// Counts a request as sent. Returns its slot, for it to be delivered.
+    #[inline(always)]
+    pub fn open(&mut self, instance: u32, request: Request, listener: Listener) -> u32 {
         self.progress += 1;
         let layer = self.wiring[instance as usize].layer;
         let ticket = self.ledger.count_incoming(instance, layer, &request, &self.chains);
@@ -72,20 +79,7 @@ impl Engine {
         {
             self.ledger.request_samples.offer(self.now, instance, &request);
         }
-        let slot = self.flights.open(request, listener, [instance, layer], ticket, self.now);
-        self.messages.push_back(Message::Deliver(slot));
-    }
-
-    /// Does for a part that was served at once what sending and finishing it would have.
-    #[inline(always)]
-    pub fn count_served(&mut self, instance: u32, part: &Request, cpu: Time, whole: u32) {
-        let (end, layer) = (self.compute(instance, part.origin, cpu), self.wiring[instance as usize].layer);
-        let ticket = self.ledger.count_incoming(instance, layer, part, &self.chains);
-        self.ledger.count_latency(instance, layer, ticket, end - self.now);
-        self.progress += 1;
-        if end > self.flights[whole].attributed_until {
-            self.flights.wait_in(whole, layer, self.now..end);
-        }
+        self.flights.open(request, listener, [instance, layer], ticket, self.now)
     }
 
     /// Returns when the work ends.
@@ -98,15 +92,33 @@ impl Engine {
 
     /// Has a request that waits for nothing more take its processor time and its delay. Returns when it ends.
     #[inline(always)]
-    pub fn fix_end(&mut self, slot: u32) -> Time {
+    fn fix_end(&mut self, slot: u32) -> Time {
         let flight = &mut self.flights[slot];
-        let (cpu, delay) = (std::mem::take(&mut flight.cpu), std::mem::take(&mut flight.delay));
-        let (mut end, instance, node) = (flight.attributed_until.max(self.now), flight.instance, flight.node);
+        let (cpu, mut end) = (std::mem::take(&mut flight.cpu), flight.attributed_until.max(self.now));
         if cpu > Time::ZERO {
-            end = (end + cpu).max(self.compute(instance, node, cpu));
+            self.ledger.count_cpu(flight.layer, cpu);
+            let machine = self.wiring[flight.instance as usize].place.machine(flight.node);
+            end = (end + cpu).max(self.hardware.compute(machine, self.now, cpu));
         }
-        self.flights[slot].attributed_until = end + delay;
-        end + delay
+        flight.attributed_until = end + std::mem::take(&mut flight.delay);
+        flight.attributed_until
+    }
+
+    /// Fixes the end of a request that waits for nothing more, and gives it an event if someone is to hear of it
+    /// later. Returns whether it is to be finished now instead.
+    #[inline(always)]
+    pub fn is_due(&mut self, slot: u32) -> bool {
+        let (end, flight) = (self.fix_end(slot), &self.flights[slot]);
+        let is_only_a_part = match flight.listener {
+            Listener::Whole(_) => true,
+            Listener::Watched { .. } => flight.status == Status::Ok,
+            _ => false,
+        };
+        let is_due = end <= self.now || is_only_a_part;
+        if !is_due {
+            self.events.push(end, Action::Finish { slot });
+        }
+        is_due
     }
 
     /// Charges the time that `slot` has waited for the finishing request to the layers that request was in.
@@ -140,12 +152,20 @@ impl Engine {
         let flight = &mut self.flights[slot];
         flight.status = flight.status.max(status);
         flight.holds -= 1;
-        if flight.holds > 0 {
-            return;
+        if flight.holds == 0 {
+            self.end_waiting(slot);
         }
-        let is_passed_on = matches!(flight.request.op, Op::Control(_)) && flight.stage == Stage::Completed;
+    }
+
+    #[inline(never)]
+    fn end_waiting(&mut self, slot: u32) {
         self.attribute_wait(slot);
-        if is_passed_on { self.pass_control_on(slot) } else { self.messages.push_back(Message::Finish(slot)) }
+        let flight = &self.flights[slot];
+        if matches!(flight.request.op, Op::Control(_)) && flight.stage == Stage::Completed {
+            self.pass_control_on(slot);
+        } else if self.is_due(slot) {
+            self.messages.push_back(Message::Finish(slot));
+        }
     }
 
     /// Returns whether an order to settle can be given to its layer now. Otherwise it is delivered again in its turn.

@@ -87,7 +87,7 @@ impl Events {
     }
 
     /// Takes the first event, unless it comes after `limit`.
-    #[inline]
+    #[inline(always)]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {
         let time = self.first.as_ref().or(self.heap.peek()).map(|event| event.time).filter(|&time| time <= limit)?;
         self.first.take().or_else(|| self.heap.pop()).map(|event| (time, event.action))

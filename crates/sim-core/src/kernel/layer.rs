@@ -10,7 +10,7 @@ pub trait Layer {
     /// A request from above. The layer must call [`Context::complete`] on `id` once, now or later.
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request);
 
-    /// A short cut for speed, which a layer that is not a device may offer for a read or write that cannot fail and
+    /// A short cut for speed, which a layer may offer for a write to a file that it knows, if that cannot fail and
     /// waits for nothing. It does what [`Layer::on_request`] would, and returns the processor time. If it declines, it
     /// must have changed nothing.
     fn serve_at_once(&mut self, _ctx: &mut Context<'_>, _request: &Request) -> Option<Time> {
@@ -33,7 +33,7 @@ pub trait Layer {
     /// there. Their requests end in an I/O error.
     fn on_machine_failure(&mut self, _ctx: &mut Context<'_>, _node: u16) {}
 
-    /// Tells the top layer of a block stack of a request that comes soon, so that it can pull what that will need into
+    /// Tells the top layer of a stack of blocks or keys of a request that comes soon, so that it can pull what that will need into
     /// the processor's caches. It must change no result.
     fn prefetch(&mut self, _upcoming: &Request) {}
 

@@ -75,6 +75,15 @@ struct InstanceBook {
     settling_busy_ns: u128,
 }
 
+impl InstanceBook {
+    #[inline(always)]
+    fn count_latency(&mut self, latency: Time) {
+        self.finished += 1;
+        self.latency_sum_ns += u128::from(latency.ns());
+        self.max_latency = self.max_latency.max(latency);
+    }
+}
+
 #[derive(Default)]
 struct WorkloadBook {
     requests: u64,
@@ -190,6 +199,19 @@ impl Ledger {
         Ticket(cell_of(chains.activity_index(request.chain), kind))
     }
 
+    /// Counts a request that was served at once, as sent and as finished.
+    #[inline(always)]
+    pub fn count_served(&mut self, instance: u32, layer: u32, request: &Request, latency: Time, chains: &Chains) {
+        if self.counts(request.chain) {
+            let (kind, own, all) =
+                (Kind::of(request.op), &mut self.instances[instance as usize], &mut self.layers[layer as usize]);
+            own.incoming.count(kind, 1, request.length);
+            own.count_latency(latency);
+            grow_to(&mut all.incoming, request.chain.index()).count(kind, 1, request.length);
+            all.latency.record(cell_of(chains.activity_index(request.chain), kind), latency);
+        }
+    }
+
     #[inline]
     pub fn count_media(&mut self, instance: u32, op: Op, parts: &[(Chain, u64)]) {
         let kind = Kind::of(op);
@@ -238,10 +260,7 @@ impl Ledger {
             return;
         }
         self.layers[layer as usize].latency.record(ticket.0, latency);
-        let book = &mut self.instances[instance as usize];
-        book.finished += 1;
-        book.latency_sum_ns += u128::from(latency.ns());
-        book.max_latency = book.max_latency.max(latency);
+        self.instances[instance as usize].count_latency(latency);
     }
 
     /// Counts a finished request of the workload, which waited `unissued` at the source and `in_stack` after that.

@@ -70,8 +70,8 @@ impl Recorder {
         let (kept, limit) =
             self.workload_samples.map_or((0, MAX_SAMPLES), |count| (count, count + MAX_SETTLING_SAMPLES));
         while self.next_sample <= time {
-            self.samples.push(Sample { end: self.next_sample - self.start, ..sample.clone() });
-            (sample.max_latency, sample.tails) = Default::default();
+            let (max_latency, tails) = (std::mem::take(&mut sample.max_latency), std::mem::take(&mut sample.tails));
+            self.samples.push(Sample { end: self.next_sample - self.start, max_latency, tails, ..sample.clone() });
             if self.samples.len() == limit {
                 let merge = |pair: &[Sample]| {
                     let mut both = pair[1].clone();

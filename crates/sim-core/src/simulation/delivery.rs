@@ -11,18 +11,37 @@ use crate::{
 
 impl Simulation<'_> {
     /// Does everything that the present instant holds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn drain(&mut self, source: &mut Source) -> Result<(), RunError> {
-        while self.engine.abort.is_none() {
-            match self.engine.messages.pop_front() {
-                Some(Message::Deliver(slot)) => self.deliver(slot),
-                Some(Message::Finish(slot)) => self.finish(slot, source),
-                Some(Message::Occupy) => self.occupy(),
-                None => return Ok(()),
-            }
+        if let Some(message) = self.engine.messages.pop_front() {
+            self.work_from(message, source);
         }
+        self.check_abort()
+    }
+
+    #[inline(always)]
+    pub(super) fn check_abort(&mut self) -> Result<(), RunError> {
+        if self.engine.abort.is_none() { Ok(()) } else { Err(self.aborted()) }
+    }
+
+    #[cold]
+    fn aborted(&mut self) -> RunError {
         let (instance, reason) = self.engine.abort.take().unwrap_or_default();
-        Err(self.failure(instance, reason))
+        self.failure(instance, reason)
+    }
+
+    /// Handles a message and all that follow, unless a layer ends the run.
+    #[inline(never)]
+    pub(super) fn work_from(&mut self, mut message: Message, source: &mut Source) {
+        while self.engine.abort.is_none() {
+            match message {
+                Message::Deliver(slot) => self.deliver(slot),
+                Message::Finish(slot) => self.finish(slot, source),
+                Message::Occupy => self.occupy(),
+            }
+            let Some(next) = self.engine.messages.pop_front() else { return };
+            message = next;
+        }
     }
 
     #[inline(always)]
@@ -37,7 +56,7 @@ impl Simulation<'_> {
         layer.occupy(&mut ctx, file, origin);
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, slot: u32) {
         let flight = &self.engine.flights[slot];
         let (id, request, instance) = (self.engine.flights.id(slot), flight.request, flight.instance);
@@ -74,8 +93,8 @@ impl Simulation<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn finish(&mut self, mut slot: u32, source: &mut Source) {
-        while let Some(whole) = self.finish_one(slot, source) {
+    fn finish(&mut self, mut slot: u32, source: &mut Source) {
+        while let Some(whole) = self.finish_one(slot, source).filter(|&whole| self.engine.is_due(whole)) {
             // With nothing else queued, it would come next anyway.
             if !self.engine.messages.is_empty() {
                 return self.engine.messages.push_back(Message::Finish(whole));
@@ -88,18 +107,8 @@ impl Simulation<'_> {
     #[inline(always)]
     fn finish_one(&mut self, slot: u32, source: &mut Source) -> Option<u32> {
         let engine = &mut self.engine;
-        let end = engine.fix_end(slot);
         let flight = &engine.flights[slot];
-        let (status, mut finished_whole) = (flight.status, None);
-        let is_only_a_part = match flight.listener {
-            Listener::Whole(_) => true,
-            Listener::Watched { .. } => status == Status::Ok,
-            _ => false,
-        };
-        if end > engine.now && !is_only_a_part {
-            engine.events.push(end, Action::Finish { slot });
-            return None;
-        }
+        let (end, status, mut finished_whole) = (flight.attributed_until, flight.status, None);
         engine.ledger.count_latency(flight.instance, flight.layer, flight.ticket, end - flight.issued);
         engine.finishing = Some(slot);
         match flight.listener {
@@ -128,7 +137,7 @@ impl Simulation<'_> {
         layer.on_completion(&mut ctx, completion);
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish_for_workload(&mut self, slot: u32, source: &mut Source, kept: Time, call: Option<NonZeroU32>) {
         let (engine, top) = (&mut self.engine, &self.plan.layers[0]);
         let (flight, now) = (&engine.flights[slot], engine.now);

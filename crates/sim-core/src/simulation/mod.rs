@@ -19,7 +19,7 @@ use crate::{
     Abort, Chain, Control, Findings, Flags, Interface, Layer, Objects, Op, Outcome, PREFETCH_AHEAD_REQUESTS, Pace,
     Request, Scale, Shape, StackPlan, Status, Time, WarmUp, Workload,
     config::{ConfigError, Notes},
-    kernel::{Action, Engine, Events, Flights, Listener, Stage},
+    kernel::{Action, Engine, Events, Flights, Listener, Message, Stage},
     ledger::{LayerFacts, Ledger, Reporter, RunFacts},
     plan::LayerPlan,
 };
@@ -296,16 +296,16 @@ impl<'p> Simulation<'p> {
         self.layers.len() as u32 - 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_next(&mut self, source: &mut Source, workload: &mut dyn Workload) -> Result<(), RunError> {
         // Reading a file request changes the object table, so that must not run ahead.
-        let takes_blocks = self.plan.layers[0].takes == Interface::Block;
-        let (ahead, batch) = if takes_blocks { (PREFETCH_AHEAD_REQUESTS, READ_BATCH_REQUESTS) } else { (0, 1) };
+        let reads_ahead = self.plan.layers[0].takes != Interface::File;
+        let (ahead, batch) = if reads_ahead { (PREFETCH_AHEAD_REQUESTS, READ_BATCH_REQUESTS) } else { (0, 1) };
         if source.peek(ahead).is_none() {
             let Engine { objects, chains, .. } = &mut self.engine;
             workload.add_arrivals(objects, chains, batch, source.unissued()).map_err(RunError::Input)?;
         }
-        if let Some(upcoming) = source.peek(ahead).filter(|_| takes_blocks) {
+        if let Some(upcoming) = source.peek(ahead).filter(|_| reads_ahead) {
             let top = self.top() as usize;
             self.layers[top].prefetch(&upcoming.request);
         }
@@ -333,7 +333,7 @@ impl<'p> Simulation<'p> {
         self.engine.now = time;
     }
 
-    #[inline]
+    #[inline(always)]
     fn handle_event_until(&mut self, limit: Time, source: &mut Source) -> bool {
         if limit == Time::MAX && self.is_going_nowhere() {
             return false;
@@ -346,7 +346,7 @@ impl<'p> Simulation<'p> {
                 layer.on_timer(&mut ctx, tag);
             }
             Action::Release { slot } => self.engine.release(slot, Status::Ok),
-            Action::Finish { slot } => self.finish(slot, source),
+            Action::Finish { slot } => self.work_from(Message::Finish(slot), source),
             Action::Fail => self.stop_machine(),
             Action::ClientReady => source.client_ready(),
         }
@@ -383,11 +383,14 @@ impl<'p> Simulation<'p> {
         self.engine.ledger.note_issue(now);
         let arrival = source.take_next();
         let call = source.issue(&arrival, now);
-        self.engine.send(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
+        let slot = self.engine.open(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
         if arrival.request.op == Op::Flush || arrival.request.flags.contains(Flags::AFTER_FLUSH) {
+            self.engine.messages.push_back(Message::Deliver(slot));
             self.preflushes.note_issue(arrival.request.op, &mut self.engine.messages);
+            return self.drain(source);
         }
-        self.drain(source)
+        self.work_from(Message::Deliver(slot), source);
+        self.check_abort()
     }
 
     /// Nothing is left to happen, but requests are outstanding. The lowest layer that holds one is to blame.

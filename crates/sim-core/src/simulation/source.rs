@@ -130,7 +130,7 @@ impl Source {
     }
 
     /// Counts `arrival` as issued. Returns its call, to hand back to [`Source::finish`] with its time.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, arrival: &Arrival, now: Time) -> Option<NonZeroU32> {
         self.issued += 1;
         self.outstanding += 1;

@@ -8,6 +8,9 @@ use super::{CacheLayer, Span};
 
 const MAX_PREFETCHED_CHUNKS: usize = 16;
 
+/// The lists of a cache this small stay in the processor's own caches.
+const MOST_UNPREFETCHED_PAGES: u64 = 1 << 16;
+
 impl CacheLayer {
     /// Lets a file reach to the end of a read. That lookup fills the wait between the two steps of the others.
     #[inline(never)]
@@ -27,6 +30,9 @@ impl CacheLayer {
     /// Memory's victims are offered to flash.
     #[inline]
     pub(super) fn prefetch_victims(&self) {
+        if self.flash.is_none() && self.dram.capacity_pages <= MOST_UNPREFETCHED_PAGES {
+            return;
+        }
         if let (Some((_, [later, sooner])), Some(flash)) = (self.dram.prefetch_victims(), &self.flash) {
             flash.tier.prefetch_bucket(later);
             flash.tier.prefetch_chunk(sooner);

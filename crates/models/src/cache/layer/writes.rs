@@ -2,7 +2,7 @@
 
 use stacksim_core::{Chain, Context, Flags, Op, Request, RequestId};
 
-use super::{CacheLayer, Span, stats::Counts, tiers::Use};
+use super::{CacheLayer, stats::Counts, tiers::Use};
 use crate::{cache::lower::Tail, shared::length};
 
 /// A page that is being appended to counts as used again once one part in this many of the cache has been replaced.
@@ -53,39 +53,39 @@ impl CacheLayer {
         }
     }
 
-    /// Takes a write to a file if it has nothing to wait for. Returns whether it did.
+    /// Takes a write that begins in its file's tail, if it has nothing to wait for. Returns whether it did.
     #[inline(always)]
     pub(super) fn write_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
-        if !self.stays_dirty(write) {
+        let (stays_dirty, cleanings, page_bytes) = (self.stays_dirty(write), self.cleanings(), self.lower.page.bytes());
+        let Some((file_bytes, tail)) = self.lower.tail(write.target).filter(|_| stays_dirty) else { return false };
+        let is_current = tail.cleanings == cleanings && self.dram.inserted_pages < tail.fresh_until;
+        if !is_current || tail.chain != write.chain || write.offset < tail.offset {
             return false;
         }
-        let (cleanings, inserted_pages) = (self.cleanings(), self.dram.inserted_pages);
-        if self.lower.extend_tail(write, |tail| tail.cleanings == cleanings && inserted_pages < tail.fresh_until) {
-            self.count(write, Counts { all: 1, ..Counts::default() });
-            return true;
+        let tail_end = tail.offset + page_bytes;
+        if write.end() > tail_end {
+            return write.offset <= tail_end && *file_bytes <= tail_end && self.add_pages_at_once(ctx, write, tail_end);
         }
-        self.append_at_once(ctx, write)
+        *file_bytes = write.end().max(*file_bytes);
+        self.count(write, Counts { all: 1, ..Counts::default() });
+        true
     }
 
-    /// An append waits for flash, for the rest of its first page, or for room among the dirty pages.
+    /// New pages at the end of a file wait only for flash, or for room among the dirty pages.
     #[inline(never)]
-    fn append_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
-        let (file, pages) = (write.target, self.lower.pages_touched(write));
-        let is_append = write.offset > 0 && write.offset == self.lower.size_bytes(file);
-        let has_room = self.write_back.as_ref().is_some_and(|write_back| write_back.has_room_for(length(&pages)));
-        if !is_append || !has_room || self.flash.is_some() || self.fetches.brings(file, pages.start) {
+    fn add_pages_at_once(&mut self, ctx: &mut Context<'_>, write: &Request, tail_end: u64) -> bool {
+        let (pages, new_tail) = (self.lower.page.touched(tail_end, write.end() - tail_end), self.tail_after(write));
+        if self.flash.is_some() || !self.write_back.as_ref().is_some_and(|own| own.has_room_for(length(&pages))) {
             return false;
         }
-        let has_head = Span::cover(file, pages.start..pages.start + 1).any(|head| self.dram.held(head).is_some());
-        if !has_head && write.offset > pages.start * self.lower.page.bytes() {
-            return false;
+        if let Some((file_bytes, tail)) = self.lower.tail(write.target) {
+            (*file_bytes, *tail) = (write.end(), new_tail);
         }
-        self.lower.append(write, self.tail_after(write));
-        let counts =
-            self.access(ctx, None, write, pages.clone(), Use::Write { partial: [None; 2], goes_to_flash: false });
-        self.count(write, counts);
+        let usage = Use::Write { partial: [None; 2], goes_to_flash: false };
+        let counts = self.access(ctx, None, write, pages.clone(), usage);
+        self.count(write, Counts { all: counts.all + u64::from(write.offset < tail_end), ..counts });
         if let Some(write_back) = &mut self.write_back {
-            write_back.dirty.add(file, pages, write.chain, ctx.now());
+            write_back.dirty.add(write.target, self.lower.pages_touched(write), write.chain, ctx.now());
             write_back.advance(ctx, &self.lower);
         }
         true

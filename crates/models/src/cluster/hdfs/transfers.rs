@@ -249,18 +249,16 @@ impl Transfers {
     ) {
         let (block, port) = (&names.blocks[sending.block], names.datanodes.ports[usize::from(node)]);
         let data = Request::new(sending.request.op, bytes.start, length(bytes), chain).with(sending.request.flags);
-        sending.answered_at = sending.answered_at.max(ctx.compute(node, self.cpu.of(data.length)) + trip);
-        self.offer(ctx, sending, port, data.on(block.data_file));
-        if let Some(checksums) = names.datanodes.checksums_of(ctx, block, &data) {
-            self.offer(ctx, sending, port, checksums);
-        }
-    }
-
-    #[inline(always)]
-    fn offer(&mut self, ctx: &mut Context<'_>, sending: &mut Sending, port: Port, part: Request) {
-        if !sending.caller.is_some_and(|caller| ctx.send_at_once(port, &part, caller)) {
-            sending.caller = None;
-            self.parts.push((port, part));
+        let (checksums, work) = (names.datanodes.checksums_of(ctx, block, &data), (node, self.cpu.of(data.length)));
+        let parts = [data.on(block.data_file), checksums.unwrap_or(data)];
+        let parts = &parts[..1 + usize::from(checksums.is_some())];
+        let (end, unsent) = match sending.caller.filter(|_| self.parts.is_empty()) {
+            Some(caller) => ctx.compute_and_call(work, port, parts, caller),
+            None => (ctx.compute(node, work.1), parts),
+        };
+        sending.answered_at = sending.answered_at.max(end + trip);
+        if !unsent.is_empty() {
+            self.parts.extend(unsent.iter().map(|&part| (port, part)));
         }
     }
 

@@ -14,8 +14,8 @@ pub(crate) type Blocks = SmallVec<[(usize, Block); 8]>;
 pub(crate) struct BlockReads {
     /// By server.
     pub caches: Vec<BlockCache>,
-    /// The blocks of reads that have ended, whose files the owner must now release.
-    pub ended: Blocks,
+    /// The files of reads that have ended, each with its server, which the owner must now release.
+    pub ended: Vec<(usize, ObjectId)>,
     /// The puts whose rows have been read, which the owner must now write.
     pub due_puts: Vec<(RequestId, Request)>,
     pub hits: u64,
@@ -110,7 +110,7 @@ impl BlockReads {
 
     fn end(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
         let read = self.running.remove(slot);
-        self.ended.extend(read.blocks);
+        self.ended.extend(read.blocks.iter().map(|(server, block)| (*server, block.file)));
         match read.put.filter(|_| status == Status::Ok) {
             Some(put) => self.due_puts.push((read.id, put)),
             None => ctx.complete_with(read.id, status),

@@ -71,8 +71,8 @@ impl Calls {
         self.rows.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn trip(&self, ctx: &mut Context<'_>, server: u16, bytes: [u64; 2]) -> Time {
-        self.remote_time.map_or(Time::ZERO, |_| ctx.exchange([Peer::Client, Peer::Node(server)], bytes))
+        if self.remote_time.is_some() { ctx.exchange([Peer::Client, Peer::Node(server)], bytes) } else { Time::ZERO }
     }
 }

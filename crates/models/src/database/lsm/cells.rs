@@ -72,7 +72,7 @@ impl Add for Totals {
 /// the versions of a key always meet.
 #[inline]
 pub(super) fn is_sampled(key: u64, halvings: u32) -> bool {
-    mix(key).leading_zeros() >= halvings
+    halvings == 0 || mix(key).leading_zeros() >= halvings
 }
 
 /// A number from 0 to 1 that is always the same for this key and salt.

@@ -137,9 +137,9 @@ pub(crate) trait Database {
 
     fn end_reads(&mut self, ctx: &mut Context<'_>) {
         let front = self.front();
-        std::mem::take(&mut front.reads.ended)
-            .into_iter()
-            .for_each(|(server, block)| front.release(ctx, server, block.file));
+        let mut ended = std::mem::take(&mut front.reads.ended);
+        ended.drain(..).for_each(|(server, file)| front.release(ctx, server, file));
+        front.reads.ended = ended;
         for (id, put) in std::mem::take(&mut front.reads.due_puts) {
             self.mutate(ctx, id, &put);
             self.apply_call(ctx);

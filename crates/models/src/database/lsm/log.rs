@@ -54,7 +54,7 @@ pub(crate) struct WriteAheadLog {
     current_number: u64,
     oldest_needed: u64,
     waiting: VecDeque<Group>,
-    in_flight: Vec<Group>,
+    in_flight: VecDeque<Group>,
     spare_lists: Vec<Vec<RequestId>>,
 }
 
@@ -68,7 +68,7 @@ impl WriteAheadLog {
             current_number: 0,
             oldest_needed: 0,
             waiting: VecDeque::new(),
-            in_flight: Vec::new(),
+            in_flight: VecDeque::new(),
             spare_lists: Vec::new(),
         }
     }
@@ -159,7 +159,8 @@ impl WriteAheadLog {
             group.waiters.iter().for_each(|&id| ctx.note_wait(id));
             return Channel { chain: group.chain, ..self.channel }.command(ctx, Op::Fsync, group.file);
         }
-        let mut group = self.in_flight.remove(index);
+        let group = if index == 0 { self.in_flight.pop_front() } else { self.in_flight.remove(index) };
+        let mut group = group.expect("it has just been found");
         group.waiters.drain(..).for_each(|id| ctx.complete_with(id, status));
         self.spare_lists.push(group.waiters);
         self.file_mut(group.file).unfinished_groups -= 1;
@@ -193,7 +194,7 @@ impl WriteAheadLog {
         {
             let bytes = group.offset..group.offset + group.bytes;
             Channel { chain: group.chain, ..self.channel }.transfer(ctx, Op::Write, file, bytes);
-            self.in_flight.push(group);
+            self.in_flight.push_back(group);
         }
     }
 

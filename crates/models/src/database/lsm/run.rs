@@ -9,7 +9,7 @@ use std::{
 use super::{
     Cell, Kind, Preloaded, Totals,
     cells::{Odds, is_sampled},
-    search::{count_below, prefetch},
+    search::{count_below, prefetch, prefetch_early},
 };
 
 /// A smaller sample would say nothing about its file, and saves next to nothing.
@@ -131,6 +131,12 @@ impl Run {
     /// No key of it lies outside these.
     pub fn keys(&self) -> &RangeInclusive<u64> {
         &self.keys
+    }
+
+    /// Says that `key` will be looked for a few requests from now.
+    #[inline]
+    pub fn prefetch_early(&self, key: u64) {
+        prefetch_early(&self.sample, key);
     }
 
     /// Says that `key` is about to be looked for.

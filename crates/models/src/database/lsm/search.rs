@@ -10,25 +10,30 @@ const CELLS_PER_LINE: usize = 4;
 
 /// Keys are usually spread evenly, so two guesses land close. That waits for memory far less often than halving does.
 #[inline]
-fn guess(cells: &[Cell], key: u64) -> usize {
+fn guess(cells: &[Cell], key: u64, guesses: usize) -> usize {
     let [first, .., last] = cells else { return 0 };
     let cells_per_key = cells.len() as f64 / (last.key - first.key) as f64;
-    let guess_from = |index: usize| {
+    (0..guesses).fold(0, |index, _| {
         ((index as f64 + (key as f64 - cells[index].key as f64) * cells_per_key) as usize).min(cells.len() - 1)
-    };
-    guess_from(guess_from(0))
+    })
+}
+
+/// Starts to load the cell that [`prefetch`] will need.
+#[inline]
+pub(super) fn prefetch_early(cells: &[Cell], key: u64) {
+    prefetch_index(cells, guess(cells, key, 1));
 }
 
 /// Starts to load what [`count_below`] will need, so that the searches of several files wait for memory together.
 #[inline]
 pub(super) fn prefetch(cells: &[Cell], key: u64) {
-    let first = guess(cells, key).saturating_sub(FIRST_REACH);
+    let first = guess(cells, key, 2).saturating_sub(FIRST_REACH);
     (first..=first + 2 * FIRST_REACH).step_by(CELLS_PER_LINE).for_each(|index| prefetch_index(cells, index));
 }
 
 /// How many of `cells` come before `key`.
 pub(super) fn count_below(cells: &[Cell], key: u64) -> usize {
-    let guess = guess(cells, key);
+    let guess = guess(cells, key, 2);
     let mut reach = FIRST_REACH;
     loop {
         let (low, high) = (guess.saturating_sub(reach), cells.len().min(guess + reach));

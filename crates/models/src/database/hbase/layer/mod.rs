@@ -257,6 +257,13 @@ impl Layer for Cluster {
         ctx.complete(id);
     }
 
+    fn prefetch(&mut self, upcoming: &Request) {
+        if upcoming.op == Op::Get && !self.routes.is_empty() {
+            let files = &self.regions[self.region_of(upcoming.target)].files;
+            files.iter().for_each(|file| file.run.prefetch_early(upcoming.target));
+        }
+    }
+
     fn end_workload(&mut self, _: Time) {
         self.upkeep.stop();
     }

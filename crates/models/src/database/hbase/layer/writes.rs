@@ -36,6 +36,9 @@ impl Cluster {
     }
 
     pub(super) fn admit_call(&mut self, ctx: &mut Context<'_>) {
+        if self.call.is_empty() {
+            return;
+        }
         let mut call = std::mem::take(&mut self.call);
         self.counts.stalled_writes += self.admit(ctx, &mut call);
         call.clear();
@@ -61,7 +64,9 @@ impl Cluster {
     /// Applies each region's part of a call. Returns how many mutations have to wait.
     pub(super) fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
         mutations.iter_mut().for_each(|mutation| mutation.region = self.region_of(mutation.key));
-        mutations.sort_by_key(|mutation| mutation.region);
+        if mutations.len() > 1 {
+            mutations.sort_by_key(|mutation| mutation.region);
+        }
         let mut stalled = 0;
         for part in mutations.chunk_by(|a, b| a.region == b.region) {
             let (config, region) = (&self.config, &self.regions[part[0].region]);
