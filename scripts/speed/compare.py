@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -84,13 +83,10 @@ class Bench:
         compare("hdd", self.run(HERE / "hdd.toml", f"workload.trace={trace}"), theirs, self.folder, self.rounds)
 
     def stack(self) -> None:
-        heap = ["cargo", "bench", "-q", "--manifest-path", str(REPOSITORY / "crates/sim-core/Cargo.toml")]
-        heap += ["--bench", "heap"]
-        ours = self.run(REPOSITORY / "examples/hbase-on-smr.toml", "workload.requests=2000000")
-        cost, bare = alternate([ours, heap], self.folder, self.rounds)
-        crossings = sum(layer["latency"]["all"]["count"] for layer in json.loads(cost.output)["layers"].values())
-        crossing_ns, event_ns = cost.cpu_s / crossings * 1e9, float(re.findall(r"[\d.]+", bare.output)[0])
-        print(f"stack: {crossing_ns:.0f} ns a crossing, {crossing_ns / event_ns:.1f} heap events of {event_ns} ns")
+        requests, released = 2_000_000, self.options.released
+        ours = self.run(REPOSITORY / "examples/hbase-on-smr.toml", f"workload.requests={requests}", "workload.warmup=0")
+        costs = compare("stack", ours, released and [str(released), *ours[1:]], self.folder, self.rounds)
+        print(f"  {costs[0].cpu_s / requests * 1e6:.2f} us for each request")
 
     def scaling(self) -> None:
         def cluster(nodes: int, requests: int) -> list[str]:
@@ -128,6 +124,7 @@ def main() -> None:
     parser.add_argument("--libcachesim", type=path, metavar="PYTHON", help="a Python that has libcachesim")
     parser.add_argument("--mqsim", type=path, nargs=2, metavar=("PROGRAM", "SSDCONFIG_XML"))
     parser.add_argument("--disksim", type=path, nargs=2, metavar=("PROGRAM", "ATLAS10K_PARV"))
+    parser.add_argument("--released", type=path, metavar="PROGRAM", help="an earlier stacksim, as the stack's peer")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for kind in options.only:

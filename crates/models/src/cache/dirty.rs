@@ -38,7 +38,7 @@ pub(super) struct DirtyPages<T> {
     /// By when it became dirty, then in order of arrival.
     by_age: BTreeMap<(Time, u64), u64>,
     arrivals: u64,
-    /// How often pages have stopped being dirty.
+    /// How often pages have stopped being dirty, or a request has had to wait. Either ends the life of every file's tail.
     pub cleanings: u64,
     urgent: VecDeque<Write>,
     /// Files that were dirty by this time have expired.

@@ -29,7 +29,7 @@ impl Streams {
     /// Takes note of a read that ends before `end_page`. Once half the window has been used, returns what refills it.
     pub fn follow(&mut self, read: &Request, end_page: u64) -> Option<Range<u64>> {
         let continued =
-            self.streams.iter().rposition(|stream| (stream.object, stream.next_offset) == (read.target, read.offset));
+            self.streams.iter().rposition(|stream| stream.next_offset == read.offset && stream.object == read.target);
         let ahead_page =
             continued.and_then(|index| self.streams.remove(index)).map(|stream| stream.ahead_page.max(end_page));
         let refill = ahead_page

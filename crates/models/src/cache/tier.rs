@@ -78,11 +78,24 @@ impl Tier {
         Some((distant, keys))
     }
 
+    #[inline(always)]
+    fn find(&self, key: ChunkKey) -> Option<Pages> {
+        let foreseen = self.lookahead.as_ref().and_then(|ahead| self.directory.find_at(ahead.likely_chunk(), key));
+        if foreseen.is_some() { foreseen } else { self.directory.find(key) }
+    }
+
+    /// Touches one page if it is held, and returns whether it is.
+    #[inline(always)]
+    pub fn touch_page(&mut self, object: u64, page: u64) -> bool {
+        let mask = 1 << (page % CHUNK_PAGES);
+        let held = self.find(ChunkKey { object, index: page / CHUNK_PAGES }).filter(|held| held.mask & mask != 0);
+        held.map(|held| self.policy.touch(Pages { mask, ..held }, &mut self.directory)).is_some()
+    }
+
     /// The first run of `span`. Deal with it before asking for the next: making room for it may evict later pages.
     #[inline]
     pub fn first_run(&self, span: Span) -> Run {
-        let foreseen = self.lookahead.as_ref().and_then(|ahead| self.directory.find_at(ahead.likely_chunk(), span.key));
-        let found = foreseen.or_else(|| self.directory.find(span.key));
+        let found = self.find(span.key);
         let held = found.map_or(0, |pages| pages.mask);
         let is_held = held & span.mask & span.mask.wrapping_neg() != 0;
         let mask = lowest_run(span.mask & if is_held { held } else { !held });

@@ -49,7 +49,7 @@ fn throughput_is_the_cores_over_the_time_of_a_request() {
 fn a_flush_takes_the_core_that_puts_need() {
     let tables = json!({ "rocksdb": { "write_buffer_size": "1 MB", "flush_rate": "10 MB/s" }, "ideal": {} });
     let longest_ms = |cores: u32| {
-        let run = on_machines(Run::timed(tables.clone()), json!({ "cores": cores })).taking(Interface::KeyValue);
+        let run = on_machines(Run::timed(tables.clone()).taking(Interface::KeyValue), json!({ "cores": cores }));
         max_ms(&run.of(every_10_ms((0..1500).map(|index| keyed(Op::Put, mix(index), 16, 984)).collect())))
     };
     assert!(longest_ms(1) > 1.0 && longest_ms(2) < 0.01, "{} and {}", longest_ms(1), longest_ms(2));

@@ -95,11 +95,11 @@ fn overwrites_and_deletes_hold_space_until_they_are_compacted() {
 #[test]
 fn slow_compaction_slows_writes_and_then_stops_them() {
     let run = |slowdown, stop| {
-        let keys = json!({ "merge_rate": "100 KB/s", "level0_slowdown_writes_trigger": slowdown, "level0_stop_writes_trigger": stop, "delayed_write_rate": "1 MB/s" });
+        let keys = json!({ "merge_rate": "100 KB/s", "flush_rate": "1 TB/s", "level0_slowdown_writes_trigger": slowdown, "level0_stop_writes_trigger": stop, "delayed_write_rate": "1 MB/s" });
         store(keys).of(fill_random(40_000, 400))
     };
-    // After five memtables of about 4,520 puts, each put takes 416 us.
-    assert_near(run(5, 100).elapsed_s, (40_000.0 - 5.0 * 4520.0) * 416e-6, 0.01);
+    // After five memtables of about 4,520 puts, each put takes 416 us. All take 4.4 us of a core.
+    assert_near(run(5, 100).elapsed_s, (40_000.0 - 5.0 * 4520.0) * 416e-6 + 40_000.0 * 4.4e-6, 0.01);
     assert!(max_ms(&run(5, 6)) > 60_000.0);
 }
 

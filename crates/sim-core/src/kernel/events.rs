@@ -89,7 +89,11 @@ impl Events {
     /// Takes the first event, unless it comes after `limit`.
     #[inline(always)]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {
-        let time = self.first.as_ref().or(self.heap.peek()).map(|event| event.time).filter(|&time| time <= limit)?;
-        self.first.take().or_else(|| self.heap.pop()).map(|event| (time, event.action))
+        let event = match &self.first {
+            Some(first) if first.time <= limit => self.first.take()?,
+            None if self.heap.peek()?.time <= limit => self.heap.pop()?,
+            _ => return None,
+        };
+        Some((event.time, event.action))
     }
 }

@@ -10,11 +10,26 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 /// With those digits, the histogram has two to this power of buckets for each doubling.
 const BUCKET_BITS: u32 = 10;
 const GROUP_BUCKETS: usize = 64;
+const EXACT_FLOATS: u64 = 1 << f64::MANTISSA_DIGITS;
+const EXPONENT_BIAS: u64 = 1023;
 
 /// The bucket of a value, where each doubling has two to the power `bits` of them.
 #[inline(always)]
 pub(super) fn bucket_of(value: u64, bits: u32) -> usize {
-    let shift = (value | 1 << bits).ilog2() - bits;
+    // A float's exponent is its logarithm, and common processors convert far faster than they find the highest bit.
+    if value.wrapping_sub(1 << bits) < EXACT_FLOATS - (1 << bits) {
+        let exponent_and_digits = (value.cast_signed() as f64).to_bits() >> (f64::MANTISSA_DIGITS - 1 - bits);
+        (exponent_and_digits - ((EXPONENT_BIAS + u64::from(bits) - 1) << bits)) as usize
+    } else if value < EXACT_FLOATS {
+        value as usize
+    } else {
+        bucket_of_huge(value, bits)
+    }
+}
+
+#[cold]
+fn bucket_of_huge(value: u64, bits: u32) -> usize {
+    let shift = value.ilog2() - bits;
     ((shift as usize) << bits) + (value >> shift) as usize
 }
 

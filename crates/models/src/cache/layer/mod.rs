@@ -111,7 +111,7 @@ impl Layer for CacheLayer {
     }
 
     fn serve_at_once(&mut self, ctx: &mut Context<'_>, request: &Request) -> Option<Time> {
-        (self.flash_write_back.is_none() && self.write_at_once(ctx, request)).then(|| self.cpu.of(request.length))
+        self.write_at_once(ctx, request).then(|| self.cpu.of(request.length))
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stacksim_core::{Cause, Context, Flags, Op, Request, RequestId};
 
-use super::{CacheLayer, Topic, tiers::Use};
+use super::{CacheLayer, Topic, stats::Counts, tiers::Use};
 
 impl CacheLayer {
     #[inline]
@@ -13,9 +13,13 @@ impl CacheLayer {
         if !self.lower.is_device() {
             self.prefetch_while_extending(ctx, request, &pages);
         }
-        let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);
-        self.count(request, counts);
-        self.fetch_missed(ctx, request, self.fill_cause);
+        if self.hits_one_page(request, &pages) {
+            self.count(request, Counts { all: 1, ..Counts::default() });
+        } else {
+            let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);
+            self.count(request, counts);
+            self.fetch_missed(ctx, request, self.fill_cause);
+        }
         self.fetches.join(ctx, id, request.target, &pages);
         if let Some(ahead) = self.streams.as_mut().and_then(|streams| streams.follow(request, pages.end)) {
             let end_page = self.lower.size_bytes(request.target).div_ceil(self.lower.page.bytes());

@@ -8,6 +8,13 @@ use crate::{cache::lower::Tail, shared::length};
 /// A page that is being appended to counts as used again once one part in this many of the cache has been replaced.
 const TAIL_USES_PER_TURNOVER: u64 = 8;
 
+#[inline(always)]
+fn stays_dirty(request: &Request) -> bool {
+    request.op == Op::Write
+        && request.length > 0
+        && request.flags.without(Flags::FUA | Flags::DROP_BEHIND) == request.flags
+}
+
 impl CacheLayer {
     /// Serves anything but a read.
     #[inline]
@@ -20,22 +27,12 @@ impl CacheLayer {
         if self.write_at_once(ctx, &request) {
             return ctx.complete(id);
         }
-        let (stays_dirty, tail) = (self.stays_dirty(&request), self.tail_after(&request));
+        let keeps_tails = self.foresight.is_none() && self.flash_write_back.is_none();
+        let tail = (keeps_tails && stays_dirty(&request)).then(|| self.tail_after(&request));
         self.apply(ctx, id, &request);
         self.write_back.iter_mut().for_each(|write_back| write_back.accept(ctx, &self.lower, id, request));
         self.drop_behind(ctx, &request);
-        if stays_dirty {
-            self.lower.set_tail(request.target, tail);
-        }
-    }
-
-    #[inline(always)]
-    fn stays_dirty(&self, request: &Request) -> bool {
-        (request.op == Op::Write)
-            & (request.length > 0)
-            & (request.flags.without(Flags::FUA | Flags::DROP_BEHIND) == request.flags)
-            && self.write_back.as_ref().is_some_and(|write_back| write_back.is_open())
-            && self.foresight.is_none()
+        tail.into_iter().for_each(|tail| self.lower.set_tail(request.target, tail));
     }
 
     #[inline(always)]
@@ -56,8 +53,11 @@ impl CacheLayer {
     /// Takes a write that begins in its file's tail, if it has nothing to wait for. Returns whether it did.
     #[inline(always)]
     pub(super) fn write_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
-        let (stays_dirty, cleanings, page_bytes) = (self.stays_dirty(write), self.cleanings(), self.lower.page.bytes());
-        let Some((file_bytes, tail)) = self.lower.tail(write.target).filter(|_| stays_dirty) else { return false };
+        let (cleanings, page_bytes) = (self.cleanings(), self.lower.page.bytes());
+        if !stays_dirty(write) {
+            return false;
+        }
+        let Some((file_bytes, tail)) = self.lower.tail(write.target) else { return false };
         let is_current = tail.cleanings == cleanings && self.dram.inserted_pages < tail.fresh_until;
         if !is_current || tail.chain != write.chain || write.offset < tail.offset {
             return false;

@@ -60,6 +60,13 @@ pub(super) struct Sending {
     answered_at: Time,
 }
 
+/// A node's requests to its own stack, for data and then for checksums, and its processor time.
+struct Share {
+    parts: [Request; 2],
+    has_checksums: bool,
+    cpu: Time,
+}
+
 pub(super) struct Transfers {
     /// Jobs that have ended, for the layer to answer.
     pub ended: Vec<Job>,
@@ -236,8 +243,27 @@ impl Transfers {
         ctx.complete(step);
     }
 
+    /// What a node does for `bytes` of its unit.
+    #[inline(always)]
+    fn share(
+        &self,
+        ctx: &mut Context<'_>,
+        names: &NameNode,
+        sending: &Sending,
+        bytes: &Range<u64>,
+        chain: Chain,
+    ) -> Share {
+        let (block, Request { op, flags, .. }) = (&names.blocks[sending.block], sending.request);
+        let data = Request::new(op, bytes.start, length(bytes), chain).with(flags).on(block.data_file);
+        let checksums = names.datanodes.checksums_of(ctx, block, &data);
+        Share {
+            parts: [data, checksums.unwrap_or(data)],
+            has_checksums: checksums.is_some(),
+            cpu: self.cpu.of(data.length),
+        }
+    }
+
     /// Has `node` read or write `bytes` of its unit. `trip` is the time on the network, there and back.
-    #[inline]
     fn add_part(
         &mut self,
         ctx: &mut Context<'_>,
@@ -247,11 +273,21 @@ impl Transfers {
         bytes: &Range<u64>,
         chain: Chain,
     ) {
-        let (block, port) = (&names.blocks[sending.block], names.datanodes.ports[usize::from(node)]);
-        let data = Request::new(sending.request.op, bytes.start, length(bytes), chain).with(sending.request.flags);
-        let (checksums, work) = (names.datanodes.checksums_of(ctx, block, &data), (node, self.cpu.of(data.length)));
-        let parts = [data.on(block.data_file), checksums.unwrap_or(data)];
-        let parts = &parts[..1 + usize::from(checksums.is_some())];
+        let share = self.share(ctx, names, sending, bytes, chain);
+        self.hand_over(ctx, names, sending, (node, trip), &share);
+    }
+
+    #[inline(always)]
+    fn hand_over(
+        &mut self,
+        ctx: &mut Context<'_>,
+        names: &NameNode,
+        sending: &mut Sending,
+        (node, trip): (u16, Time),
+        share: &Share,
+    ) {
+        let (port, work) = (names.datanodes.ports[usize::from(node)], (node, share.cpu));
+        let parts = &share.parts[..1 + usize::from(share.has_checksums)];
         let (end, unsent) = match sending.caller.filter(|_| self.parts.is_empty()) {
             Some(caller) => ctx.compute_and_call(work, port, parts, caller),
             None => (ctx.compute(node, work.1), parts),
@@ -296,19 +332,21 @@ impl Transfers {
     }
 
     fn write_copies(&mut self, ctx: &mut Context<'_>, names: &mut NameNode, sending: &mut Sending, bytes: Range<u64>) {
-        let Request { origin, flags, mut chain, .. } = sending.request;
+        let Request { origin, flags, chain, .. } = sending.request;
         names.blocks[sending.block].note_write(bytes.end);
         let is_made_in_place = names.keeps_groups && flags.contains(Flags::REWRITE);
         let (wire_bytes, now) = (names.datanodes.wire_bytes(&bytes), ctx.now());
         let (mut sender, mut available, mut way_back) = (origin, now, Time::ZERO);
+        let (mut share, replica) =
+            (self.share(ctx, names, sending, &bytes, chain), ctx.because(chain, self.replica_cause));
         for node in names.blocks[sending.block].live_nodes() {
             if is_made_in_place || flags.contains(Flags::FAN_OUT) {
                 (sender, available, way_back) = (if is_made_in_place { node } else { origin }, now, Time::ZERO);
             }
             let [arrival, hop_back] = self.carry(ctx, [sender, node], wire_bytes, available, chain);
             (sender, available, way_back) = (node, arrival, way_back + hop_back);
-            self.add_part(ctx, names, sending, (node, arrival - now + way_back), &bytes, chain);
-            chain = ctx.because(chain, self.replica_cause);
+            self.hand_over(ctx, names, sending, (node, arrival - now + way_back), &share);
+            share.parts[0].chain = replica;
         }
     }
 

@@ -93,8 +93,13 @@ impl StoreFile {
 
     /// The share of the whole file's cells that come before `key`.
     pub fn place_of(&self, key: u64) -> f64 {
+        self.place_at(self.run.share_below(key))
+    }
+
+    /// The same, for the point that has `share` of this file's own run before it.
+    pub fn place_at(&self, share: f64) -> f64 {
         let places = self.reference.clone().unwrap_or(0.0..1.0);
-        places.start + self.run.share_below(key) * (places.end - places.start)
+        places.start + share * (places.end - places.start)
     }
 }
 

@@ -44,6 +44,18 @@ struct Group {
     is_written: bool,
 }
 
+impl Group {
+    #[inline]
+    fn write(&self, ctx: &mut Context<'_>, channel: Channel) {
+        Channel { chain: self.chain, ..channel }.transfer(
+            ctx,
+            Op::Write,
+            self.file,
+            self.offset..self.offset + self.bytes,
+        );
+    }
+}
+
 pub(crate) struct WriteAheadLog {
     pub archive: Archive,
     settings: LogSettings,
@@ -99,20 +111,32 @@ impl WriteAheadLog {
             self.create(ctx);
         }
         let file = self.files.back_mut().expect("there is a current file");
-        if !self.waiting.back().is_some_and(|group| group.file == file.object && group.chain == chain) {
+        let goes_now = self.waiting.is_empty()
+            && self.in_flight.len() < self.settings.syncs_in_flight
+            && file.stage == Stage::Open;
+        let groups = if goes_now { &mut self.in_flight } else { &mut self.waiting };
+        if goes_now || !groups.back().is_some_and(|group| group.file == file.object && group.chain == chain) {
             let waiters = self.spare_lists.pop().unwrap_or_default();
-            let group = Group { file: file.object, offset: file.bytes, bytes: 0, chain, waiters, is_written: false };
-            self.waiting.push_back(group);
+            groups.push_back(Group {
+                file: file.object,
+                offset: file.bytes,
+                bytes: 0,
+                chain,
+                waiters,
+                is_written: false,
+            });
             file.unfinished_groups += 1;
         }
-        let group = self.waiting.back_mut().expect("there is a group to join");
+        let group = groups.back_mut().expect("there is a group to join");
         group.waiters.extend(waiters);
         group.bytes += bytes;
         file.bytes += bytes;
         if file.bytes >= self.settings.roll_bytes {
             self.current_number += 1;
         }
-        self.send_waiting(ctx);
+        if goes_now {
+            group.write(ctx, self.channel);
+        }
     }
 
     pub fn roll_if_older_than(&mut self, ctx: &mut Context<'_>, age: Time) {
@@ -192,8 +216,7 @@ impl WriteAheadLog {
             && self.file_mut(file).stage == Stage::Open
             && let Some(group) = self.waiting.pop_front()
         {
-            let bytes = group.offset..group.offset + group.bytes;
-            Channel { chain: group.chain, ..self.channel }.transfer(ctx, Op::Write, file, bytes);
+            group.write(ctx, self.channel);
             self.in_flight.push_back(group);
         }
     }

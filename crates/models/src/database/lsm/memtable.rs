@@ -7,9 +7,13 @@ use super::{
     cells::{Odds, is_sampled},
 };
 
+const MOST_ARRIVING: usize = 16;
+
 #[derive(Default)]
 pub(crate) struct Memtable {
     sample: FxHashMap<u64, (u32, Kind)>,
+    /// Sampled cells on their way into `sample`. Added together, they wait for memory together.
+    arriving: Vec<Cell>,
     halvings: u32,
     /// Everything inserted, overwritten or not.
     inserted: Totals,
@@ -25,6 +29,15 @@ impl Memtable {
         let (first, last) = self.first_and_last_key.unwrap_or((cell.key, cell.key));
         self.first_and_last_key = Some((first.min(cell.key), last.max(cell.key)));
         if is_sampled(cell.key, self.halvings) {
+            self.arriving.push(cell);
+            if self.arriving.len() == MOST_ARRIVING {
+                self.add_arriving();
+            }
+        }
+    }
+
+    fn add_arriving(&mut self) {
+        for cell in self.arriving.drain(..) {
             let older = self.sample.insert(cell.key, (cell.bytes, cell.kind));
             self.has_seen_overwrite |= older.is_some();
             if let Some((bytes, kind)) = older.filter(|_| cell.kind == Kind::Patch) {
@@ -39,6 +52,7 @@ impl Memtable {
         if !is_sampled(key, self.halvings) {
             return self.odds.guess(key, salt);
         }
+        self.add_arriving();
         let is_found = self.sample.contains_key(&key);
         self.odds.note(is_found);
         is_found
@@ -50,6 +64,7 @@ impl Memtable {
 
     /// Halves the sample until it has at most `limit` keys.
     pub fn thin_to(&mut self, limit: usize) {
+        self.add_arriving();
         while self.sample.len() > limit {
             self.halvings += 1;
             self.sample.retain(|&key, _| is_sampled(key, self.halvings));
@@ -58,7 +73,8 @@ impl Memtable {
     }
 
     /// The newest cell of each key, in order.
-    pub fn into_run(self) -> Run {
+    pub fn into_run(mut self) -> Run {
+        self.add_arriving();
         let mut cells: Vec<_> = self.sample.iter().map(|(&key, &(bytes, kind))| Cell { key, bytes, kind }).collect();
         cells.sort_unstable_by_key(|cell| cell.key);
         let (totals, (first, last)) = (self.distinct(Totals::sum(&cells)), self.first_and_last_key.unwrap_or((0, 0)));

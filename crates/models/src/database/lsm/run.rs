@@ -15,6 +15,13 @@ use super::{
 /// A smaller sample would say nothing about its file, and saves next to nothing.
 pub(crate) const MIN_SAMPLE_KEYS: usize = 64;
 
+/// A key, and how many of one run's sampled cells come before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Located {
+    key: u64,
+    index: usize,
+}
+
 pub(crate) struct Run {
     /// In order of key. A cell takes the place of the preloaded row with its key.
     sample: Vec<Cell>,
@@ -147,18 +154,27 @@ impl Run {
 
     /// Whether it has a value or a tombstone for `key`. `salt` tells this run's guesses from another's.
     pub fn holds(&mut self, key: u64, salt: u64) -> bool {
+        self.holds_at(self.locate(key), salt)
+    }
+
+    #[inline]
+    pub fn locate(&self, key: u64) -> Located {
+        Located { key, index: count_below(&self.sample, key) }
+    }
+
+    pub fn holds_at(&mut self, located @ Located { key, .. }: Located, salt: u64) -> bool {
         if !is_sampled(key, self.halvings) {
             return self.preloaded.as_ref().is_some_and(|rows| rows.holds(key)) || self.odds.guess(key, salt);
         }
-        let is_found = self.find(key).is_some_and(|cell| cell.kind != Kind::Gap);
+        let is_found = self.find(located).is_some_and(|cell| cell.kind != Kind::Gap);
         if !self.preloaded.as_ref().is_some_and(|rows| rows.holds(key)) {
             self.odds.note(is_found);
         }
         is_found
     }
 
-    fn find(&self, key: u64) -> Option<Cell> {
-        let written = self.sample.get(count_below(&self.sample, key)).copied().filter(|cell| cell.key == key);
+    fn find(&self, Located { key, index }: Located) -> Option<Cell> {
+        let written = self.sample.get(index).copied().filter(|cell| cell.key == key);
         written.or_else(|| {
             let rows = self.preloaded.as_ref().filter(|rows| rows.holds(key))?;
             Some(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value })
@@ -175,10 +191,13 @@ impl Run {
 
     /// The share of its cells that come before `key`.
     pub fn share_below(&self, key: u64) -> f64 {
+        self.share_before(self.locate(key))
+    }
+
+    pub fn share_before(&self, Located { key, index }: Located) -> f64 {
         if key <= *self.keys.start() || key > *self.keys.end() {
             return f64::from(key > *self.keys.end());
         }
-        let index = count_below(&self.sample, key);
         let written_share = if self.halvings == 0 {
             index as f64 / self.sample.len().max(1) as f64
         } else {
@@ -256,7 +275,7 @@ pub(crate) fn end_of_scan<'a>(
         let live = runs
             .clone()
             .rev()
-            .find_map(|run| run.find(key))
+            .find_map(|run| run.find(run.locate(key)))
             .filter(|cell| matches!(cell.kind, Kind::Value | Kind::Patch));
         let bytes = live.map_or(0, |cell| u64::from(cell.bytes).saturating_sub(overhead_bytes).max(1) << halvings);
         if bytes > *wanted_bytes && halvings > 0 {

@@ -49,6 +49,8 @@ pub(super) struct Cluster {
     regions: Vec<Region>,
     /// Each region's first key and index, in order of key.
     routes: Vec<(u64, usize)>,
+    /// That of the request in hand.
+    receiving_region: usize,
     regions_made: u32,
     table_directory: ObjectId,
     /// The puts and deletes of a client call that has not all arrived.
@@ -99,6 +101,7 @@ impl Cluster {
             servers: Vec::new(),
             regions: Vec::new(),
             routes: Vec::new(),
+            receiving_region: 0,
             regions_made: 0,
             table_directory: ObjectId::ROOT,
             call: Vec::new(),
@@ -167,7 +170,8 @@ impl Database for Cluster {
             self.open_table(ctx);
         }
         self.arm_upkeep(ctx);
-        let Region { server, is_offline, .. } = self.regions[self.region_of(request.target)];
+        self.receiving_region = self.region_of(request.target);
+        let Region { server, is_offline, .. } = self.regions[self.receiving_region];
         if is_offline {
             self.hold_for_outage(ctx, id, request);
         }
@@ -175,7 +179,7 @@ impl Database for Cluster {
     }
 
     fn blocks_of_get(&mut self, _: &Context<'_>, get: &Request) -> Blocks {
-        self.get(get.target)
+        self.get(self.receiving_region, get.target)
     }
 
     fn blocks_of_scan(&self, scan: &Request) -> Blocks {

@@ -9,8 +9,8 @@ use crate::database::{
 };
 
 impl Cluster {
-    pub(super) fn get(&mut self, key: u64) -> Blocks {
-        let (index, mut blocks) = (self.region_of(key), Blocks::new());
+    pub(super) fn get(&mut self, index: usize, key: u64) -> Blocks {
+        let mut blocks = Blocks::new();
         let (region, stops_at_newest) = (&mut self.regions[index], self.config.get_scope == GetScope::Column);
         let salt = u64::from(region.id);
         if stops_at_newest
@@ -21,7 +21,9 @@ impl Cluster {
         }
         region.files.iter().for_each(|file| file.run.prefetch(key));
         for file in region.files.iter_mut().rev().filter(|file| file.run.keys().contains(&key)) {
-            let (place, is_there) = (file.place_of(key), file.run.holds(key, file.object.into()));
+            let located = file.run.locate(key);
+            let place = file.place_at(file.run.share_before(located));
+            let is_there = file.run.holds_at(located, file.object.into());
             if let Some((block, error_rate)) = file.layout.bloom_block(file.object, place) {
                 blocks.push((region.server, block));
                 if !is_there && chance(key, file.object.into()) >= error_rate {

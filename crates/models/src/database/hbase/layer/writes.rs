@@ -32,7 +32,8 @@ impl Cluster {
             return ctx.abort(format!("a row of {bytes} bytes is more than the 2 GiB that an HBase cell can hold"));
         }
         let key_value_bytes = format::key_value_bytes(&self.config, bytes);
-        self.call.push(Mutation { id, key: request.target, key_value_bytes, kind, chain: request.chain, region: 0 });
+        let (key, chain, region) = (request.target, request.chain, self.receiving_region);
+        self.call.push(Mutation { id, key, key_value_bytes, kind, chain, region });
     }
 
     pub(super) fn admit_call(&mut self, ctx: &mut Context<'_>) {
@@ -63,7 +64,10 @@ impl Cluster {
 
     /// Applies each region's part of a call. Returns how many mutations have to wait.
     pub(super) fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
-        mutations.iter_mut().for_each(|mutation| mutation.region = self.region_of(mutation.key));
+        // A region may have split since.
+        for mutation in mutations.iter_mut().filter(|own| !self.regions[own.region].keys.contains(&own.key)) {
+            mutation.region = self.region_of(mutation.key);
+        }
         if mutations.len() > 1 {
             mutations.sort_by_key(|mutation| mutation.region);
         }

@@ -183,6 +183,8 @@ impl Store {
                 self.start_job(ctx, slot);
             }
             Some(Status::Ok) => self.install(ctx, slot),
+            // Nothing reads a stopped store again, so its work need only end.
+            Some(_) if self.has_stopped => self.install(ctx, slot),
             Some(_) => ctx.abort("a flush or compaction failed, after which RocksDB takes no more writes"),
         }
     }
