@@ -124,7 +124,7 @@ fn a_small_drive_has_a_small_buffer_and_unused_streams_cost_nothing() {
     let workload = "generator = 'synthetic', read_share = 0, requests = 60_000";
     let scenario = cold("'ssd'", workload, "ssd = { capacity = '64 MiB', spare = 0.2, pages_per_block = 64 }");
     let result = run(&scenario, &[]);
-    assert_eq!(result["scenario"]["layers"]["ssd"]["write_buffer"], 16_384);
+    assert_eq!(result["scenario"]["layers"]["ssd"]["write_buffer"], (64 << 20) / 320);
     assert_near(
         &run(&scenario, &["layers.ssd.streams=16"]),
         "write_amplification",

@@ -21,6 +21,11 @@ pub(super) struct Fetches {
 }
 
 impl Fetches {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.only.is_none() && self.many.is_empty()
+    }
+
     /// Makes `waiter` wait for every fetch that brings some of `pages`.
     #[inline]
     pub fn join(&mut self, ctx: &mut Context<'_>, waiter: RequestId, object: u64, pages: &Range<u64>) {
@@ -48,7 +53,7 @@ impl Fetches {
     pub fn begin(&mut self, object: u64, pages: &mut Range<u64>) -> Option<Range<u64>> {
         if pages.is_empty() {
             return None;
-        } else if self.only.is_none() && self.many.is_empty() {
+        } else if self.is_empty() {
             self.only = Some(((object, pages.end), Fetch { first_page: pages.start, waiters: SmallVec::new() }));
             return Some(std::mem::replace(&mut pages.start, pages.end)..pages.end);
         }

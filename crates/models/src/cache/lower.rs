@@ -9,7 +9,7 @@ use stacksim_core::{Chain, Context, Interface, Op, Port, Request, config::Site};
 use crate::shared::Unit;
 
 /// Files that are made together have neighbouring ids, so a few places keep the logs that are in use apart.
-const WRITTEN_PLACES: usize = 32;
+const WRITTEN_PLACES: usize = 64;
 
 pub(super) struct Lower {
     pub port: Port,
@@ -20,7 +20,7 @@ pub(super) struct Lower {
     files: Slab<File>,
     index_of: FxHashMap<u64, usize>,
     /// The index of the last file that was written among those whose ids end alike.
-    written: [usize; WRITTEN_PLACES],
+    written: [u32; WRITTEN_PLACES],
 }
 
 #[derive(Default)]
@@ -120,7 +120,7 @@ impl Lower {
 
     pub fn set_tail(&mut self, object: u64, tail: Tail) {
         if let Some(&index) = self.index_of.get(&object) {
-            (self.files[index].tail, self.written[place_of(object)]) = (Some(tail), index);
+            (self.files[index].tail, self.written[place_of(object)]) = (Some(tail), index as u32);
         }
     }
 
@@ -128,10 +128,10 @@ impl Lower {
     #[inline(always)]
     pub fn tail(&mut self, object: u64) -> Option<(&mut u64, &mut Tail)> {
         let index = &mut self.written[place_of(object)];
-        if self.files.get(*index).is_none_or(|file| file.object != object) {
-            *index = *self.index_of.get(&object)?;
+        if self.files.get(*index as usize).is_none_or(|file| file.object != object) {
+            *index = *self.index_of.get(&object)? as u32;
         }
-        let file = &mut self.files[*index];
+        let file = &mut self.files[*index as usize];
         Some((&mut file.bytes, file.tail.as_mut()?))
     }
 

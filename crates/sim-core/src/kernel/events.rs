@@ -58,12 +58,20 @@ impl PartialEq for Event {
 
 impl Eq for Event {}
 
-#[derive(Default)]
 pub(crate) struct Events {
-    /// One that comes before all in the heap. Most events are the next to happen, and so never enter it.
+    /// One that comes before all in the heaps. Most events are the next to happen, and so never enter them.
     first: Option<Event>,
-    heap: BinaryHeap<Event>,
+    /// Every idle layer of a cluster has a timer, so the ends of requests are kept apart, where they are few.
+    heaps: [BinaryHeap<Event>; 2],
+    /// The time of the first in the heaps, or the end of time.
+    heaps_time: Time,
     inserted: u64,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { first: None, heaps: Default::default(), heaps_time: Time::MAX, inserted: 0 }
+    }
 }
 
 impl Events {
@@ -71,29 +79,49 @@ impl Events {
     pub fn push(&mut self, time: Time, action: Action) {
         self.inserted += 1;
         let event = Event { time, order: self.inserted, action };
-        let is_first = self.first.as_ref().or(self.heap.peek()).is_none_or(|first| time < first.time);
-        if let Some(later) = if is_first { self.first.replace(event) } else { Some(event) } {
-            self.heap.push(later);
+        if let Some(later) = if time < self.next_time() { self.first.replace(event) } else { Some(event) } {
+            self.heaps_time = self.heaps_time.min(later.time);
+            self.heaps[usize::from(matches!(later.action, Action::Timer { .. }))].push(later);
         }
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(Action) -> bool) {
         self.first.take_if(|event| !is_kept(event.action));
-        self.heap.retain(|event| is_kept(event.action));
+        self.heaps.iter_mut().for_each(|heap| heap.retain(|event| is_kept(event.action)));
+        self.find_heaps_time();
     }
 
     pub fn inserted(&self) -> u64 {
         self.inserted
     }
 
+    /// That of the first event, or the end of time.
+    #[inline(always)]
+    pub fn next_time(&self) -> Time {
+        self.first.as_ref().map_or(self.heaps_time, |first| first.time)
+    }
+
     /// Takes the first event, unless it comes after `limit`.
     #[inline(always)]
     pub fn pop_until(&mut self, limit: Time) -> Option<(Time, Action)> {
-        let event = match &self.first {
-            Some(first) if first.time <= limit => self.first.take()?,
-            None if self.heap.peek()?.time <= limit => self.heap.pop()?,
-            _ => return None,
-        };
+        if self.next_time() > limit {
+            return None;
+        }
+        let event = if self.first.is_some() { self.first.take() } else { self.pop_heaps() }?;
         Some((event.time, event.action))
+    }
+
+    #[inline]
+    fn pop_heaps(&mut self) -> Option<Event> {
+        let [ends, timers] = &mut self.heaps;
+        let event = if ends.peek() > timers.peek() { ends.pop() } else { timers.pop() };
+        self.find_heaps_time();
+        event
+    }
+
+    #[inline]
+    fn find_heaps_time(&mut self) {
+        let [ends, timers] = self.heaps.each_ref().map(|heap| heap.peek().map_or(Time::MAX, |event| event.time));
+        self.heaps_time = ends.min(timers);
     }
 }

@@ -10,8 +10,8 @@ pub trait Layer {
     /// A request from above. The layer must call [`Context::complete`] on `id` once, now or later.
     fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request);
 
-    /// A short cut for speed, which a layer may offer for a write to a file that it knows, if that cannot fail and
-    /// waits for nothing. It does what [`Layer::on_request`] would, and returns the processor time. If it declines, it
+    /// A short cut for speed, which a layer may offer for a read or write that cannot fail and waits for nothing.
+    /// It does what [`Layer::on_request`] would, and returns the processor time. If it declines, it
     /// must have changed nothing.
     fn serve_at_once(&mut self, _ctx: &mut Context<'_>, _request: &Request) -> Option<Time> {
         None

@@ -1,5 +1,6 @@
 //! The event loop.
 
+mod at_once;
 mod backlog;
 mod build;
 mod delivery;
@@ -383,6 +384,10 @@ impl<'p> Simulation<'p> {
         self.engine.ledger.note_issue(now);
         let arrival = source.take_next();
         let call = source.issue(&arrival, now);
+        if let Some(cpu) = self.offer_to_top(&arrival.request) {
+            self.end_served(&arrival, call, cpu, source);
+            return self.drain(source);
+        }
         let slot = self.engine.open(self.top(), arrival.request, Listener::Workload { kept: arrival.time, call });
         if arrival.request.op == Op::Flush || arrival.request.flags.contains(Flags::AFTER_FLUSH) {
             self.engine.messages.push_back(Message::Deliver(slot));

@@ -111,7 +111,9 @@ impl Layer for CacheLayer {
     }
 
     fn serve_at_once(&mut self, ctx: &mut Context<'_>, request: &Request) -> Option<Time> {
-        self.write_at_once(ctx, request).then(|| self.cpu.of(request.length))
+        let is_served =
+            if request.op == Op::Read { self.read_at_once(request) } else { self.write_at_once(ctx, request) };
+        is_served.then(|| self.cpu.of(request.length))
     }
 
     fn on_completion(&mut self, ctx: &mut Context<'_>, completion: Completion) {

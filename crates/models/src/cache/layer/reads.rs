@@ -13,13 +13,9 @@ impl CacheLayer {
         if !self.lower.is_device() {
             self.prefetch_while_extending(ctx, request, &pages);
         }
-        if self.hits_one_page(request, &pages) {
-            self.count(request, Counts { all: 1, ..Counts::default() });
-        } else {
-            let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);
-            self.count(request, counts);
-            self.fetch_missed(ctx, request, self.fill_cause);
-        }
+        let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);
+        self.count(request, counts);
+        self.fetch_missed(ctx, request, self.fill_cause);
         self.fetches.join(ctx, id, request.target, &pages);
         if let Some(ahead) = self.streams.as_mut().and_then(|streams| streams.follow(request, pages.end)) {
             let end_page = self.lower.size_bytes(request.target).div_ceil(self.lower.page.bytes());
@@ -27,6 +23,22 @@ impl CacheLayer {
         }
         self.drop_behind(ctx, request);
         ctx.complete(id);
+    }
+
+    /// Serves the commonest read, of one page of a device that memory holds. Returns whether it was that.
+    #[inline(always)]
+    pub(super) fn read_at_once(&mut self, read: &Request) -> bool {
+        let pages = self.lower.pages_touched(read);
+        let is_plain = self.flash.is_none() && self.foresight.is_none() && self.streams.is_none();
+        let is_hit = is_plain
+            && self.lower.is_device()
+            && pages.end == pages.start + 1
+            && self.fetches.is_empty()
+            && self.dram.touch_page(read.target, pages.start);
+        if is_hit {
+            self.count(read, Counts { all: 1, ..Counts::default() });
+        }
+        is_hit
     }
 
     /// As `posix_fadvise`, it starts the writing of dirty pages. A last page that the next request shares is kept.

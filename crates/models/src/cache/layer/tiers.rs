@@ -67,15 +67,6 @@ impl CacheLayer {
         counts
     }
 
-    /// The commonest case of [`CacheLayer::access`]. If it returns false, it has changed nothing.
-    #[inline(always)]
-    pub(super) fn hits_one_page(&mut self, read: &Request, pages: &Range<u64>) -> bool {
-        length(pages) == 1
-            && self.flash.is_none()
-            && self.foresight.is_none()
-            && self.dram.touch_page(read.target, pages.start)
-    }
-
     /// Deals with a run that is not in memory, or with as much of it as lies in the same place, to which it is cut.
     #[inline(never)]
     fn bring_in(

@@ -26,7 +26,7 @@ use stacksim_core::{
 };
 pub use victim::{Candidate, VictimChoice};
 
-const CAPACITY_PER_BUFFER: u64 = 4096;
+const CAPACITY_PER_BUFFER: u64 = 320;
 
 stacksim_core::tags! {
     enum Timer {
@@ -96,7 +96,7 @@ struct Ssd {
     /// The most zones that may be partly written at once. Unlimited if left out.
     max_open_zones: Option<u32>,
     /// The memory for writes that have completed and are not yet in flash; with 0, a write waits for its program.
-    /// Left out it is 16 MiB, or in proportion less on a drive under 64 GiB.
+    /// Left out it is 16 MiB, or in proportion less on a drive under 5 GiB. Both are estimates.
     write_buffer: Option<Bytes>,
     /// How long a page may wait in a buffer that is less than half full, for overwrites or for the rest of its data.
     buffer_hold: Time,
