@@ -136,6 +136,16 @@ fn a_failure_counts_from_the_start_of_measuring() {
 }
 
 #[test]
+fn a_miniatures_disk_buffer_holds_no_more_of_the_data() {
+    let scenario = "stack = ['hdd']\neffort = 0.05\nlayers.hdd = { capacity = '1 TB', buffer_segments = 1024 }\n\
+                    workload = { generator = 'synthetic', read_share = 1, rate = 20, span = '10 GB', sample = 0.001 }";
+    let result = run(scenario, &[]);
+    let hit_share = figure(&result, "layers.hdd.stats.buffer_read_hits") / figure(&result, "workload.reads");
+    // The buffer of 128 MiB holds at most 1.3% of those 10 GB.
+    assert!(hit_share < 0.02, "{hit_share}");
+}
+
+#[test]
 fn a_miniature_leaves_enough_requests_to_show_an_outage() {
     let scenario = "stack = ['hbase', 'hdfs', 'ideal']\neffort = 0.02\nmachine.fail_at = '1 min'\nlayers.hdfs.nodes = 4\n\
                     workload = { generator = 'kv', keys = 1_000_000, read_share = 0.5, rate = 100 }";

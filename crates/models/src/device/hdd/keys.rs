@@ -38,6 +38,9 @@ macro_rules! with_disk_keys {
             pub queue_depth: u32,
             /// A command that has waited this long goes next, wherever it lies.
             pub max_wait: Time,
+            /// A miniature's buffer stays large enough to serve requests. This share of it holds data for reuse.
+            #[serde(skip)]
+            pub held_share: f64,
             $($(#[$key_doc])* pub(in crate::device) $key: $unit,)*
         }
 
@@ -59,6 +62,7 @@ macro_rules! with_disk_keys {
                     buffer_segments: config.buffer_segments,
                     queue_depth: config.queue_depth,
                     max_wait: config.max_wait,
+                    held_share: config.held_share,
                     ..Self::default()
                 }
             }

@@ -53,6 +53,7 @@ impl Default for Hdd {
             buffer_segments: 64,
             queue_depth: 32,
             max_wait: Time::from_ms(500),
+            held_share: 1.0,
             zone_size: None,
             conventional_zones: 0,
             max_open_zones: None,
@@ -126,7 +127,9 @@ impl Model for Hdd {
     fn shrink(&mut self, _: &Demand, miniature: &mut Miniature) -> Shrinking {
         self.capacity = miniature.size(self.capacity);
         let least_buffer = self.buffer_size.min(Bytes(MIN_SHRUNK_SEGMENT.0 * u64::from(self.buffer_segments)));
+        let held = miniature.cache(self.buffer_size);
         self.buffer_size = miniature.buffer(self.buffer_size).max(least_buffer);
+        self.held_share = held.0 as f64 / self.buffer_size.0.max(1) as f64;
         let has_zones = super::zones::shrink(&mut self.zone_size, self.capacity, miniature);
         Shrinking::done_if(has_zones && self.capacity >= MIN_SHRUNK_CAPACITY, miniature)
     }

@@ -27,33 +27,54 @@ impl ReadAhead {
     }
 }
 
+struct Segment {
+    bytes: Range<u64>,
+    /// Where the host's last read in it ended.
+    next_offset: u64,
+}
+
 pub(super) struct ReadCache {
     /// Least recently used first.
-    segments: Vec<Range<u64>>,
+    segments: Vec<Segment>,
     /// How often a segment has been put last, which a new or changed one always is.
     uses: u64,
     max_segments: usize,
+    /// How many of the latest serve any read. In a miniature the others serve only the streams that go on in them.
+    held_segments: usize,
     segment_bytes: u64,
     capacity_bytes: u64,
     read_ahead: Option<ReadAhead>,
 }
 
 impl ReadCache {
-    pub fn new(max_segments: usize, segment_bytes: u64, capacity_bytes: u64) -> Self {
-        Self { segments: Vec::new(), uses: 0, max_segments, segment_bytes, capacity_bytes, read_ahead: None }
+    pub fn new(max_segments: usize, held_share: f64, segment_bytes: u64, capacity_bytes: u64) -> Self {
+        let held_segments = (max_segments as f64 * held_share).ceil() as usize;
+        Self {
+            segments: Vec::new(),
+            uses: 0,
+            max_segments,
+            held_segments,
+            segment_bytes,
+            capacity_bytes,
+            read_ahead: None,
+        }
     }
 
     /// The first byte of `bytes` that must come from the platter. A queued read asks after every job, so its
     /// `searched_uses`, at first 0, keeps it from searching the segments that have not changed since.
     pub fn first_missing(&mut self, bytes: &Range<u64>, searched_uses: &mut u64) -> u64 {
         let unchanged = (self.segments.len() as u64).saturating_sub(self.uses - *searched_uses) as usize;
-        let holders =
-            (unchanged..).zip(&self.segments[unchanged..]).filter(|(_, segment)| segment.contains(&bytes.start));
-        let Some((index, end)) = holders.map(|(index, segment)| (index, segment.end)).max_by_key(|holder| holder.1)
+        let first_held = self.segments.len().saturating_sub(self.held_segments);
+        let holders = (unchanged..).zip(&self.segments[unchanged..]).filter(|&(index, segment)| {
+            segment.bytes.contains(&bytes.start) && (index >= first_held || segment.next_offset == bytes.start)
+        });
+        let Some((index, end)) =
+            holders.map(|(index, segment)| (index, segment.bytes.end)).max_by_key(|holder| holder.1)
         else {
             *searched_uses = self.uses;
             return bytes.start;
         };
+        self.segments[index].next_offset = end.min(bytes.end);
         self.segments[index..].rotate_left(1);
         self.uses += 1;
         // Any segment may hold the rest.
@@ -63,11 +84,11 @@ impl ReadCache {
 
     /// Keeps `bytes`, in the segment that they continue or else in the least recently used.
     pub fn insert(&mut self, bytes: Range<u64>) {
-        let continued = self.segments.iter().rposition(|segment| (segment.start..=segment.end).contains(&bytes.start));
-        let mut kept = continued
-            .map(|index| self.segments.remove(index))
-            .map_or(bytes.clone(), |old| old.start..old.end.max(bytes.end));
-        kept.start = kept.end - length(&kept).min(self.segment_bytes);
+        let continued = self.segments.iter().rposition(|old| (old.bytes.start..=old.bytes.end).contains(&bytes.start));
+        let new = Segment { bytes: bytes.clone(), next_offset: bytes.end };
+        let mut kept = continued.map_or(new, |index| self.segments.remove(index));
+        kept.bytes.end = kept.bytes.end.max(bytes.end);
+        kept.bytes.start = kept.bytes.end - length(&kept.bytes).min(self.segment_bytes);
         if self.segments.len() == self.max_segments {
             self.segments.remove(0);
         }
@@ -83,6 +104,7 @@ impl ReadCache {
     /// The head has just read `bytes`, and goes on until their segment is full or `stretch` ends.
     pub fn start_read_ahead(&mut self, bytes: &Range<u64>, stretch: Stretch, now: Time, chain: Chain) {
         let limit = self.limit_after(bytes).min(stretch.end);
+        self.segments.last_mut().into_iter().for_each(|segment| segment.next_offset = bytes.end);
         self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, stretch, chain });
     }
 
@@ -137,7 +159,7 @@ mod tests {
 
     #[test]
     fn a_waiting_read_finds_a_new_segment_behind_used_ones_and_its_rest_in_an_old_one() {
-        let (mut cache, mut searched_uses) = (ReadCache::new(8, 1000, 10_000), 0);
+        let (mut cache, mut searched_uses) = (ReadCache::new(8, 1.0, 1000, 10_000), 0);
         for bytes in [120..150, 500..600, 700..800] {
             cache.insert(bytes);
         }

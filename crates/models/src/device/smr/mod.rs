@@ -72,6 +72,7 @@ impl Default for Smr {
             buffer_segments: 64,
             queue_depth: 32,
             max_wait: Time::from_ms(500),
+            held_share: 1.0,
             band_size: Bytes::mib(40),
             persistent_cache: Bytes::gib(25),
             map_entries: 250_000,
@@ -142,7 +143,7 @@ impl Model for Smr {
     fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
         let mut disk = Hdd::from(&*self);
         let is_disk_done = disk.shrink(demand, miniature) == Shrinking::Done;
-        (self.capacity, self.buffer_size) = (disk.capacity, disk.buffer_size);
+        (self.capacity, self.buffer_size, self.held_share) = (disk.capacity, disk.buffer_size, disk.held_share);
         self.persistent_cache = miniature.size(self.persistent_cache);
         self.map_entries = miniature.size(Bytes(self.map_entries)).0;
         // Smaller files must still be streams, and fill as many bands.

@@ -106,7 +106,12 @@ impl<R: Recording> Drive<R> {
             zones: config
                 .zone_size
                 .map(|size| WritePointers::new(size, config.conventional_zones, config.max_open_zones)),
-            cache: ReadCache::new(config.buffer_segments as usize, config.segment_bytes(), config.capacity.0),
+            cache: ReadCache::new(
+                config.buffer_segments as usize,
+                config.held_share,
+                config.segment_bytes(),
+                config.capacity.0,
+            ),
             buffer: WriteBuffer::new(config.buffer_size.0, config.buffer_segments as usize),
             bus: Link::new(config.bus_rate),
             outside: VecDeque::new(),
