@@ -10,6 +10,11 @@ use super::{
 };
 use crate::shared::length;
 
+/// Among a miniature's few addresses, a read may follow another by chance. It counts as a stream's only if that other
+/// was one of this many latest, or if this many have followed each other.
+const RECENT_SEGMENTS: usize = 16;
+const STREAM_READS: u32 = 3;
+
 /// The head reading on from the end of a read.
 struct ReadAhead {
     /// The head is at `offset` at `time`.
@@ -31,6 +36,15 @@ struct Segment {
     bytes: Range<u64>,
     /// Where the host's last read in it ended.
     next_offset: u64,
+    /// How many reads in a row have begun where the one before ended.
+    streak: u32,
+}
+
+impl Segment {
+    fn note_read(&mut self, bytes: Range<u64>) {
+        self.streak = if bytes.start == self.next_offset { self.streak.saturating_add(1) } else { 0 };
+        self.next_offset = bytes.end;
+    }
 }
 
 pub(super) struct ReadCache {
@@ -64,9 +78,12 @@ impl ReadCache {
     /// `searched_uses`, at first 0, keeps it from searching the segments that have not changed since.
     pub fn first_missing(&mut self, bytes: &Range<u64>, searched_uses: &mut u64) -> u64 {
         let unchanged = (self.segments.len() as u64).saturating_sub(self.uses - *searched_uses) as usize;
-        let first_held = self.segments.len().saturating_sub(self.held_segments);
+        let [first_held, first_recent] =
+            [self.held_segments, RECENT_SEGMENTS].map(|count| self.segments.len().saturating_sub(count));
         let holders = (unchanged..).zip(&self.segments[unchanged..]).filter(|&(index, segment)| {
-            segment.bytes.contains(&bytes.start) && (index >= first_held || segment.next_offset == bytes.start)
+            let is_stream =
+                || segment.next_offset == bytes.start && (index >= first_recent || segment.streak >= STREAM_READS);
+            segment.bytes.contains(&bytes.start) && (index >= first_held || is_stream())
         });
         let Some((index, end)) =
             holders.map(|(index, segment)| (index, segment.bytes.end)).max_by_key(|holder| holder.1)
@@ -74,7 +91,7 @@ impl ReadCache {
             *searched_uses = self.uses;
             return bytes.start;
         };
-        self.segments[index].next_offset = end.min(bytes.end);
+        self.segments[index].note_read(bytes.start..end.min(bytes.end));
         self.segments[index..].rotate_left(1);
         self.uses += 1;
         // Any segment may hold the rest.
@@ -85,7 +102,7 @@ impl ReadCache {
     /// Keeps `bytes`, in the segment that they continue or else in the least recently used.
     pub fn insert(&mut self, bytes: Range<u64>) {
         let continued = self.segments.iter().rposition(|old| (old.bytes.start..=old.bytes.end).contains(&bytes.start));
-        let new = Segment { bytes: bytes.clone(), next_offset: bytes.end };
+        let new = Segment { bytes: bytes.clone(), next_offset: bytes.end, streak: 0 };
         let mut kept = continued.map_or(new, |index| self.segments.remove(index));
         kept.bytes.end = kept.bytes.end.max(bytes.end);
         kept.bytes.start = kept.bytes.end - length(&kept.bytes).min(self.segment_bytes);
@@ -104,7 +121,7 @@ impl ReadCache {
     /// The head has just read `bytes`, and goes on until their segment is full or `stretch` ends.
     pub fn start_read_ahead(&mut self, bytes: &Range<u64>, stretch: Stretch, now: Time, chain: Chain) {
         let limit = self.limit_after(bytes).min(stretch.end);
-        self.segments.last_mut().into_iter().for_each(|segment| segment.next_offset = bytes.end);
+        self.segments.last_mut().into_iter().for_each(|segment| segment.note_read(bytes.clone()));
         self.read_ahead = Some(ReadAhead { offset: bytes.end, time: now, limit, stretch, chain });
     }
 
