@@ -13,6 +13,8 @@ const MIN_READINGS: usize = 16;
 pub(super) const BYTES_TOLERANCE: f64 = 0.01;
 pub(super) const LATENCY_TOLERANCE: f64 = 0.02;
 const GAUGE_TOLERANCE: f64 = 0.05;
+/// The same for latency within the last quarter.
+const DRAINING_TOLERANCE: f64 = 0.25;
 /// Some figures creep on for ever, as free space ages. So the tolerances rise to this many times their size as a
 /// warm-up uses up half of the budget, and the intervals widen with them.
 pub(super) const MOST_SLACK: f64 = 4.0;
@@ -129,7 +131,12 @@ impl History {
             matters && !is_saturated && drifts(levels, slack * GAUGE_TOLERANCE)
         });
         let stretches = Vec::from_iter(recent.iter().map(|reading| &reading.totals));
+        // A backlog that has come and is going is as large in the third quarter as in the last.
+        let last_latencies =
+            stretches[stretches.len() / 2..].iter().map(|own| own.latency_sum_s / own.requests.max(1.0));
+        let is_draining = !is_saturated && slack < MOST_SLACK && drifts(last_latencies, DRAINING_TOLERANCE);
         moving_figure(&stretches, is_saturated, |values, tolerance| drifts(values.iter().copied(), slack * tolerance))
+            .or(is_draining.then_some(Unsettled::Latency))
             .or(moving_gauge.map(|&(layer, name)| Unsettled::Gauge { layer, name }))
     }
 }
@@ -187,6 +194,20 @@ mod tests {
         };
         let verdicts = [series(0.5, 1.0), series(0.05, 0.0), series(0.0, 50.0)].map(|values| drifts(values, 0.01));
         assert_eq!(verdicts, [true, false, false]);
+    }
+
+    #[test]
+    fn a_warm_up_does_not_end_while_a_backlog_drains() {
+        let unsettled = |latency_s: fn(f64) -> f64| {
+            let mut history = History::new(1, 1000.0);
+            for at in 0..40 {
+                let totals = Totals { latency_sum_s: latency_s(at.into()), ..Totals::default() };
+                history.push(Reading { totals, gauges: Levels::new(), turnovers: Levels::new() });
+            }
+            history.unsettled(false, 1.0)
+        };
+        assert_eq!(unsettled(|_| 1.0), None);
+        assert_eq!(unsettled(|at| (11.0 - (at - 29.5).abs()).max(1.0)), Some(Unsettled::Latency));
     }
 
     #[test]
