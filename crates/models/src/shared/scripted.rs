@@ -1,6 +1,6 @@
 //! A layer whose state changes as soon as a request arrives, and whose I/O then follows a script.
 
-use stacksim_core::{Abort, Completion, Context, Control, Findings, Flags, Layer, Request, RequestId, Time};
+use stacksim_core::{Abort, Completion, Context, Control, Findings, Flags, Layer, ObjectId, Request, RequestId, Time};
 
 use super::{
     Retries,
@@ -21,6 +21,12 @@ pub(crate) trait Planner {
 
     /// Its script follows all earlier ones.
     fn control(&mut self, _ctx: &mut Context<'_>, _control: Control, _script: &mut Script) -> Result<(), Abort> {
+        Ok(())
+    }
+
+    /// See [`Layer::occupy`].
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, origin: u16) -> Result<(), Abort> {
+        ctx.occupy_below(file, origin);
         Ok(())
     }
 
@@ -142,6 +148,10 @@ impl<P: Planner> Layer for Scripted<P> {
             script.follows_all = true;
             planner.control(ctx, control, script)
         });
+    }
+
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, origin: u16) {
+        self.planner.occupy(ctx, file, origin).unwrap_or_else(|reason| ctx.abort(reason));
     }
 
     fn on_machine_failure(&mut self, ctx: &mut Context<'_>, _: u16) {

@@ -209,3 +209,17 @@ fn upkeep_goes_on_after_a_settle_in_mid_trace() {
     let outcome = Run::timed(tables).taking(Interface::KeyValue).of(requests);
     assert_eq!(stat(&outcome, "hbase", "flushes_for_age"), 1.0);
 }
+
+#[test]
+fn preloaded_rows_that_nothing_reads_take_their_room_in_every_file_system() {
+    for model in ["nova", "cow-fs", "betrfs"] {
+        let tables = json!({ "hbase": { "split_policy": "disabled" }, "fs": { "model": model }, "ideal": { "capacity": "1 GB" } });
+        let put_300_mb = |rows: u64| {
+            let mut run = Run::closed(1, tables.clone()).taking(Interface::KeyValue);
+            run.demand.preload = Some(Preload { rows, key_bytes: 16, value_bytes: 1_000_000 });
+            run.try_of(&mut Vec::from_iter((0..150).map(|row| keyed(Op::Put, mix(row), 16, 1_000_000))).into_iter())
+        };
+        assert!(put_300_mb(100).is_ok(), "{model}");
+        assert!(put_300_mb(850).is_err_and(|reason| reason.contains("full")), "{model}");
+    }
+}

@@ -254,6 +254,12 @@ impl Files {
 }
 
 impl Planner for Files {
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) -> Result<(), Abort> {
+        let placed = self.take(ctx.objects(), file)?;
+        self.files.insert(file, placed);
+        Ok(())
+    }
+
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         if request.op == Op::Write && request.length > self.images.space.size().0 {
             return Err(self.images.space.full());

@@ -63,8 +63,8 @@ impl Files {
         }
     }
 
-    /// Reads an inode. One from before the run gets its blocks now.
-    fn open(&mut self, ctx: &mut Context<'_>, id: ObjectId, chain: Chain, script: &mut Script) -> Result<usize, Abort> {
+    /// Finds an inode, and its node. One from before the run gets its blocks now.
+    fn place(&mut self, ctx: &mut Context<'_>, id: ObjectId) -> Result<(usize, Node), Abort> {
         let is_known = self.numbers.contains_key(&id);
         let number = *self.numbers.entry(id).or_insert_with(|| self.files.insert(File::default()));
         let node = Node::Inodes(number / self.inodes_per_node);
@@ -72,6 +72,12 @@ impl Files {
             self.metadata.lay_out(&mut self.space, node)?;
             self.files[number].extents.insert_all(0, &self.space.allocate(self.space.block.touched(0, bytes).end)?);
         }
+        Ok((number, node))
+    }
+
+    /// Reads an inode.
+    fn open(&mut self, ctx: &mut Context<'_>, id: ObjectId, chain: Chain, script: &mut Script) -> Result<usize, Abort> {
+        let (number, node) = self.place(ctx, id)?;
         self.metadata.read(ctx, &self.space, node, chain, script);
         Ok(number)
     }
@@ -148,6 +154,10 @@ impl Files {
 }
 
 impl Planner for Files {
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) -> Result<(), Abort> {
+        self.place(ctx, file).map(drop)
+    }
+
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         let (now, chain, blocks) = (ctx.now(), request.chain, self.space.block.touched(request.offset, request.length));
         script.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));

@@ -253,6 +253,14 @@ impl Files {
 }
 
 impl Planner for Files {
+    fn occupy(&mut self, ctx: &mut Context<'_>, file: ObjectId, _: u16) -> Result<(), Abort> {
+        if !self.numbers.contains_key(&file) {
+            self.memory.begin(ctx, Chain::USER);
+            self.open(ctx.objects(), file)?;
+        }
+        Ok(())
+    }
+
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         self.memory.begin(ctx, request.chain);
         self.memory.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
