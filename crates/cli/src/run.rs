@@ -193,6 +193,7 @@ impl<'r> Plan<'r> {
         let on_progress = &mut |issued| on_progress(Progress { phase: None, issued, total: workload.requests() });
         let simulation = simulation.sampling_requests(self.keys.request_samples as usize);
         let simulation = simulation.rehearsed(|| workload.start(seed), workload.pace(), on_progress)?;
+        let simulation = simulation.by_hour(workload.rhythm().day);
         let simulation = if self.keeps_partial { simulation.keeping_partial() } else { simulation };
         simulation.run(workload.start(seed).as_mut(), workload.pace(), workload.warm_up(seed), on_progress)
     }

@@ -108,7 +108,19 @@ pub struct WorkloadOutcome {
     pub traffic: Traffic,
     pub failed: BTreeMap<Status, u64>,
     pub latency: Latencies,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worst_hour: Option<WorstHour>,
     pub time_by_layer: TimeByLayer,
+}
+
+/// Under a daily curve, the latency of the hour with the highest p99.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorstHour {
+    pub hour: u8,
+    pub all: Latency,
+    pub read: Latency,
+    pub write: Latency,
 }
 
 /// Mean seconds in each layer on the critical path.
@@ -130,7 +142,7 @@ pub struct Latencies {
 }
 
 /// A summary of latencies. The times are `None` without requests.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Latency {
     pub count: u64,

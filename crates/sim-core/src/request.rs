@@ -44,6 +44,12 @@ pub enum Op {
     Fsync,
     /// Has caches write a file's dirty data, and promises nothing more, as Linux's `sync_file_range`.
     WriteBack,
+    /// Sets blocks aside for a range of a file, and leaves its size as it is, as Linux's `fallocate`.
+    Allocate,
+    /// Makes a file end where the request does.
+    Truncate,
+    /// Says that a cache above has taken a write, which changes the file's times.
+    Touch,
     /// Ends the writing or reading of a file.
     Close,
     /// Removes a file, an empty directory or a key.
@@ -120,6 +126,10 @@ impl Flags {
     pub const AFTER_FLUSH: Self = Self(256);
     /// The flush was recorded, so it also covers earlier writes that have yet to complete in the replay.
     pub const RECORDED: Self = Self(512);
+    /// The read or write goes past page caches, as with Linux's `O_DIRECT`.
+    pub const DIRECT: Self = Self(1024);
+    /// The new file belongs on an ordinary disk, even if it is a log and logs have a device of their own.
+    pub const ON_DISK: Self = Self(2048);
 
     /// Whether every mark of `other` is set.
     #[inline]
@@ -174,6 +184,8 @@ pub enum Argument {
     None,
     /// For a request on a key, the length of the key.
     KeyBytes(u32),
+    /// The same, and the place in [`Demand::families`](crate::Demand::families) of the only family that it is for.
+    InFamily(u32, u16),
     /// For a read or write of a file, the nodes that served it where it was recorded.
     Nodes(RecordedNodes),
     /// For a clone, the file that it copies.
@@ -240,7 +252,13 @@ impl Request {
     /// The length of its key, or 0.
     #[inline]
     pub fn key_bytes(&self) -> u64 {
-        if let Argument::KeyBytes(bytes) = self.argument { bytes.into() } else { 0 }
+        if let Argument::KeyBytes(bytes) | Argument::InFamily(bytes, _) = self.argument { bytes.into() } else { 0 }
+    }
+
+    /// The one column family that it is for. Without one, it is for all the families of its row.
+    #[inline]
+    pub fn family(&self) -> Option<u16> {
+        if let Argument::InFamily(_, family) = self.argument { Some(family) } else { None }
     }
 
     /// The file that a clone copies.

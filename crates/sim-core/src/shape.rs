@@ -16,6 +16,8 @@ pub struct Shape {
     pub zone_bytes: Option<u64>,
     /// The size of the stripes that it spreads its addresses in, if it does.
     pub stripe_bytes: Option<u64>,
+    /// Whether it journals its files' times, and so must hear of the writes that a cache above it holds back.
+    pub journals_times: bool,
 }
 
 impl Shape {

@@ -1,6 +1,8 @@
 //! What drives a stack.
 
-use crate::{Chains, Interface, Machine, Objects, Request, Share, Time};
+use std::ops::RangeInclusive;
+
+use crate::{Bytes, Chains, Interface, Machine, Objects, Request, Share, SizeMix, Time};
 
 /// A stream of requests. The kernel may ask again after its end.
 pub trait Workload {
@@ -74,6 +76,8 @@ pub struct Demand {
     pub nodes: u32,
     /// The keys that a store holds before the run.
     pub preload: Option<Preload>,
+    /// The column families of its rows, if it says anything about them.
+    pub families: Vec<Family>,
     /// The share of its data that is simulated. See [`Model::SCALED_KEYS`](crate::config::Model::SCALED_KEYS).
     pub sample: Share,
     /// The distinct bytes that it reads and writes, if a layer has asked.
@@ -97,6 +101,34 @@ pub struct Preload {
     pub value_bytes: u64,
 }
 
+/// The rows of one column family.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Family {
+    /// It is empty if the workload names none, and a number if a trace has only that.
+    pub name: String,
+    /// The columns that a row has in it.
+    pub columns: u32,
+    /// The usual length of a key.
+    pub key_bytes: u64,
+    /// The lengths of one column's values.
+    pub value_sizes: SizeMix,
+    /// Takes the place of [`Preload::rows`], if the family has keys of its own.
+    pub rows: Option<u64>,
+    /// Only the preloaded rows among these keys are the family's.
+    pub keys: RangeInclusive<u64>,
+    /// Whether the workload keeps putting the same rows.
+    pub is_overwritten: bool,
+}
+
+impl Family {
+    /// One without a name, whose rows have a single column of one size.
+    pub fn plain(key_bytes: u64, value_bytes: u64) -> Self {
+        let (name, value_sizes) = (String::new(), SizeMix::fixed(Bytes(value_bytes)));
+        Self { name, columns: 1, key_bytes, value_sizes, rows: None, keys: 0..=u64::MAX, is_overwritten: false }
+    }
+}
+
 /// The key of the row at `index` of `rows`. The keys are in order, and evenly spread over all 64-bit numbers.
 pub fn spread_key(index: u64, rows: u64) -> u64 {
     index * (u64::MAX / rows)
@@ -109,6 +141,7 @@ impl Demand {
             interface,
             nodes: 1,
             preload: None,
+            families: Vec::new(),
             sample: Share::new(1.0),
             footprint_bytes: None,
             stored_bytes: 0,

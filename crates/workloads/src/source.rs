@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use stacksim_core::{
     Demand, Workload,
     config::{ConfigError, Keys},
-    long_run::Ongoing,
+    long_run::{Ongoing, Rhythm},
 };
 use stacksim_traces::{Capacity, Timing, Trace, TraceError};
 
@@ -14,6 +14,10 @@ pub(crate) trait Source: Send + Sync {
     fn demand(&self) -> Demand;
 
     fn timing(&self) -> Timing;
+
+    fn rhythm(&self) -> Rhythm {
+        Rhythm::default()
+    }
 
     /// How many requests it has, if that is known.
     fn requests(&self) -> Option<u64>;

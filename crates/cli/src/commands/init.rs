@@ -26,7 +26,7 @@ pub(super) struct Init {
     /// What to simulate. Left out it is hbase, or rocksdb for an OPTIONS file or a LOG.
     #[arg(value_parser = PossibleValuesParser::new(TEMPLATES.iter().map(|entry| entry.0)))]
     template: Option<String>,
-    /// Takes the settings of a real cluster from its hbase-site.xml and hdfs-site.xml, or of RocksDB from its OPTIONS file and its LOG.
+    /// Takes the settings of a real cluster from its hbase-site.xml, its hdfs-site.xml and what `describe` prints for a table, or of RocksDB from its OPTIONS file and its LOG.
     #[arg(long, num_args = 1.., value_name = "FILE")]
     from: Vec<PathBuf>,
     /// The file to write.
@@ -64,12 +64,9 @@ pub(crate) fn draft(
     from: &[PathBuf],
     out: &Path,
 ) -> Result<import::Draft, Error> {
-    let (options, sites): (Vec<_>, Vec<_>) = from.iter().cloned().partition(|path| import::is_rocksdb_file(path));
-    let name = template.unwrap_or(if options.is_empty() { "hbase" } else { "rocksdb" });
+    let name = template.unwrap_or_else(|| import::template_for(from));
     let mut draft = import::Draft::new(TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1);
-    draft.is_import = !from.is_empty();
-    import::hadoop::carry_over(&sites, &mut draft)?;
-    import::rocksdb::carry_over(&options, &mut draft)?;
+    import::carry_over(from, &mut draft)?;
     draft.drop_refused(|text| match Plan::new(registry, &Scenario::parse(text, out).ok()?, &Default::default()) {
         Err(Fault::Key(error)) => Some(error),
         _ => None,

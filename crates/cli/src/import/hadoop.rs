@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use indexmap::IndexSet;
 use stacksim_core::Bytes;
 use toml::Value;
 
 use super::{
-    Carried, Draft,
+    Carried, Draft, hadoop_devices,
     site_file::{self, Property},
     size, size_value,
 };
@@ -26,8 +25,8 @@ enum Form {
     Duration(&'static str),
     /// Text that ends in one of these words, each with what it becomes.
     Choice(&'static [(&'static str, &'static str)]),
-    /// The number of hard disks in a list of directories.
-    DiskCount,
+    /// The name of a kind of compression.
+    Codec,
 }
 
 use Form::*;
@@ -37,13 +36,19 @@ const SPLIT_POLICIES: &[(&str, &str)] = &[
     ("SteppingSplitPolicy", "stepping"),
     ("DisabledRegionSplitPolicy", "disabled"),
 ];
-const COMPACTION_POLICIES: &[(&str, &str)] =
-    &[("ExploringCompactionPolicy", "exploring"), ("RatioBasedCompactionPolicy", "ratio")];
+const COMPACTION_POLICIES: &[(&str, &str)] = &[
+    ("ExploringCompactionPolicy", "exploring"),
+    ("RatioBasedCompactionPolicy", "ratio"),
+    ("FIFOCompactionPolicy", "fifo"),
+];
+const ENCODINGS: &[(&str, &str)] =
+    &[("NONE", "none"), ("PREFIX", "prefix"), ("DIFF", "diff"), ("FAST_DIFF", "fast-diff")];
 const WAL_PROVIDERS: &[(&str, &str)] = &[("asyncfs", "fan-out"), ("filesystem", "pipeline")];
 
 #[rustfmt::skip]
 const SETTINGS: &[(&str, &str, &str, Form)] = &[
     ("hbase.hregion.memstore.flush.size", "hbase", "memstore_flush_size", Size),
+    ("hbase.hregion.percolumnfamilyflush.size.lower.bound.min", "hbase", "family_flush_lower_bound", Size),
     ("hbase.hregion.memstore.block.multiplier", "hbase", "memstore_block_multiplier", Count),
     ("hbase.regionserver.optionalcacheflushinterval", "hbase", "memstore_flush_interval", Duration("ms")),
     ("hbase.regionserver.global.memstore.upperLimit", "hbase", "global_memstore_share", Number),
@@ -88,12 +93,22 @@ const SETTINGS: &[(&str, &str, &str, Form)] = &[
     ("dfs.namenode.redundancy.interval.seconds", "hdfs", "recovery_interval", Duration("s")),
     ("dfs.namenode.replication.work.multiplier.per.iteration", "hdfs", "recovery_blocks", Count),
     ("dfs.namenode.replication.max-streams", "hdfs", "recovery_streams", Count),
-    ("dfs.data.dir", "volumes", "count", DiskCount),
-    ("dfs.datanode.data.dir", "volumes", "count", DiskCount),
+    // A table's and its families' attributes.
+    ("MEMSTORE_FLUSHSIZE", "hbase", "memstore_flush_size", Size),
+    ("MAX_FILESIZE", "hbase", "region_max_size", Size),
+    ("SPLIT_POLICY", "hbase", "split_policy", Choice(SPLIT_POLICIES)),
+    ("DURABILITY", "hbase", "wal_sync", Choice(&[("SYNC_WAL", "hflush"), ("FSYNC_WAL", "hsync")])),
+    ("VERSIONS", "hbase", "versions", Count),
+    ("TTL", "hbase", "ttl", Duration("s")),
+    ("BLOCKSIZE", "hbase", "block_size", Size),
+    ("COMPRESSION", "hbase", "compression_ratio", Codec),
+    ("DATA_BLOCK_ENCODING", "hbase", "data_block_encoding", Choice(ENCODINGS)),
+    ("BLOOMFILTER", "hbase", "bloom_filter", Flag),
 ];
 
 /// Settings whose names have one of these words change no I/O.
-const HARMLESS_WORDS: [&str; 24] = [
+const HARMLESS_WORDS: [&str; 25] = [
+    "tracker",
     "zookeeper",
     "address",
     "port",
@@ -127,52 +142,105 @@ const OLD_LOWER_LIMIT: &str = "hbase.regionserver.global.memstore.lowerLimit";
 const LOG_BLOCK_SIZE: &str = "hbase.regionserver.hlog.blocksize";
 const LOG_ROLL_SHARE: &str = "hbase.regionserver.logroll.multiplier";
 
-pub(crate) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Error> {
+const THROUGHPUT_CONTROLLER: &str = "hbase.regionserver.throughput.controller";
+/// More than any server can write.
+const NO_LIMIT: &str = "1 TB/s";
+
+const STORE_ENGINE: &str = "hbase.hstore.engine.class";
+#[rustfmt::skip]
+const DATE_TIERED: [(&str, &str, Form); 4] = [
+    ("hbase.hstore.compaction.date.tiered.base.window.millis", "base_window", Duration("ms")),
+    ("hbase.hstore.compaction.date.tiered.windows.per.tier", "windows_per_tier", Count),
+    ("hbase.hstore.compaction.date.tiered.incoming.window.min", "incoming_window_min", Count),
+    ("hbase.hstore.compaction.date.tiered.max.storefile.age.millis", "max_age", Duration("ms")),
+];
+
+pub(super) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Error> {
     let mut properties = Vec::new();
     for path in paths {
         properties.extend(site_file::read(path)?);
     }
-    // A newer name wins over the one that it replaced, wherever each stands.
-    let rank = |property: &Property| SETTINGS.iter().position(|setting| setting.0 == property.name);
-    properties.sort_by_key(|property| rank(property).unwrap_or(usize::MAX));
-    for property in properties
-        .iter()
-        .filter(|property| ![LOG_BLOCK_SIZE, LOG_ROLL_SHARE, OLD_LOWER_LIMIT].contains(&&*property.name))
-    {
-        let Some((_, layer, key, form)) = rank(property).map(|index| SETTINGS[index]) else {
-            if property.name.to_lowercase().split(['.', '-']).any(|word| HARMLESS_WORDS.contains(&word)) {
-                continue;
-            }
-            let reason = if property.name == "<include>" {
-                "name that file after --from too"
-            } else {
-                "no model has such a setting"
-            };
-            draft.omit(&property.origin, reason);
-            continue;
-        };
-        if matches!(form, DiskCount) {
-            for kind in property.value.split(',').filter_map(other_storage).collect::<IndexSet<_>>() {
-                draft.omit(&property.origin, &format!("its [{kind}] directories are no hard disks, and are left out"));
-            }
-        }
-        match form.convert(&property.value) {
-            Some(value) => draft.carry(Carried { layer, key, value, origin: property.origin.clone() }),
-            None => omit_unreadable(property, draft),
-        }
-    }
+    let has_own_step = |property: &&Property| {
+        [LOG_BLOCK_SIZE, LOG_ROLL_SHARE, OLD_LOWER_LIMIT, THROUGHPUT_CONTROLLER]
+            .iter()
+            .chain(hadoop_devices::NAMES)
+            .any(|name| *name == property.name)
+    };
+    carry_each(properties.iter().filter(|property| !has_own_step(property)).cloned().collect(), None, draft);
     carry_log_size(&properties, draft);
     carry_old_lower_limit(&properties, draft);
+    carry_throughput_controller(&properties, draft);
     make_room_for_replicas(&properties, draft);
+    hadoop_devices::carry_over(&properties, draft);
     Ok(())
 }
 
-fn omit_unreadable(property: &Property, draft: &mut Draft) {
+/// Carries the settings of the cluster, of a table, or of one `family`.
+pub(super) fn carry_each(mut properties: Vec<Property>, family: Option<&str>, draft: &mut Draft) {
+    // A newer name wins over the one that it replaced, wherever each stands.
+    let rank = |property: &Property| SETTINGS.iter().position(|setting| setting.0 == property.name);
+    properties.sort_by_key(|property| rank(property).unwrap_or(usize::MAX));
+    for property in &properties {
+        let Property { name, value, origin } = property;
+        match rank(property).map(|index| SETTINGS[index]) {
+            Some((_, layer, key, Codec)) => {
+                draft.carry(Carried::compression(layer, key, value, origin).of_family(family))
+            }
+            Some((_, layer, key, form)) => match form.convert(value) {
+                Some(value) => draft.carry(Carried::new(layer, key, value, origin).of_family(family)),
+                None => omit_unreadable(property, draft),
+            },
+            None if name == STORE_ENGINE => carry_engine(property, &properties, family, draft),
+            None if name == "<include>" => draft.omit(origin, "name that file after --from too"),
+            None if DATE_TIERED.iter().any(|setting| setting.0 == name)
+                && last(&properties, &[STORE_ENGINE]).is_some() => {}
+            None if name.to_lowercase().split(['.', '-']).any(|word| HARMLESS_WORDS.contains(&word)) => {}
+            None => draft.omit(origin, "no model has such a setting"),
+        }
+    }
+}
+
+fn carry_engine(engine: &Property, properties: &[Property], family: Option<&str>, draft: &mut Draft) {
+    if engine.value.ends_with("DefaultStoreEngine") {
+        return;
+    } else if !engine.value.ends_with("DateTieredStoreEngine") {
+        return omit_unreadable(engine, draft);
+    }
+    let mut policy = toml::Table::from_iter([("name".to_owned(), "date-tiered".into())]);
+    for (name, key, form) in DATE_TIERED {
+        // The largest number, which is the default age, stands for no limit.
+        let Some(property) = last(properties, &[name]).filter(|own| own.value != i64::MAX.to_string()) else {
+            continue;
+        };
+        match form.convert(&property.value) {
+            Some(value) => _ = policy.insert(key.into(), value),
+            None => omit_unreadable(property, draft),
+        }
+    }
+    draft.carry(Carried::new("hbase", "compaction_policy", policy, &engine.origin).of_family(family));
+}
+
+fn carry_throughput_controller(properties: &[Property], draft: &mut Draft) {
+    match last(properties, &[THROUGHPUT_CONTROLLER]) {
+        Some(property) if property.value.ends_with("NoLimitThroughputController") => {
+            for key in ["compaction_throughput_lower", "compaction_throughput_higher"] {
+                draft.carry(Carried::new("hbase", key, NO_LIMIT, &property.origin));
+            }
+        }
+        Some(property) if !property.value.ends_with("PressureAwareCompactionThroughputController") => {
+            omit_unreadable(property, draft)
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn omit_unreadable(property: &Property, draft: &mut Draft) {
     draft.omit(&property.origin, &format!("its value `{}` cannot be modelled", property.value));
 }
 
-fn last<'a>(properties: &'a [Property], names: &[&str]) -> Option<&'a Property> {
-    properties.iter().rfind(|property| names.contains(&&*property.name))
+/// The property in force. `names` go from the oldest to the newest, which wins.
+pub(super) fn last<'a>(properties: &'a [Property], names: &[&str]) -> Option<&'a Property> {
+    names.iter().rev().find_map(|name| properties.iter().rfind(|property| property.name == *name))
 }
 
 /// A log rolls at half its block size, which is twice HDFS's unless it is set.
@@ -192,14 +260,14 @@ fn carry_log_size(properties: &[Property], draft: &mut Draft) {
     let Some(origin) = log_block.or(share).or(block.filter(|_| block_bytes.is_some())) else { return };
     let log_block_bytes = log_block_bytes.unwrap_or(2.0 * block_bytes.unwrap_or(Bytes::mib(128).0) as f64);
     let value = size_value((log_block_bytes * roll_share.unwrap_or(0.5)) as u64);
-    draft.carry(Carried { layer: "hbase", key: "wal_roll_size", value, origin: origin.origin.clone() });
+    draft.carry(Carried::new("hbase", "wal_roll_size", value, &origin.origin));
 }
 
 fn carry_old_lower_limit(properties: &[Property], draft: &mut Draft) {
     let Some(property) = last(properties, &[OLD_LOWER_LIMIT]) else { return };
     let share = |property: &Property| Number.convert(&property.value)?.as_float();
     let upper =
-        last(properties, &["hbase.regionserver.global.memstore.size", "hbase.regionserver.global.memstore.upperLimit"]);
+        last(properties, &["hbase.regionserver.global.memstore.upperLimit", "hbase.regionserver.global.memstore.size"]);
     match share(property).zip(upper.map_or(Some(0.4), share)) {
         Some((lower, upper)) => {
             let value = ((lower / upper).min(1.0) * 1e6).round() / 1e6;
@@ -209,16 +277,10 @@ fn carry_old_lower_limit(properties: &[Property], draft: &mut Draft) {
     }
 }
 
-/// The storage type of a directory, unless that is a hard disk.
-fn other_storage(directory: &str) -> Option<String> {
-    let kind = directory.trim().strip_prefix('[')?.split_once(']')?.0.trim().to_uppercase();
-    (kind != "DISK" && kind != "ARCHIVE").then_some(kind)
-}
-
 fn make_room_for_replicas(properties: &[Property], draft: &mut Draft) {
     let Some(property) = last(properties, &["dfs.replication"]) else { return };
     if let Ok(replicas @ 4..=512) = property.value.parse::<i64>() {
-        draft.carry(Carried { layer: "hdfs", key: "nodes", value: replicas.into(), origin: property.origin.clone() });
+        draft.carry(Carried::new("hdfs", "nodes", replicas, &property.origin));
     }
 }
 
@@ -241,14 +303,7 @@ impl Form {
                 .find(|choice| text.rsplit('.').next().is_some_and(|word| word.eq_ignore_ascii_case(choice.0)))?
                 .1
                 .into(),
-            // A variable alone may stand for any number of entries.
-            DiskCount if text.split(',').any(|entry| entry.trim().starts_with("${") && entry.trim().ends_with('}')) => {
-                return None;
-            }
-            DiskCount => {
-                let disks = text.split(',').filter(|entry| !entry.trim().is_empty() && other_storage(entry).is_none());
-                Some(disks.count() as i64).filter(|&count| count > 0)?.into()
-            }
+            Codec => return None,
         })
     }
 }

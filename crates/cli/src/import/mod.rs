@@ -1,64 +1,115 @@
 //! Makes a scenario from a template and a real system's configuration files.
 
-pub(crate) mod hadoop;
-pub(crate) mod rocksdb;
+mod describe;
+mod hadoop;
+mod hadoop_devices;
+mod rocksdb;
 mod rocksdb_files;
 mod site_file;
 
-pub(crate) use rocksdb_files::is_rocksdb_file;
+use std::path::PathBuf;
+
 use stacksim_core::config::ConfigError;
 
-use crate::{report::text::printable, sweep::quantity::exact_size};
+use crate::{Error, report::text::printable, sweep::quantity::exact_size};
 
 const GUESS: &str = "a guess, not from your files";
 
+/// It takes keys as a layer does.
+const WORKLOAD: &str = "workload";
+
+/// The template that suits the files.
+pub(crate) fn template_for(paths: &[PathBuf]) -> &'static str {
+    if paths.iter().any(|path| rocksdb_files::is_rocksdb_file(path)) { "rocksdb" } else { "hbase" }
+}
+
+pub(crate) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Error> {
+    let (options, others): (Vec<_>, Vec<_>) =
+        paths.iter().cloned().partition(|path| rocksdb_files::is_rocksdb_file(path));
+    let (tables, sites): (Vec<_>, Vec<_>) = others.into_iter().partition(|path| describe::is_description(path));
+    draft.is_import = !paths.is_empty();
+    hadoop::carry_over(&sites, draft)?;
+    describe::carry_over(&tables, draft)?;
+    rocksdb::carry_over(&options, draft)
+}
+
 /// A setting of the real system, as a key of a layer.
-pub(crate) struct Carried {
-    pub layer: &'static str,
-    pub key: &'static str,
-    pub value: toml::Value,
+struct Carried {
+    layer: &'static str,
+    /// Dotted, if it is a family's.
+    key: String,
+    value: toml::Value,
     /// The setting as its file has it, and where.
-    pub origin: String,
+    origin: String,
+}
+
+impl Carried {
+    fn new(layer: &'static str, key: &str, value: impl Into<toml::Value>, origin: &str) -> Self {
+        Self { layer, key: key.into(), value: value.into(), origin: origin.into() }
+    }
+
+    /// The same for one column family alone, if any is named.
+    fn of_family(self, family: Option<&str>) -> Self {
+        Self { key: family.map_or(self.key.clone(), |name| family_key(name, &self.key)), ..self }
+    }
+
+    /// No setting tells how well the data compresses. The ratios are estimates.
+    fn compression(layer: &'static str, key: &str, codec: &str, origin: &str) -> Self {
+        let is = |names: &[&str]| names.iter().any(|name| codec.to_lowercase().contains(name));
+        if is(&["none", "nocompression"]) {
+            return Self::new(layer, key, 1.0, origin);
+        }
+        let ratio = if is(&["zstd", "zlib", "bzip", "gz", "lzma", "brotli"]) { 3.0 } else { 2.0 };
+        Self::new(layer, key, ratio, &format!("{GUESS}: what {codec} makes of your data; {origin}"))
+    }
+}
+
+fn family_key(family: &str, key: &str) -> String {
+    format!("families.{}.{key}", toml::Value::from(family))
 }
 
 /// A template, the settings to lay over it, and those that have no place in it.
 pub(crate) struct Draft {
-    template: &'static str,
+    template: String,
     carried: Vec<Carried>,
     omissions: Vec<String>,
     /// Whether any file has been read. The template's own values are then guesses.
-    pub is_import: bool,
+    is_import: bool,
 }
 
 impl Draft {
     pub fn new(template: &'static str) -> Self {
-        Self { template, carried: Vec::new(), omissions: Vec::new(), is_import: false }
+        Self { template: template.into(), carried: Vec::new(), omissions: Vec::new(), is_import: false }
     }
 
     /// Replaces an earlier value of the same key.
-    pub fn carry(&mut self, setting: Carried) {
+    fn carry(&mut self, setting: Carried) {
         if !self.has_layer(setting.layer) {
             return self.omit(&setting.origin, &format!("this template has no {} layer", setting.layer));
         }
-        if let Some(index) = self.position(setting.layer, setting.key) {
+        if let Some(index) = self.position(setting.layer, &setting.key) {
             let earlier = self.carried.remove(index);
             self.omit(&earlier.origin, &format!("{} takes its place", setting.origin));
         }
         self.carried.push(setting);
     }
 
-    pub fn omit(&mut self, origin: &str, reason: &str) {
+    fn omit(&mut self, origin: &str, reason: &str) {
         self.omissions.push(printable(&format!("{origin}: {reason}")));
     }
 
     fn position(&self, layer: &str, key: &str) -> Option<usize> {
-        self.carried.iter().position(|setting| (setting.layer, setting.key) == (layer, key))
+        self.carried.iter().position(|setting| (setting.layer, &*setting.key) == (layer, key))
     }
 
     /// Leaves out each setting that `first_fault` finds in the text, so that the scenario runs.
     pub fn drop_refused(&mut self, first_fault: impl Fn(&str) -> Option<ConfigError>) {
         while let Some(fault) = first_fault(&self.text()) {
-            let [_, layer, key, ..] = &fault.path[..] else { return };
+            let (layer, key) = match &fault.path[..] {
+                [_, layer, families, family, key, ..] if families == "families" => (layer, &family_key(family, key)),
+                [_, layer, key, ..] => (layer, key),
+                _ => return,
+            };
             // A key at its default can be at odds with one that was carried over.
             let of_layer = || self.carried.iter().rposition(|setting| setting.layer == layer);
             let named =
@@ -78,10 +129,29 @@ impl Draft {
     }
 
     /// Gives a key that the files leave out the value that the real system then has, or says that it is a guess.
-    pub fn assume(&mut self, layer: &'static str, key: &'static str, value: toml::Value, origin: &str) {
+    fn assume(&mut self, layer: &'static str, key: &str, value: toml::Value, origin: &str) {
         if self.position(layer, key).is_none() && self.has_layer(layer) {
-            self.carried.push(Carried { layer, key, value, origin: origin.into() });
+            self.carried.push(Carried::new(layer, key, value, origin));
         }
+    }
+
+    /// Adds a layer that a setting has need of. Its `keys` are guesses.
+    fn add_layer(&mut self, name: &str, purpose: &str, keys: &str) {
+        self.template += &format!("\n[layers.{name}]  # {purpose}\n{keys}\n");
+    }
+
+    /// Gives the workload these families. No setting tells how it uses them.
+    fn name_families(&mut self, names: &[&str], has_shares: bool) {
+        let share = (1e6 / names.len() as f64).round() / 1e6;
+        let family = |name: &&str| {
+            let keys = [("name".to_owned(), (*name).into())].into_iter();
+            toml::Value::Table(keys.chain(has_shares.then(|| ("share".to_owned(), share.into()))).collect())
+        };
+        let origin = format!(
+            "{GUESS}: only the names are. Give each its value_size{}",
+            if has_shares { ", keys and share" } else { "" }
+        );
+        self.assume(WORKLOAD, "families", names.iter().map(family).collect::<Vec<_>>().into(), &origin);
     }
 
     fn has_layer(&self, layer: &str) -> bool {
@@ -128,7 +198,8 @@ impl Draft {
 }
 
 fn table_of(line: &str) -> Option<&str> {
-    Some(line.strip_prefix("[layers.")?.split_once(']')?.0)
+    let table = line.strip_prefix('[')?.split_once(']')?.0;
+    Some(table.strip_prefix("layers.").unwrap_or(table))
 }
 
 /// Bytes, or a number with a binary suffix, as in `128m`.

@@ -6,6 +6,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::{Error, files};
 
+#[derive(Clone)]
 pub(super) struct Property {
     pub name: String,
     pub value: String,

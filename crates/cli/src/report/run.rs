@@ -75,6 +75,12 @@ fn answers(result: &RunResult) -> Body {
             },
         );
     rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
+    rows.extend(outcome.workload.worst_hour.as_ref().map(|worst| {
+        let [mean, p50, p99] = [worst.all.mean_s, worst.all.p50_s, worst.all.p99_s].map(duration);
+        let times = worst.all.p99_s.map(|_| format!("mean {mean}, p50 {p50}, p99 {p99}"));
+        let times = times.unwrap_or("unknown, since the stack cannot keep up then".into());
+        ("  in the worst hour".into(), format!("{times} (from {:02}:00)", worst.hour))
+    }));
     rows.push((
         "Flash lifetime".into(),
         match outcome.flash_lifetime_years {

@@ -13,7 +13,7 @@ macro_rules! files {
 }
 
 pub(super) fn built_in() -> Vec<Topic> {
-    let topics = files!("../../validation/": "formulae", "drives", "hbase", "rocksdb", "ext4", "ext4-lazy", "messages",
+    let topics = files!("../../validation/": "formulae", "drives", "hbase", "hbase-production", "rocksdb", "rocksdb-production", "whole-stack", "ext4", "ext4-lazy", "messages",
         "optane", "nova", "clones", "aging", "ceph", "giraffa", "faults", "pfs");
     topics.map(|(name, text)| Topic { name, ..toml::from_str(text).expect("a test loads every topic") }).into()
 }

@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use crate::program::*;
 
 fn site(properties: &[(&str, &str)]) -> String {
@@ -69,10 +71,8 @@ fn a_rocksdb_options_file_is_carried_over() {
         max_bytes_for_level_multiplier=8.000000\n  compaction_options_universal={incremental=false;size_ratio=20;}\n\
         [TableOptions/BlockBasedTable \"default\"]\n  filter_policy=bloomfilter:7.5:false\n[CFOptions \"other\"]\n  write_buffer_size=1\n";
     folder.write("OPTIONS-000007", options.replace('\n', "\r\n"));
-    assert_has(
-        &folder.stacksim(0, &["init", "--force", "--from", "OPTIONS-000007"]).1,
-        &["kSnappyCompression", "line 14"],
-    );
+    let said = folder.stacksim(0, &["init", "--force", "--from", "OPTIONS-000007"]).1;
+    assert_has(&said, &["rocksdb.compression_ratio", "line 15", "workload.families"]);
     let keys = &folder.json(&["run", "scenario.toml", "--set=workload.requests=100", "--set=workload.warmup=0"])["scenario"]
         ["layers"]["rocksdb"];
     let values = [
@@ -84,9 +84,73 @@ fn a_rocksdb_options_file_is_carried_over() {
         "bloom_bits",
     ]
     .map(|key| keys[key].clone());
-    assert_eq!(
-        serde_json::json!(values),
-        serde_json::json!([8, 2_097_152, "universal", "oldest-smallest-seq-first", 8.0, 7.5])
-    );
+    assert_eq!(json!(values), json!([8, 2_097_152, "universal", "oldest-smallest-seq-first", 8.0, 7.5]));
     assert_eq!(keys["compaction_options_universal"]["size_ratio"], 20);
+}
+
+fn imported(folder: &Folder, files: &[&str]) -> serde_json::Value {
+    folder.stacksim(0, &[&["init", "--force", "--from"], files].concat());
+    run_in(folder, &["workload.requests=100", "workload.warmup=0"])["scenario"].take()
+}
+
+#[test]
+fn rocksdbs_families_and_blobs_are_carried_from_a_log() {
+    let folder = Folder::with_scenario("");
+    let family = |name: &str, blobs: bool| {
+        format!(
+            "t --- Options for column family [{name}]:\nt Options.compression[0]: NoCompression\nt Options.compression[1]: ZSTD\nt Options.ttl: 3600\nt Options.enable_blob_files: {blobs}\n"
+        )
+    };
+    folder.write("LOG", format!("t Options.use_direct_reads: 1\n{}{}", family("default", false), family("a.b", true)));
+    let keys = &imported(&folder, &["LOG"])["layers"]["rocksdb"];
+    assert_eq!(
+        json!(
+            ["use_direct_reads", "ttl", "compression_per_level", "compression_ratio", "families"].map(|key| &keys[key])
+        ),
+        json!([true, 3600.0, [false, true], 3.0, { "a.b": { "enable_blob_files": true } }])
+    );
+}
+
+#[test]
+fn a_tables_description_gives_its_families_even_where_the_shell_broke_its_lines() {
+    let folder = Folder::with_scenario("");
+    folder.write(
+        "describe.txt",
+        "Table t is ENABLED\nt, {TABLE_ATTRIBUTES => {MAX_FILESIZE => '21474836480 B (20GB)'}}\nCOLUMN FAMILIES DESCRIPTION\n\
+         {NAME => 'd', VERSIONS => '3', TTL => '86400 SECONDS (1 DAY)', DATA_BLOCK_ENC   \nODING => 'FAST_DIFF', IN_MEMORY => 'false'}\n\
+         {NAME => 'm', TTL => 'FOREVER', BLOOMFILTER => 'NONE', CONFIGURATION => {'hbase.hstore.engine.class' => \
+         'org.apache.hadoop.hbase.regionserver.DateTieredStoreEngine', 'hbase.hstore.compaction.date.tiered.windows.per.tier' => '2'}}\n",
+    );
+    let scenario = imported(&folder, &["describe.txt"]);
+    assert_eq!(scenario["workload"]["families"], json!([{ "name": "d" }, { "name": "m" }]));
+    assert_eq!(scenario["layers"]["hbase"]["region_max_size"], 20u64 << 30);
+    let policy = json!({ "name": "date-tiered", "windows_per_tier": 2 });
+    assert_eq!(
+        scenario["layers"]["hbase"]["families"],
+        json!({
+            "d": { "versions": 3, "ttl": "86400 s", "data_block_encoding": "fast-diff" },
+            "m": { "bloom_filter": false, "compaction_policy": policy },
+        })
+    );
+}
+
+#[test]
+fn a_bucket_cache_and_a_storage_policy_bring_their_devices() {
+    let folder = Folder::with_scenario("");
+    let settings = [
+        ("hbase.bucketcache.ioengine", "file:/flash/bucket"),
+        ("hbase.bucketcache.size", "1024"),
+        ("hbase.wal.storage.policy", "ONE_SSD"),
+        ("dfs.datanode.data.dir", "[SSD]/s,/a,[DISK]/b"),
+    ];
+    folder.write("hbase-site.xml", site(&settings));
+    let layers = &imported(&folder, &["hbase-site.xml"])["layers"];
+    let keys = [
+        ("hbase", "bucket_cache_size"),
+        ("hdfs", "log_storage_policy"),
+        ("volumes", "count"),
+        ("log-ssd", "model"),
+        ("bucket-ssd", "model"),
+    ];
+    assert_eq!(json!(keys.map(|(layer, key)| &layers[layer][key])), json!([1 << 30, "one-ssd", 2, "ssd", "ssd"]));
 }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Class, Completion, Context, Demand, Interface, Layer, ObjectId, Op, Port, Reply, Request, RequestId, Shape,
-    config::{Built, ConfigError, Model, Site, require, require_within},
+    Class, Completion, Context, Demand, Flags, Interface, Layer, ObjectId, Op, Port, Reply, Request, RequestId, Shape,
+    config::{Built, ConfigError, Model, OneOrMany, SideStack, Site, require, require_within},
 };
 
 use super::combined_log::CombinedLog;
@@ -18,11 +18,14 @@ pub(crate) struct Volumes {
     count: u32,
     /// Whether the first disk is set aside for logs, which are then interleaved there in one stream.
     combined_logging: bool,
+    /// The layers, top to bottom, of another device that takes the logs, from its file system down, such as
+    /// `["log-fs", "ssd"]`. To HDFS it is the node's SSD storage.
+    logs: OneOrMany,
 }
 
 impl Default for Volumes {
     fn default() -> Self {
-        Self { count: 12, combined_logging: false }
+        Self { count: 12, combined_logging: false, logs: OneOrMany::default() }
     }
 }
 
@@ -36,7 +39,7 @@ impl Model for Volumes {
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
         require_within("count", self.count, 1..=10_000)?;
         require(
-            !self.combined_logging || self.count > 1,
+            !self.combined_logging || self.count > 1 || !self.logs.0.is_empty(),
             "combined_logging",
             "sets one disk aside, so `count` must be at least 2",
         )
@@ -46,10 +49,21 @@ impl Model for Volumes {
         self.count
     }
 
+    fn side_stacks(&self) -> Vec<SideStack> {
+        SideStack::if_any("logs", &self.logs)
+    }
+
+    fn side_layout(&self) -> (Interface, u32) {
+        (Interface::File, 1)
+    }
+
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (mut disks, shape): (Vec<_>, _) =
             (site.children().iter().map(|child| child.0).collect(), site.children()[0].1);
-        let log = self.combined_logging.then(|| CombinedLog::new(disks.remove(0)));
+        let log_device = site.side("logs").map(|side| side.0);
+        let has_room = log_device.is_some() || disks.len() > 1;
+        let log = (self.combined_logging && has_room)
+            .then(|| CombinedLog::new(log_device.unwrap_or_else(|| disks.remove(0))));
         let shape = Shape {
             capacity_bytes: shape.capacity_bytes.map(|bytes| bytes.saturating_mul(self.count.into())),
             lanes: 0,
@@ -57,8 +71,9 @@ impl Model for Volumes {
             disks: self.count,
             zone_bytes: None,
             stripe_bytes: None,
+            journals_times: shape.journals_times,
         };
-        Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log }, shape))
+        Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log_device, log }, shape))
     }
 }
 
@@ -75,24 +90,26 @@ struct VolumesLayer {
     disks: Vec<Port>,
     next_disk: usize,
     homes: FxHashMap<ObjectId, Home>,
+    log_device: Option<Port>,
     log: Option<CombinedLog>,
 }
 
 impl VolumesLayer {
     #[inline]
     fn home(&mut self, ctx: &mut Context<'_>, id: ObjectId) -> Home {
-        self.homes.get(&id).copied().unwrap_or_else(|| self.choose_home(ctx, id))
+        self.homes.get(&id).copied().unwrap_or_else(|| self.choose_home(ctx, id, true))
     }
 
-    fn choose_home(&mut self, ctx: &mut Context<'_>, id: ObjectId) -> Home {
-        let takes_logs = self.log.as_ref().is_some_and(|log| !ctx.has_failed(log.port));
+    fn choose_home(&mut self, ctx: &mut Context<'_>, id: ObjectId, may_lie_apart: bool) -> Home {
+        let of_logs = self.log.as_ref().map(|_| Home::CombinedLog).or(self.log_device.map(Home::Disk));
+        let of_logs = of_logs.filter(|&home| may_lie_apart && !self.has_failed(ctx, home));
         let object = ctx.objects().get(id).map(|object| {
             (object.is_directory, object.class == Class::Log && object.initial_bytes.is_none(), object.companion)
         });
-        let home = match object {
-            Some((true, ..)) => return Home::Everywhere,
-            Some((_, _, Some(companion))) => self.home(ctx, companion),
-            Some((_, true, _)) if takes_logs => Home::CombinedLog,
+        let home = match (object, of_logs) {
+            (Some((true, ..)), _) => return Home::Everywhere,
+            (Some((_, _, Some(companion))), _) => self.home(ctx, companion),
+            (Some((_, true, _)), Some(of_logs)) => of_logs,
             _ => {
                 let mut turns = (self.next_disk..self.disks.len()).chain(0..self.next_disk);
                 let disk = turns.find(|&disk| !ctx.has_failed(self.disks[disk])).unwrap_or(0);
@@ -140,6 +157,9 @@ impl Layer for VolumesLayer {
         match request.op {
             Op::Create if self.homes.get(&target).is_some_and(|&home| self.has_failed(ctx, home)) => {
                 self.remove(ctx, id, &request, target)
+            }
+            Op::Create if request.flags.contains(Flags::ON_DISK) && !self.homes.contains_key(&target) => {
+                self.choose_home(ctx, target, false);
             }
             Op::Clone => {
                 // A clone shares its source's file system.

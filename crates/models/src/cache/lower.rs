@@ -4,18 +4,22 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use stacksim_core::{Chain, Context, Interface, Op, Port, Request, config::Site};
+use stacksim_core::{Chain, Context, Interface, Op, Port, Request, Time, config::Site};
 
 use crate::shared::Unit;
 
 /// Files that are made together have neighbouring ids, so a few places keep the logs that are in use apart.
 const WRITTEN_PLACES: usize = 64;
 
+/// The file system hears this often of a file that is being written. Its journal commits far less often.
+const TOUCH_PERIOD: Time = Time::from_s(1);
+
 pub(super) struct Lower {
     pub port: Port,
     pub page: Unit,
     /// For blocks, the size of the one object.
     device_bytes: Option<u64>,
+    journals_times: bool,
     /// Each file that has been read or written through the cache.
     files: Slab<File>,
     index_of: FxHashMap<u64, usize>,
@@ -29,6 +33,8 @@ struct File {
     bytes: u64,
     /// Whether any of its pages can be in the cache.
     may_be_held: bool,
+    /// When a write must next be made known to the file system.
+    touch_due: Time,
     tail: Option<Tail>,
 }
 
@@ -57,6 +63,7 @@ impl Lower {
             port,
             page: Unit::new(page_bytes),
             device_bytes,
+            journals_times: shape.journals_times,
             files: Slab::new(),
             index_of: FxHashMap::default(),
             written: [0; WRITTEN_PLACES],
@@ -124,15 +131,25 @@ impl Lower {
         }
     }
 
+    /// Whether the file system is to hear of a write to a file `now`.
+    pub fn begin_touch(&mut self, object: u64, now: Time) -> bool {
+        let Some(file) = self.index_of.get(&object).map(|&index| &mut self.files[index]) else { return false };
+        let is_due = file.touch_due <= now;
+        if is_due {
+            file.touch_due = if self.journals_times { now + TOUCH_PERIOD } else { Time::MAX };
+        }
+        is_due && self.journals_times
+    }
+
     /// A file that has been written lately: its size and its tail.
     #[inline(always)]
-    pub fn tail(&mut self, object: u64) -> Option<(&mut u64, &mut Tail)> {
+    pub fn tail(&mut self, object: u64, now: Time) -> Option<(&mut u64, &mut Tail)> {
         let index = &mut self.written[place_of(object)];
         if self.files.get(*index as usize).is_none_or(|file| file.object != object) {
             *index = *self.index_of.get(&object)? as u32;
         }
         let file = &mut self.files[*index as usize];
-        Some((&mut file.bytes, file.tail.as_mut()?))
+        Some((&mut file.bytes, file.tail.as_mut().filter(|_| now < file.touch_due)?))
     }
 
     /// The pages of a file that can be in the cache.
@@ -145,6 +162,14 @@ impl Lower {
     pub fn set_size(&mut self, object: u64, bytes: u64) {
         self.forget(object);
         self.index_of.insert(object, self.files.insert(File { object, bytes, ..File::default() }));
+    }
+
+    /// Returns the pages that are cut off.
+    pub fn truncate(&mut self, ctx: &mut Context<'_>, request: &Request) -> Range<u64> {
+        let (page_bytes, file) = (self.page.bytes(), self.file(ctx, request));
+        let old_bytes = std::mem::replace(&mut file.bytes, request.end());
+        file.tail = None;
+        request.end().div_ceil(page_bytes)..old_bytes.max(request.end()).div_ceil(page_bytes)
     }
 
     pub fn forget(&mut self, object: u64) {

@@ -1,6 +1,7 @@
 //! A page cache for files or blocks.
 
 mod admission;
+mod block_tier;
 mod directory;
 mod dirty;
 mod eviction;
@@ -15,10 +16,12 @@ mod lower;
 mod miniature;
 mod slots;
 mod streams;
+mod throttle;
 mod tier;
 mod write_back;
 
 pub use admission::{Admission, AdmissionSetup};
+pub(crate) use block_tier::BlockTier;
 pub use directory::{Directory, Pages};
 pub use eviction::{Eviction, TierSetup};
 pub use foresight::Foresight;
@@ -88,7 +91,8 @@ struct Cache {
     flash_dirty_background: Share,
     /// The dirty share of flash beyond which writes go past it, as in bcache.
     flash_dirty_limit: Share,
-    /// Write-back: the share of the cache that may be unwritten before writers stall (Linux's vm.dirty_ratio).
+    /// Write-back: the share of the cache that may be unwritten before writers stop. They are slowed from halfway between
+    /// `dirty_background` and this (Linux's vm.dirty_ratio).
     dirty_limit: Share,
     /// Write-back: the share of dirty pages at which writing starts (Linux's vm.dirty_background_ratio).
     dirty_background: Share,
@@ -96,7 +100,8 @@ struct Cache {
     dirty_expire: Time,
     /// Write-back: how often expiry is checked (Linux's vm.dirty_writeback_centisecs).
     dirty_check: Time,
-    /// Write-back: the largest write that neighbouring dirty pages are joined into. The default is an estimate.
+    /// Write-back: the largest write that neighbouring dirty pages are joined into, and that direct writes are cut
+    /// to. The default is the 128 scattered pages that Linux's common SAS and NVMe drivers take in one request.
     max_write: Bytes,
     /// The processor time of each read or write, besides its bytes. The default was measured on Linux.
     cpu_time: Time,
@@ -158,7 +163,7 @@ impl Default for Cache {
             dirty_background: Share::new(0.1),
             dirty_expire: Time::from_s(30),
             dirty_check: Time::from_s(5),
-            max_write: Bytes::mib(1),
+            max_write: Bytes::kib(512),
             cpu_time: Time::from_us(1),
             cpu_rate: Bandwidth::mb_per_s(4000),
             file_haste: 1.0,

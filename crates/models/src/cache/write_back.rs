@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use stacksim_core::{Cause, Class, Completion, Context, Flags, Op, Request, RequestId, Status, Time, config::Site};
+use stacksim_core::{
+    Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Status, Time, config::Site,
+};
 
-use super::{Cache, Topic, dirty::DirtyPages, lower::Lower};
+use super::{Cache, Topic, dirty::DirtyPages, lower::Lower, throttle::Throttle};
 use crate::shared::{Epoch, length};
 
 /// What it costs the simulator to list a run of dirty pages, and to take it off the list.
@@ -23,6 +25,7 @@ pub(super) enum Then {
 
 pub(super) struct WriteBack {
     pub dirty: DirtyPages<Then>,
+    throttle: Throttle,
     cause: Cause,
     /// Requests that wait behind a stalled writer, since none may overtake a write to its file.
     stalled: VecDeque<(RequestId, Request)>,
@@ -37,11 +40,13 @@ pub(super) struct WriteBack {
     failures: FxHashMap<u64, Status>,
     expire: Time,
     check_every: Time,
+    max_write_bytes: u64,
     is_timer_set: bool,
     has_been_dirty: bool,
     written_pages: u64,
     file_haste: f64,
     pub stalls: u64,
+    pub pauses: u64,
 }
 
 fn has_two_files(request: &Request) -> bool {
@@ -50,12 +55,11 @@ fn has_two_files(request: &Request) -> bool {
 
 impl WriteBack {
     pub fn new(config: &Cache, site: &mut Site<'_>) -> Self {
+        let [background_pages, limit_pages] =
+            [config.dirty_background, config.dirty_limit].map(|own| own.of(config.pages()));
         Self {
-            dirty: DirtyPages::new(
-                config,
-                config.dirty_background.of(config.pages()),
-                config.dirty_limit.of(config.pages()),
-            ),
+            dirty: DirtyPages::new(config, background_pages, limit_pages),
+            throttle: Throttle::new(background_pages, limit_pages, site.long_run().unwrap_or_default().life_divisor),
             cause: site.cause("write-back"),
             stalled: VecDeque::new(),
             over_limit: None,
@@ -65,23 +69,25 @@ impl WriteBack {
             failures: FxHashMap::default(),
             expire: config.dirty_expire,
             check_every: config.dirty_check,
+            max_write_bytes: config.max_write.0.max(config.page.0),
             is_timer_set: false,
             has_been_dirty: false,
             written_pages: 0,
             file_haste: config.file_haste,
             stalls: 0,
+            pauses: 0,
         }
     }
 
     /// Whether a request would have nothing to wait behind.
     #[inline]
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.stalled.is_empty() && self.over_limit.is_none() && self.held_files.is_empty()
     }
 
     #[inline]
     pub fn has_room_for(&self, pages: u64) -> bool {
-        self.dirty.unwritten_pages() + pages <= self.dirty.limit_pages
+        self.dirty.unwritten_pages() + pages <= self.throttle.free_pages
     }
 
     /// Takes anything but a read.
@@ -106,7 +112,9 @@ impl WriteBack {
             self.failures.insert(request.target, completion.status);
         }
         self.free_window += 1;
-        let ready = self.dirty.end_write(request.target, length(&lower.pages_touched(&request)), epoch);
+        let pages = length(&lower.pages_touched(&request));
+        self.throttle.end_write(ctx.now(), pages);
+        let ready = self.dirty.end_write(request.target, pages, epoch);
         for then in ready {
             self.resume(ctx, lower, then);
         }
@@ -149,6 +157,7 @@ impl WriteBack {
             let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
             ctx.send(lower.port, request.with(flags), Topic::WriteBack(write.epoch).reply());
+            self.throttle.begin_write(ctx.now());
             ctx.record_effort(EFFORT_PER_WRITE);
         }
         if !self.is_timer_set
@@ -163,14 +172,33 @@ impl WriteBack {
     fn apply(&mut self, ctx: &mut Context<'_>, lower: &Lower, id: RequestId, request: Request) {
         let file = request.target;
         let written_first = match request.op {
-            Op::Write if !request.flags.contains(Flags::FUA) => {
+            Op::Write if request.flags.without(Flags::FUA | Flags::DIRECT) == request.flags => {
+                let before = self.dirty.unwritten_pages();
                 self.dirty.add(file, lower.pages_touched(&request), request.chain, ctx.now());
+                let after = self.dirty.unwritten_pages();
+                if let Some(end) = self.throttle.pause_end(ctx.now(), request.chain, after - before, after) {
+                    ctx.hold_until(id, end);
+                    self.pauses += 1;
+                }
                 self.over_limit = Some(id);
                 return;
             }
             Op::Control(_) => return self.write_everything(ctx, lower, id),
+            Op::Write if request.flags.contains(Flags::DIRECT) && request.length > self.max_write_bytes => {
+                self.dirty.remove(file, lower.pages_covered(&request));
+                for offset in (request.offset..request.end()).step_by(self.max_write_bytes as usize) {
+                    let mut piece = request;
+                    (piece.offset, piece.length) = (offset, self.max_write_bytes.min(request.end() - offset));
+                    ctx.send(lower.port, piece, Reply::PartOf(id));
+                }
+                return ctx.complete(id);
+            }
             Op::Write | Op::Discard => {
                 self.dirty.remove(file, lower.pages_covered(&request));
+                None
+            }
+            Op::Truncate => {
+                self.dirty.remove(file, request.end().div_ceil(lower.page.bytes())..u64::MAX);
                 None
             }
             Op::Create => {

@@ -5,7 +5,7 @@ mod lsm;
 mod replicate;
 mod rocksdb;
 
-pub use lsm::{CompactionChoice, CompactionLimits};
+pub use lsm::{CompactionChoice, CompactionLimits, DatedFile};
 use stacksim_core::config::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

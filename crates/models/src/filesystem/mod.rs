@@ -7,6 +7,7 @@ mod extent_fs;
 mod extents;
 mod nova;
 mod space;
+mod xfs;
 
 use stacksim_core::config::Registry;
 
@@ -14,6 +15,7 @@ const CPU_RATE: stacksim_core::Bandwidth = stacksim_core::Bandwidth::mb_per_s(10
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<ext4::Ext4>("ext4");
+    registry.add_model::<xfs::Xfs>("xfs");
     registry.add_model::<extent_fs::ExtentFs>("extent-fs");
     registry.add_model::<nova::Nova>("nova");
     registry.add_model::<cow_fs::CowFs>("cow-fs");

@@ -27,8 +27,12 @@ pub(super) struct Space {
 impl Space {
     /// All of the device below, or `unlimited` of one that has no limit.
     pub fn new(site: &Site<'_>, block: Bytes, unlimited: Bytes) -> Self {
-        let (port, shape) = site.children()[0];
-        let blocks = shape.capacity_bytes.unwrap_or(unlimited.0).min(1 << 60) / block.0;
+        Self::of_size(site, block, site.children()[0].1.capacity_bytes.map_or(unlimited, Bytes))
+    }
+
+    /// The first `size` of the device below.
+    pub fn of_size(site: &Site<'_>, block: Bytes, size: Bytes) -> Self {
+        let (port, blocks) = (site.children()[0].0, size.0.min(1 << 60) / block.0);
         let free = RangeSet::from_iter((blocks > 0).then_some(0..blocks));
         Self {
             port,
@@ -72,6 +76,12 @@ impl Space {
             pieces.push(taken);
         }
         Ok(pieces)
+    }
+
+    /// As [`Space::allocate`], from `goal` on.
+    pub fn allocate_near(&mut self, goal: u64, wanted: u64) -> Result<Vec<Range<u64>>, Abort> {
+        self.next_block = goal.min(self.blocks - 1);
+        self.allocate(wanted)
     }
 
     pub fn allocate_one(&mut self) -> Result<u64, Abort> {

@@ -16,7 +16,7 @@ impl Unit {
     }
 
     #[inline]
-    pub fn bytes(self) -> u64 {
+    pub const fn bytes(self) -> u64 {
         self.bytes
     }
 

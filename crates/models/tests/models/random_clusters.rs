@@ -81,9 +81,12 @@ pub fn file_system() -> impl Strategy<Value = Layers> {
             "abundant_share": f64::from(tenths) / 10.0, "checkpoint_interval": format!("{checkpoint_ms} ms"),
         })
     });
-    let others = (prop_oneof![nova, cow, betrfs], device(64 * MIB))
+    let xfs = (any::<bool>(), 1..200u8).prop_map(|(discard, sync_ms)| {
+        json!({ "model": "xfs", "discard": discard, "sync_interval": format!("{sync_ms} ms"), "metadata_cache": 256 * KIB })
+    });
+    let others = (prop_oneof![1 => nova, 1 => cow, 1 => betrfs, 2 => xfs], device(64 * MIB))
         .prop_map(|(keys, device)| vec![("fs", keys), ("layout-score", json!({})), ("device", device)]);
-    prop_oneof![3 => ext4, 1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs, 3 => others]
+    prop_oneof![3 => ext4, 1 => Just(vec![("ideal", json!({ "latency": "1 ms" }))]), 2 => extent_fs, 5 => others]
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -96,20 +99,25 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         Rename,
         Clone,
         Stat,
+        Allocate,
+        Truncate,
         Control(stacksim_core::Control::Sync),
         Control(stacksim_core::Control::DropCaches),
         Control(stacksim_core::Control::Settle),
     ];
     let op = prop_oneof![4 => Just(Write), 3 => Just(Read), 4 => select(others.to_vec())];
     let path = || select(&["a", "b", "log1", "log2", "old1", "dir/old2", "dir/c"][..]);
-    let flags = select(vec![Flags::NONE, Flags::NONE, Flags::REWRITE, Flags::FAN_OUT, Flags::FUA]);
+    let flags = select(vec![Flags::NONE, Flags::NONE, Flags::REWRITE, Flags::FAN_OUT, Flags::FUA, Flags::DIRECT]);
     let one = (op, [path(), path()], 0..200_000u64, prop_oneof![0..5000u64, 0..150_000u64], flags, 0..8u16, 0..10u64);
     prop::collection::vec(one, 1..80).prop_map(|steps| {
         let mut ms = 0;
         let step = |(op, [path, other], offset, length, flags, node, gap_ms): (_, [&str; 2], _, _, _, _, u64)| {
             ms += gap_ms;
-            let step =
-                if matches!(op, Read | Write) { step(op, path, offset, length).with(flags) } else { on(op, path) };
+            let step = match op {
+                Read | Write => step(op, path, offset, length).with(flags),
+                Allocate | Truncate => step(op, path, 0, offset),
+                _ => on(op, path),
+            };
             Step { other: Some(other.into()), ..step.at_ms(ms).on_node(node) }
         };
         steps.into_iter().map(step).collect()
@@ -138,6 +146,29 @@ fn rocksdb() -> impl Strategy<Value = Value> {
             "compaction_options_fifo": { "max_table_files_size": 100 * KIB }, "block_cache": 16 * KIB,
         })
     })
+}
+
+/// Either store, with some of what it has in production.
+fn database() -> impl Strategy<Value = Value> {
+    let some = |all: Value| {
+        let keys = Vec::from_iter(all.as_object().unwrap().clone());
+        prop::sample::subsequence(keys.clone(), 0..=keys.len())
+            .prop_map(|keys| Value::Object(keys.into_iter().collect()))
+    };
+    let of_hbase = some(json!({
+        "versions": 3, "ttl": "80 ms", "compaction_policy": { "name": "date-tiered", "base_window": "20 ms", "incoming_window_min": 2 },
+        "data_block_encoding": "fast-diff", "block_cache_policy": "arc", "bucket_cache_size": "29 MiB", "family_flush_lower_bound": 1024,
+    }));
+    let of_rocksdb = some(json!({
+        "enable_blob_files": true, "min_blob_size": 4000, "blob_file_size": 20 * KIB, "enable_blob_garbage_collection": true, "ttl": "90 ms",
+        "periodic_compaction_seconds": "150 ms", "max_subcompactions": 3, "rate_limiter": "5 MB/s", "use_direct_reads": true,
+        "use_direct_io_for_flush_and_compaction": true, "cache_index_and_filter_blocks": true, "block_cache_policy": "s3-fifo",
+        "max_total_wal_size": 40 * KIB, "compression_ratio": 2, "compression_per_level": [false, true],
+    }));
+    prop_oneof![
+        (hbase(), of_hbase).prop_map(|(base, more)| with(base, more)),
+        (rocksdb(), of_rocksdb).prop_map(|(base, more)| with(base, more))
+    ]
 }
 
 fn keyed_requests() -> impl Strategy<Value = Vec<Arrival>> {
@@ -197,7 +228,8 @@ proptest! {
     #[test]
     fn random_databases_keep_the_kernels_invariants(
         copies in prop::option::weighted(0.2, 1..3u8),
-        database in prop_oneof![hbase(), rocksdb()],
+        database in database(),
+        families in 0..4u64,
         mut below in file_layers(),
         mut requests in keyed_requests(),
         is_preloaded in any::<bool>(),
@@ -213,6 +245,12 @@ proptest! {
         let layers = above.into_iter().chain([("hbase", database)]).chain(below).collect();
         let run = |run: Run| {
             let mut run = run.taking(Interface::KeyValue);
+            let family = |number: u64| {
+                let mut family = Family::plain(8, 500 * number);
+                family.name = format!("f{number}");
+                family
+            };
+            run.demand.families = (1..=families).map(family).collect();
             run.demand.preload = is_preloaded.then_some(Preload { rows: 60, key_bytes: 8, value_bytes: 1000 });
             run.demand.machine.fail_at = stop_ms.map(Time::from_ms);
             run.of(requests.clone())

@@ -119,7 +119,7 @@ fn describe_key(name: &str, key: &Value) -> KeyHelp {
         text("x-unit").or(plain_types.iter().find(|(kind, _)| has_type(kind)).map(|(_, unit)| *unit)).unwrap_or("text");
     let default = match (&key["default"], unit) {
         (Value::Null, _) => None,
-        (Value::Number(bytes), "size") => bytes.as_u64().map(|bytes| Bytes(bytes).to_string()),
+        (Value::Number(bytes), "size" | "size or list") => bytes.as_u64().map(|bytes| Bytes(bytes).to_string()),
         (Value::Number(s), "duration") => s.as_f64().map(|s| Time::from_s_f64(s).to_string()),
         (Value::Number(per_s), "bandwidth") => {
             per_s.as_f64().map(|per_s| Bytes(per_s as u64).in_decimal_units() + "/s")

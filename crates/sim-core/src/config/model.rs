@@ -54,9 +54,19 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         1
     }
 
-    /// The block stacks beside it, such as a flash tier.
+    /// The stacks beside it, such as a flash tier.
     fn side_stacks(&self) -> Vec<SideStack> {
         Vec::new()
+    }
+
+    /// What it gives to its side stacks, and how many copies of each it has. Copy *n* lies on its node *n*.
+    fn side_layout(&self) -> (Interface, u32) {
+        (Interface::Block, 1)
+    }
+
+    /// Whether it drops old data by itself, so that it stops growing under a workload that only adds.
+    fn drops_old_data(&self) -> bool {
+        false
     }
 
     /// The size or capacity that `price_per_gb` applies to.
@@ -170,7 +180,12 @@ impl Site<'_> {
 
     /// The top of the side stack that `key` names. One whose device has no capacity is absent.
     pub fn side(&self, key: &str) -> Option<(Port, Shape)> {
-        self.sides.iter().find(|side| side.0 == key).map(|&(_, port, shape)| (port, shape))
+        self.side_copies(key).next()
+    }
+
+    /// The same for each of its [copies](Model::side_layout).
+    pub fn side_copies(&self, key: &str) -> impl Iterator<Item = (Port, Shape)> {
+        self.sides.iter().filter(move |side| side.0 == key).map(|&(_, port, shape)| (port, shape))
     }
 
     /// One of this layer's reasons for work, to hand to [`Context::because`](crate::Context::because).
@@ -204,6 +219,8 @@ pub(crate) trait AnyModel: Send + Sync {
     fn demand_below(&self, demand: &Demand) -> Demand;
     fn fan_out(&self) -> u32;
     fn side_stacks(&self) -> Vec<SideStack>;
+    fn side_layout(&self) -> (Interface, u32);
+    fn drops_old_data(&self) -> bool;
     fn priced_bytes(&self) -> Option<u64>;
     fn idle_keys(&self) -> Vec<IdleKeys>;
     fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking;
@@ -235,6 +252,14 @@ impl<M: Model> AnyModel for M {
 
     fn side_stacks(&self) -> Vec<SideStack> {
         Model::side_stacks(self)
+    }
+
+    fn side_layout(&self) -> (Interface, u32) {
+        Model::side_layout(self)
+    }
+
+    fn drops_old_data(&self) -> bool {
+        Model::drops_old_data(self)
     }
 
     fn priced_bytes(&self) -> Option<u64> {

@@ -4,6 +4,7 @@ mod attribution;
 mod backlog;
 mod facts;
 mod histogram;
+mod hours;
 mod latency;
 mod machines;
 mod overload;
@@ -104,6 +105,7 @@ pub(crate) struct Ledger {
     /// What they did for the measured workload.
     machines: Vec<Busy>,
     workload: WorkloadBook,
+    hours: Option<Box<hours::Hours>>,
     attribution: Attribution,
     timeline: Recorder,
     pub request_samples: RequestSamples,
@@ -127,6 +129,7 @@ impl Ledger {
                 .collect(),
             machines: Vec::new(),
             workload: WorkloadBook::default(),
+            hours: None,
             attribution: Attribution::new(layers),
             timeline: Recorder::default(),
             request_samples: RequestSamples::default(),
@@ -270,8 +273,7 @@ impl Ledger {
         request: &Request,
         status: Status,
         activity: usize,
-        unissued: Time,
-        in_stack: Time,
+        [arrival, unissued, in_stack]: [Time; 3],
         (below_ns, below_total_ns): (&[u64], u64),
     ) {
         if request.chain.is_warm_up() {
@@ -287,6 +289,9 @@ impl Ledger {
             *book.failed.entry(status).or_default() += 1;
         }
         book.latency.record(cell_of(activity, kind), latency);
+        if let Some(hours) = &mut self.hours {
+            hours.record(arrival, cell_of(activity, kind), latency);
+        }
         book.latency_sum_ns += u128::from(latency.ns());
         book.recent_max_latency = book.recent_max_latency.max(latency);
         book.recent_tails.record(kind, latency);

@@ -100,6 +100,7 @@ impl Ledger {
                 requests: self.workload.requests,
                 traffic: self.workload.traffic.traffic(),
                 latency: self.workload.latency.summary(chains, facts.scale.counts()),
+                worst_hour: self.hours.and_then(|hours| hours.worst(chains, facts.scale.counts())),
                 failed: self.workload.failed,
                 time_by_layer,
             },

@@ -60,6 +60,7 @@ impl Ledger {
         for book in &mut self.instances {
             *book = super::InstanceBook { layer: book.layer, lanes: book.lanes, ..Default::default() };
         }
+        self.hours.iter_mut().for_each(|hours| hours.clear());
         (self.workload, self.attribution) = (WorkloadBook::default(), super::Attribution::new(self.layers.len()));
     }
 

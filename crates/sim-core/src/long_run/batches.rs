@@ -24,6 +24,7 @@ impl Batch {
 pub(super) struct Batches {
     pub all: Vec<Batch>,
     pass_requests: Option<u64>,
+    cycle_requests: u64,
     batch_requests: u64,
     /// The batch being filled, and the requests that it still takes.
     pub current: usize,
@@ -33,11 +34,13 @@ pub(super) struct Batches {
 }
 
 impl Batches {
-    pub fn new(pass_requests: Option<u64>) -> Self {
+    /// A generator's batches are whole cycles of its rate, each of `cycle_requests`.
+    pub fn new(pass_requests: Option<u64>, cycle_requests: u64) -> Self {
         let mut batches = Self {
             all: vec![Batch::default()],
             pass_requests,
-            batch_requests: 4,
+            cycle_requests,
+            batch_requests: 4u64.next_multiple_of(cycle_requests),
             current: 0,
             left_requests: 0,
             cycle_ends: Vec::new(),
@@ -69,7 +72,15 @@ impl Batches {
     }
 
     pub fn is_between_passes(&self) -> bool {
-        self.pass_requests.is_none() || self.current == 0 && self.left_requests == self.requests_in(0)
+        match self.pass_requests {
+            Some(_) => self.current == 0 && self.left_requests == self.requests_in(0),
+            None => self.left_requests.is_multiple_of(self.cycle_requests),
+        }
+    }
+
+    /// The requests until the batch or the cycle ends.
+    pub fn next_stop_requests(&self) -> u64 {
+        if self.cycle_requests == 1 { self.left_requests } else { (self.left_requests - 1) % self.cycle_requests + 1 }
     }
 
     pub fn whole(&self) -> Batch {
@@ -95,7 +106,7 @@ mod tests {
     #[test]
     fn the_parts_of_a_pass_add_up_to_it() {
         for pass in [1, 5, 16, 1001] {
-            let (mut batches, mut requests) = (Batches::new(Some(pass)), 0);
+            let (mut batches, mut requests) = (Batches::new(Some(pass), 1), 0);
             while requests == 0 || !batches.is_between_passes() {
                 requests += batches.left_requests;
                 batches.advance();

@@ -1,8 +1,9 @@
 //! Chooses the scales to try, from the smallest miniature up to the largest that the budget allows.
 
 use super::{
-    Guess, Nature, OnProgress, Ongoing, Setting, Sizes, Terms,
+    Guess, Nature, OnProgress, Ongoing, Setting, Sizes, Tempo, Terms,
     intervals::{self, Evidence},
+    rhythm::add_peak,
     trial::{Allowance, Ending, Setup, Trial},
 };
 use crate::{Miniature, Outcome, Pace, RunError, Simulation, StackPlan};
@@ -35,7 +36,8 @@ pub fn run(
     on_progress: OnProgress<'_>,
 ) -> Result<Outcome, RunError> {
     let sizes = Sizes::of(plan);
-    let nature = workload.nature(&sizes, terms.service_life);
+    let mut nature = workload.nature(&sizes, terms.service_life);
+    nature.grows &= !plan.drops_old_data();
     let layers = plan.layers.iter().filter(|layer| layer.instances > 0).count() as f64;
     let traced_work = WORK_PER_TRACED_REQUEST * nature.pass_requests.unwrap_or(0) as f64;
     let budget = terms.effort * WORK_PER_LAYER * layers + traced_work;
@@ -49,17 +51,21 @@ pub fn run(
         spent: 0.0,
         machine_share: 1.0,
         deepest_divisor: DEEPEST_DIVISOR,
+        held_peak: None,
         trials: Vec::new(),
         on_progress,
     };
-    let guesses = match ladder.climb().and_then(|()| ladder.try_other_guesses()) {
+    let others = match ladder.climb().and_then(|()| Ok((ladder.try_other_guesses()?, ladder.try_peaks()?))) {
         Err(RunError::Stopped) if terms.keeps_partial && !ladder.trials.is_empty() => None,
         ending => Some(ending?),
     };
     let mut last = ladder.trials.pop().expect("the ladder ends with a trial");
-    last.outcome.partial |= guesses.is_none();
-    let companion = ladder.trials.pop().filter(|_| last.divisor > 1.0);
-    Ok(intervals::conclude(last, &Evidence { companion, guesses: guesses.unwrap_or_default() }))
+    last.outcome.partial |= others.is_none();
+    let (companion, (guesses, peaks)) =
+        (ladder.trials.pop().filter(|_| last.divisor > 1.0), others.unwrap_or_default());
+    let mut outcome = intervals::conclude(last, &Evidence { companion, guesses });
+    peaks.iter().for_each(|(tempo, peak)| add_peak(&mut outcome, tempo, peak));
+    Ok(outcome)
 }
 
 struct Ladder<'a> {
@@ -72,6 +78,7 @@ struct Ladder<'a> {
     spent: f64,
     machine_share: f64,
     deepest_divisor: f64,
+    held_peak: Option<Tempo>,
     /// From the smallest miniature on.
     trials: Vec<Trial>,
     on_progress: OnProgress<'a>,
@@ -250,9 +257,10 @@ impl<'a> Ladder<'a> {
         let unshrunk = || RunError::Input("the stack cannot be prepared for the long run. Set `warmup`".into());
         let (plan, miniature) = self.shrunk(divisor).ok_or_else(unshrunk)?;
         let stack = Sizes { devices: self.sizes.devices, ..Sizes::of(&plan) };
+        let tempo = self.held_peak.unwrap_or_else(|| self.nature.rhythm.tempo(self.machine_share));
         loop {
             let (setting, spent_before) =
-                (Setting { miniature, stack: stack.clone(), capacity_bytes: None, guess }, self.spent);
+                (Setting { miniature, stack: stack.clone(), capacity_bytes: None, guess, tempo }, self.spent);
             let setup = Setup { plan: &plan, workload: self.workload, setting, nature, terms: self.terms, allowance };
             match setup.run(&mut self.spent, self.on_progress)? {
                 Ending::Measured(trial)
@@ -287,6 +295,23 @@ impl<'a> Ladder<'a> {
             }
         }
         Ok(trials)
+    }
+
+    /// The last trial again, with each peak that it cut short held for good.
+    fn try_peaks(&mut self) -> Result<Vec<(Tempo, Outcome)>, RunError> {
+        let (rhythm, mut peaks) = (self.nature.rhythm, Vec::new());
+        let Some(divisor) = self.trials.last().map(|last| last.divisor) else { return Ok(peaks) };
+        for tempo in rhythm.peaks(rhythm.tempo(self.machine_share)) {
+            self.held_peak = Some(tempo);
+            match self.try_scale(divisor, self.budget, false) {
+                Ok(Ending::Measured(trial)) if trial.outcome.partial => return Err(RunError::Stopped),
+                Ok(Ending::Measured(trial)) => peaks.push((tempo, trial.outcome)),
+                // A peak that never ends can fill a disk that the real load does not.
+                Ok(Ending::GaveUp { .. }) | Err(RunError::Failed { is_full: true, .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(peaks)
     }
 
     fn shrunk(&self, divisor: f64) -> Option<(StackPlan<'a>, Miniature)> {

@@ -9,11 +9,13 @@ mod batches;
 mod estimates;
 mod intervals;
 mod ladder;
+mod rhythm;
 mod trial;
 
 use std::ops::ControlFlow;
 
 pub use ladder::run;
+pub use rhythm::{Rhythm, Tempo};
 
 use crate::{CacheSize, Demand, Miniature, Pace, StackPlan, Time, Workload};
 
@@ -47,13 +49,23 @@ pub struct Nature {
     pub is_guessed: bool,
     /// Whether a share of it can run on the same share of a cluster's machines.
     pub is_divisible: bool,
+    /// How its rate varies.
+    pub rhythm: Rhythm,
 }
 
 impl Nature {
     /// That of a generator whose data keeps its size.
     pub fn steady(pace: Pace, least_requests: u64) -> Self {
-        let (least_time, pass_requests) = (Time::ZERO, None);
-        Self { pace, least_requests, least_time, pass_requests, grows: false, is_guessed: false, is_divisible: false }
+        Self {
+            pace,
+            least_requests,
+            least_time: Time::ZERO,
+            pass_requests: None,
+            grows: false,
+            is_guessed: false,
+            is_divisible: false,
+            rhythm: Rhythm::default(),
+        }
     }
 }
 
@@ -94,6 +106,8 @@ pub struct Setting {
     pub capacity_bytes: Option<u64>,
     /// How a trace goes on.
     pub guess: Guess,
+    /// How a rate that varies is played.
+    pub tempo: Tempo,
 }
 
 /// A trace shows too little of its rarely used data to say how often that comes back.

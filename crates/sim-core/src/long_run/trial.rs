@@ -114,7 +114,11 @@ impl Setup<'_> {
         let guess = if has_slow_state { self.setting.guess } else { Guess::Repeated };
         let setting = Setting { capacity_bytes: simulation.shape().capacity_bytes, guess, ..self.setting.clone() };
         let requests = self.workload.start(self.terms.seed, &setting);
-        let steps = simulation.sampling_requests(self.terms.request_samples).in_steps(requests, self.nature.pace)?;
+        let day = self.nature.rhythm.day.map(|day| day.divided(setting.tempo.day_haste));
+        let steps = simulation
+            .sampling_requests(self.terms.request_samples)
+            .by_hour(day)
+            .in_steps(requests, self.nature.pace)?;
         let phase = Phase { is_measuring: false, divisor: setting.miniature.divisor, guess };
         let mut run =
             Run { setup: self, steps, phase, on_progress, rehearsal, warm_up_requests: 0, totals: Totals::default() };
@@ -128,6 +132,10 @@ impl Setup<'_> {
             Err(work) => Ending::GaveUp { work, requests_per_s: run.steps.issued() as f64 / run.steps.now().s() },
         };
         Ok((ending, notes))
+    }
+
+    fn cycle_requests(&self) -> u64 {
+        self.nature.rhythm.cycle_requests(&self.setting.tempo, self.setting.miniature.machine_share)
     }
 
     /// The service life, in the miniature's own time.
@@ -210,7 +218,8 @@ impl Run<'_, '_> {
         if nature.grows {
             return Ok(Ok(Arrival { unsettled: None, slowest: None, slack: 1.0, headroom: 1.0 }));
         }
-        let mut history = History::new(nature.pass_requests.unwrap_or(1), self.setup.horizon().s());
+        let stretch_requests = nature.pass_requests.unwrap_or(self.setup.cycle_requests());
+        let mut history = History::new(stretch_requests, self.setup.horizon().s());
         loop {
             let end = self.steps.issued() + history.stretch_requests;
             while self.steps.issued() < end {
@@ -257,7 +266,7 @@ impl Run<'_, '_> {
         (self.phase.is_measuring, self.warm_up_requests, self.totals) =
             (true, self.steps.issued(), self.steps.totals());
         let mut measured = Measured {
-            batches: Batches::new(nature.pass_requests.filter(|_| !nature.grows)),
+            batches: Batches::new(nature.pass_requests.filter(|_| !nature.grows), self.setup.cycle_requests()),
             unsettled: arrival.unsettled,
             has_drifted: false,
             slack: arrival.slack,
@@ -309,7 +318,7 @@ impl Run<'_, '_> {
 
     /// Issues a few requests of the present batch.
     fn step(&mut self, batches: &mut Batches) -> Result<(), RunError> {
-        let requests = batches.left_requests.min(STEP_REQUESTS);
+        let requests = batches.next_stop_requests().min(STEP_REQUESTS);
         batches.left_requests -= requests;
         self.issue(requests)?;
         if batches.left_requests == 0 {

@@ -35,7 +35,7 @@ impl Spread {
 }
 
 impl StackPlan<'_> {
-    /// By layer, for the models that `model_of` chooses. A side stack lies on its owner's first machine.
+    /// By layer, for the models that `model_of` chooses. A side stack lies on one of its owner's machines.
     pub(crate) fn spreads(&self, model_of: fn(&LayerPlan) -> &dyn AnyModel) -> Vec<Spread> {
         let mut spreads = vec![Spread::over(1); self.layers.len()];
         self.spread_from(0, 1, model_of, &mut spreads);

@@ -30,7 +30,7 @@ impl StackPlan<'_> {
         let (below, sides) = (layer.below, layer.sides.clone());
         for (_, top) in sides {
             let beside = self.miniature_beside(index, top, miniature);
-            self.shrink_from(top, Demand::new(Interface::Block), beside)?;
+            self.shrink_from(top, Demand::new(self.layers[top].takes), beside)?;
         }
         let Some(below) = below else { return Some(()) };
         miniature.stays_in_place &= self.layers[below].takes == Interface::Block;
@@ -45,7 +45,8 @@ impl StackPlan<'_> {
         let is_tier = self.layers[owner].model.cache_size().is_some();
         let device = self.layers[top..].iter().find(|layer| layer.below.is_none());
         let Some(bytes) = device.and_then(|device| device.model.priced_bytes()).filter(|_| is_tier) else {
-            return Miniature { stays_in_place: false, ..miniature };
+            let data_bytes = miniature.data_bytes.filter(|_| self.layers[top].takes == Interface::Block);
+            return Miniature { stays_in_place: false, data_bytes, ..miniature };
         };
         let held_bytes = miniature.cache(Bytes(bytes)).0;
         let divisor = miniature.divisor.min(bytes as f64 / held_bytes as f64);
@@ -65,6 +66,10 @@ impl StackPlan<'_> {
 
     pub(crate) fn caches(&self) -> Vec<CacheSize> {
         self.layers.iter().filter(|layer| layer.instances > 0).filter_map(|layer| layer.built().cache_size()).collect()
+    }
+
+    pub(crate) fn drops_old_data(&self) -> bool {
+        self.main_stack().any(|layer| layer.model.drops_old_data())
     }
 
     /// The capacity of one of the devices that hold the data, and their number.

@@ -245,16 +245,11 @@ impl<'r> StackPlan<'r> {
 
     fn add_side_stacks(&mut self, layer: usize, tables: &Keys) -> Result<(), ConfigError> {
         let (name, instances) = (self.layers[layer].name.clone(), self.layers[layer].instances);
+        let (takes, copies) = self.layers[layer].model.side_layout();
         for side in self.layers[layer].model.side_stacks() {
-            let listed_at = ["layers", &name, side.key];
-            let top = self.add_stack(
-                &side.layers,
-                &listed_at,
-                (&name, Interface::Block),
-                instances,
-                tables,
-                &Demand::new(Interface::Block),
-            )?;
+            let (listed_at, instances) = (["layers", &name, side.key], instances * u64::from(copies));
+            let top =
+                self.add_stack(&side.layers, &listed_at, (&name, takes), instances, tables, &Demand::new(takes))?;
             if self.layers[top + side.layers.len() - 1].model.priced_bytes() == Some(0) {
                 self.layers[top..].iter_mut().for_each(|absent| absent.instances = 0);
             } else {

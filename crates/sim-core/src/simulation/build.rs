@@ -58,8 +58,11 @@ impl Instances {
             }
         }
         let mut sides = Vec::new();
-        for &(key, top) in &layer.sides {
-            let (port, shape) = self.add(plan, seed, top, (place, spread.place(first_machine).first))?;
+        let copies = layer.built().side_layout().1;
+        for (&(key, top), copy) in layer.sides.iter().flat_map(|side| (0..copies).map(move |copy| (side, copy))) {
+            let place = if copies > 1 { format!("{place}{}[{copy}]/", layer.name) } else { place.to_owned() };
+            let (port, shape) =
+                self.add(plan, seed, top, (&place, spread.place(first_machine).machine(copy as u16)))?;
             self.wiring[port.0 as usize].is_side_stack = true;
             sides.push((key, port, shape));
         }

@@ -148,7 +148,7 @@ impl Simulation<'_> {
         }
         if flight.ticket != Ticket::DISOWNED {
             let inherited = engine.flights.inherited_ns(slot);
-            engine.ledger.count_workload(&request, flight.status, activity, unissued, in_stack, inherited);
+            engine.ledger.count_workload(&request, flight.status, activity, [kept, unissued, in_stack], inherited);
         }
         if request.op == Op::Flush {
             self.preflushes.note_finish(slot, &mut engine.messages);

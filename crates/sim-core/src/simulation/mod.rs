@@ -169,6 +169,12 @@ impl<'p> Simulation<'p> {
         self
     }
 
+    /// Also finds the worst hour, if the workload's rate follows a `day` of that length.
+    pub fn by_hour(mut self, day: Option<Time>) -> Self {
+        day.inspect(|&day| self.engine.ledger.count_by_hour(day));
+        self
+    }
+
     /// Runs a copy of the workload for the layers that must know the future, if there are any. It must come before
     /// [`Simulation::run`].
     pub fn rehearsed<'w>(

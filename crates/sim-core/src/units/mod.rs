@@ -4,12 +4,14 @@ mod bandwidth;
 mod bytes;
 mod decimal;
 mod share;
+mod size_mix;
 mod time;
 
 pub use bandwidth::Bandwidth;
 pub use bytes::Bytes;
 pub use decimal::{DecimalError, scale_decimal};
 pub use share::Share;
+pub use size_mix::SizeMix;
 pub use time::Time;
 
 /// Splits `"1.5 GiB"` into its number and its unit.

@@ -53,6 +53,12 @@ impl FileTree {
         }
     }
 
+    /// Adds a request that changes which blocks a file has, and moves no data.
+    pub fn resize(&mut self, op: Op, path: &[u8], offset: u64, length: u64) {
+        self.entry(path);
+        self.added.push(file_record(op, path, offset, length, self.now));
+    }
+
     /// As far as the log has shown it.
     pub fn size_bytes(&self, path: &[u8]) -> u64 {
         self.entries.get(path).map_or(0, |entry| entry.size_bytes)

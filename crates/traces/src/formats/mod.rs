@@ -20,6 +20,7 @@ pub(crate) mod hadoop;
 mod msr;
 pub(crate) mod native;
 mod oracle_general;
+mod rocksdb;
 mod spc;
 pub(crate) mod spreading;
 pub(crate) mod sstrace;

@@ -15,9 +15,9 @@ use crate::{
 pub(super) const FORMAT: Format =
     Format { name: "native", layout: "a header with op, and with time, offset, size or others", recognise };
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "op", "time", "think", "offset", "size", "volume", "client", "activity", "path", "to", "key", "keysize", "flags",
-    "group", "nodes", "keptsize",
+    "group", "nodes", "keptsize", "family",
 ];
 
 /// A cell that begins with one of these is written after an apostrophe.
@@ -52,6 +52,8 @@ const FILE_OPS: &[(&str, Op)] = &[
     ("list", Op::List),
     ("stat", Op::Stat),
     (FDATASYNC, Op::Fsync),
+    ("fallocate", Op::Allocate),
+    ("truncate", Op::Truncate),
     ("r", Op::Read),
     ("w", Op::Write),
 ];
@@ -92,8 +94,8 @@ struct Columns {
     path: Option<usize>,
     to: Option<usize>,
     key: Option<usize>,
-    /// `key_size`, `flags`, `group`, `nodes` and `kept_size`, if it has any of them.
-    rare: Option<[Option<usize>; 5]>,
+    /// `key_size`, `flags`, `group`, `nodes`, `kept_size` and `family`, if it has any of them.
+    rare: Option<[Option<usize>; 6]>,
 }
 
 struct Native {
@@ -153,7 +155,7 @@ fn from_header(splitter: Splitter, header: Vec<String>, first_line: usize) -> Re
     };
     let [offset, size, volume, client, activity, path, to, key] =
         ["offset", "size", "volume", "client", "activity", "path", "to", "key"].map(place);
-    let rare = Some(["keysize", "flags", "group", "nodes", "keptsize"].map(place))
+    let rare = Some(["keysize", "flags", "group", "nodes", "keptsize", "family"].map(place))
         .filter(|places| places.iter().any(Option::is_some));
     let columns = Columns {
         op: place("op").unwrap_or(ABSENT),
@@ -280,9 +282,11 @@ fn read_row<'a>(
     if op == Op::Fsync && row.cell(columns.op).eq_ignore_ascii_case(FDATASYNC.as_bytes()) {
         record.flags = Flags::DATA_ONLY;
     }
-    if matches!(op, Op::Read | Op::Write | Op::Discard) {
+    if matches!(op, Op::Read | Op::Write | Op::Discard | Op::Allocate) {
         (record.offset, record.length) =
             (integer(cell(row, columns.offset), "offset")?, integer(cell(row, columns.size), "size")?);
+    } else if op == Op::Truncate {
+        record.length = integer(cell(row, columns.size), "size")?;
     }
     match interface {
         _ if matches!(op, Op::Control(_)) => {}
@@ -308,7 +312,7 @@ fn read_row<'a>(
 fn read_rare(
     record: &mut Record,
     interface: Interface,
-    [key_size, flags, group, nodes, kept_size]: [&[u8]; 5],
+    [key_size, flags, group, nodes, kept_size, family]: [&[u8]; 6],
 ) -> Result<(), String> {
     let words = |cell| <[u8]>::split(cell, u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     for word in words(flags) {
@@ -343,6 +347,9 @@ fn read_rare(
             record.argument = RecordedNodes::from_iter(nodes).to_bits();
         }
         _ => {}
+    }
+    if interface == Interface::KeyValue && !family.is_empty() && !matches!(record.op, Op::Control(_)) {
+        record.set_family(small(family, "family", u32::MAX.into())? as u32);
     }
     Ok(())
 }

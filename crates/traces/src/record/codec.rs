@@ -10,7 +10,7 @@ use super::{Paths, Record};
 /// Must follow the bytes that are decoded, so that a whole word can be loaded at any field.
 pub(crate) const PADDING: [u8; 8] = [0; 8];
 
-const OPS: [Op; 19] = [
+const OPS: [Op; 21] = [
     Op::Read,
     Op::Write,
     Op::Discard,
@@ -30,10 +30,12 @@ const OPS: [Op; 19] = [
     Op::Control(Control::Sync),
     Op::Control(Control::DropCaches),
     Op::Control(Control::Settle),
+    Op::Allocate,
+    Op::Truncate,
 ];
 
 /// By bit, with their names in text traces.
-pub(crate) const FLAGS: [(&str, Flags); 9] = [
+pub(crate) const FLAGS: [(&str, Flags); 10] = [
     ("fua", Flags::FUA),
     ("batch", Flags::BATCH_CONTINUES),
     ("background", Flags::BACKGROUND),
@@ -43,6 +45,7 @@ pub(crate) const FLAGS: [(&str, Flags); 9] = [
     ("drop-behind", Flags::DROP_BEHIND),
     ("own-checksums", Flags::OWN_CHECKSUMS),
     ("after-flush", Flags::AFTER_FLUSH),
+    ("direct", Flags::DIRECT),
 ];
 
 const HAS_LENGTH: u8 = 1;

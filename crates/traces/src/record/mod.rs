@@ -42,7 +42,7 @@ pub(crate) struct Record {
     pub length: u64,
     /// For a file, its placement group plus one, or 0.
     pub key: u64,
-    /// The length of its key, or for a file the bits of its [`RecordedNodes`](stacksim_core::RecordedNodes).
+    /// The length of its key and its [family](Record::family), or for a file the bits of its [`RecordedNodes`](stacksim_core::RecordedNodes).
     pub argument: u64,
     /// Numbers from [`Names`].
     pub volume: u32,
@@ -86,6 +86,21 @@ impl Record {
             file: 0,
             line: 0,
         }
+    }
+
+    #[inline]
+    pub fn key_bytes(&self) -> u64 {
+        self.argument & u64::from(u32::MAX)
+    }
+
+    /// The number of the column family that a request on a key is for, if it is for only one.
+    #[inline]
+    pub fn family(&self) -> Option<u32> {
+        ((self.argument >> u32::BITS) as u32).checked_sub(1)
+    }
+
+    pub fn set_family(&mut self, family: u32) {
+        self.argument = self.key_bytes() | u64::from(family.saturating_add(1)) << u32::BITS;
     }
 
     /// Whether it is possible on any interface.

@@ -62,7 +62,7 @@ impl Trace {
     pub fn demand(&self) -> Demand {
         let mut demand = Demand::new(self.survey.info.interface);
         demand.nodes = self.survey.nodes.iter().max().map_or(1, |&last| u32::from(last) + 1);
-        demand.preload = self.survey.key_order.preload;
+        (demand.preload, demand.families) = (self.survey.key_order.preload, self.survey.key_order.families.clone());
         demand
     }
 

@@ -109,7 +109,7 @@ impl<'a> Replay<'a> {
             (Interface::File, None) => {}
             (Interface::KeyValue, _) => {
                 (request.target, request.argument) =
-                    (survey.key_order.place_of(record), Argument::KeyBytes(record.argument as u32));
+                    (survey.key_order.place_of(record), survey.key_order.argument_of(record));
                 if self.left == 0 || matches!(record.op, Op::Control(_)) {
                     // A call that the end has cut short is whole as it is.
                     request.flags = Flags::NONE;

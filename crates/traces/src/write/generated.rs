@@ -66,7 +66,10 @@ impl<'a> Generated<'a> {
                 return Err("it renames or clones files, which only `trace convert` can keep".into());
             }
             (_, Op::Control(_)) | (Interface::Block, _) => {}
-            (Interface::KeyValue, _) => (self.record.key, self.record.argument) = (request.target, request.key_bytes()),
+            (Interface::KeyValue, _) => {
+                (self.record.key, self.record.argument) = (request.target, request.key_bytes());
+                request.family().inspect(|&family| self.record.set_family(family.into()));
+            }
             (Interface::File, _) => {
                 self.record.argument = RecordedNodes::from_iter(request.nodes()).to_bits();
                 self.record.key = self

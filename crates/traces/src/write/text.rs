@@ -13,7 +13,7 @@ use crate::{
 
 /// The columns that some request of the trace needs.
 pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> {
-    let (mut records, mut used) = (survey.records(), [false; 8]);
+    let (mut records, mut used) = (survey.records(), [false; 9]);
     let (interface, timing) = (survey.reading.interface, survey.reading.timing);
     let (is_file, is_keyed) = (interface == Interface::File, interface == Interface::KeyValue);
     while let Some(record) = records.next_record()? {
@@ -27,6 +27,7 @@ pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> 
             is_file && record.key != 0,
             is_file && record.argument != 0,
             is_keyed && record.offset != 0,
+            is_keyed && record.family().is_some(),
         ];
         used = std::array::from_fn(|index| used[index] || has[index]);
     }
@@ -40,7 +41,8 @@ pub(super) fn columns(survey: &Survey) -> Result<Vec<&'static str>, TraceError> 
         ("size", true),
         ("think", timing == Timing::ThinkTimes),
     ];
-    let optional = ["to", "volume", "client", "activity", "flags", "group", "nodes", "kept_size"].into_iter().zip(used);
+    let optional =
+        ["to", "volume", "client", "activity", "flags", "group", "nodes", "kept_size", "family"].into_iter().zip(used);
     Ok(fixed.into_iter().chain(optional).filter(|column| column.1).map(|column| column.0).collect())
 }
 
@@ -59,8 +61,10 @@ impl<W: Write> Writer<W> {
 
     pub fn push(&mut self, record: &Record, survey: &Survey) -> io::Result<()> {
         let (names, cell) = (&survey.names, &mut self.cell);
-        let (has_range, has_key) =
-            (matches!(record.op, Op::Read | Op::Write | Op::Discard), !matches!(record.op, Op::Control(_)));
+        let (has_range, has_key) = (
+            matches!(record.op, Op::Read | Op::Write | Op::Discard | Op::Allocate | Op::Truncate),
+            !matches!(record.op, Op::Control(_)),
+        );
         let seconds = |cell: &mut Vec<u8>, ns: u64| write!(cell, "{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000);
         for &column in &self.columns {
             cell.clear();
@@ -69,11 +73,12 @@ impl<W: Write> Writer<W> {
                 "think" => seconds(cell, record.time.ns())?,
                 "op" => cell.extend(native::op_name(record.op).as_bytes()),
                 "offset" if has_range => write!(cell, "{}", record.offset)?,
-                "size" if record.op == Op::Put => write!(cell, "{}", record.length.saturating_sub(record.argument))?,
+                "size" if record.op == Op::Put => write!(cell, "{}", record.length.saturating_sub(record.key_bytes()))?,
                 "size" if has_range || record.length > 0 || record.op == Op::Scan => write!(cell, "{}", record.length)?,
                 "kept_size" if record.offset > 0 => write!(cell, "{}", record.offset)?,
                 "key" if has_key => write!(cell, "{:#018x}", record.key)?,
-                "key_size" if has_key => write!(cell, "{}", record.argument)?,
+                "key_size" if has_key => write!(cell, "{}", record.key_bytes())?,
+                "family" => record.family().iter().try_for_each(|family| write!(cell, "{family}"))?,
                 "path" => record
                     .paths
                     .iter()

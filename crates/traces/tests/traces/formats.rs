@@ -12,7 +12,7 @@ const BLOCK_FORMATS: [&str; 15] = [
     "native", "msr", "spc", "blkparse", "blktrace", "fio", "alibaba", "tencent", "systor", "fiu", "mqsim", "disksim",
     "csv", "ftrace", "biosnoop",
 ];
-const BINARY_FORMATS: [&str; 3] = ["blktrace", "oracle-general", "sstrace"];
+const BINARY_FORMATS: [&str; 4] = ["blktrace", "rocksdb", "oracle-general", "sstrace"];
 
 fn keys(format: &str) -> Value {
     let layout = json!({
@@ -148,6 +148,16 @@ fn every_text_format_may_be_saved_as_windows_saves_it() {
             assert_eq!(replay(&[&form], keys(format), None).unwrap().rows(), read_sample(format).rows(), "{format}");
         }
     }
+}
+
+#[test]
+fn a_rocksdb_query_trace_has_what_its_program_asked_for() {
+    // RocksDB 11.8.1 wrote the sample, and the counts are those of the program that drove it.
+    let requests = Vec::from_iter(read_sample("rocksdb").arrivals.iter().map(|arrival| arrival.request));
+    let of = |op: Op| requests.iter().filter(move |request| request.op == op);
+    assert_eq!([Op::Get, Op::Put, Op::Delete, Op::Scan].map(|op| of(op).count()), [8, 7, 4, 1]);
+    let in_second_family = of(Op::Put).filter(|put| put.family() == Some(1));
+    assert_eq!(in_second_family.map(|put| put.length - put.key_bytes()).sum::<u64>(), 180);
 }
 
 #[test]

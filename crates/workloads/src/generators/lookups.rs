@@ -14,7 +14,7 @@ use stacksim_traces::Timing;
 
 use super::{
     Generator,
-    arrivals::{self, Arrivals, Clock},
+    arrivals::{self, Arrivals, Clock, Load},
 };
 use crate::source::Source;
 
@@ -55,7 +55,11 @@ impl Lookups {
             left: lookups,
             ops: Vec::new().into_iter(),
             current: (ObjectId::ROOT, Time::ZERO),
-            clock: Clock::new(self.arrivals, self.rate, seed),
+            clock: Clock::new(
+                &Load { arrivals: self.arrivals, rate_per_s: self.rate, ..Load::default() },
+                Default::default(),
+                seed,
+            ),
             random: random::stream(seed, "workload/lookups"),
         }
     }

@@ -11,6 +11,7 @@ mod messages;
 mod pattern;
 mod popularity;
 mod postmark;
+mod synced_writes;
 mod synthetic;
 mod tree;
 
@@ -91,6 +92,7 @@ pub(crate) const GENERATORS: &[GeneratorEntry] = &[
     variant!("webproxy", Filebench, Personality::WebProxy),
     variant!("webserver", Filebench, Personality::WebServer),
     variant!("varmail", Filebench, Personality::Varmail),
+    entry::<synced_writes::SyncedWrites>("synced-writes"),
     entry::<clones::Clones>("clones"),
     entry::<git::Git>("git"),
     entry::<lookups::Lookups>("lookups"),

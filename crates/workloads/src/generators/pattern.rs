@@ -3,8 +3,9 @@
 use rand::{Rng, RngExt};
 use rand_distr::Zipf;
 use stacksim_core::{
-    config::{ConfigError, require_within},
-    random::{Permutation, Stream},
+    Share, Time,
+    config::{ConfigError, require, require_within},
+    random::{Permutation, Stream, mix},
 };
 
 use super::popularity::Merging;
@@ -34,6 +35,40 @@ pub(super) fn idle_exponent_warning(exponent: f64, is_skewed: bool) -> Option<St
         .then(|| "`zipf_exponent` changes nothing with this `pattern`. Set that to \"zipf\" to use it.".into())
 }
 
+/// Of Zipf's ranks, this share shift one by one. The others are about equally cold, and shift together.
+const ZIPF_HEAD_SHARE: f64 = 0.1;
+
+pub(super) fn check_popularity_life(life: Option<Time>, is_skewed: bool, has_rate: bool) -> Result<(), ConfigError> {
+    let Some(life) = life else { return Ok(()) };
+    require(is_skewed, "popularity_life", "needs a `pattern` in which some data is popular, such as \"zipf\"")?;
+    require(has_rate, "popularity_life", "needs a `rate`")?;
+    require_within("popularity_life", life, Time::from_ms(1)..=Time::YEAR * 100)
+}
+
+/// Takes ranks of popularity to indexes that lie anywhere.
+pub(super) struct Scatter {
+    order: Permutation,
+    count: u64,
+    /// After this long a rank passes to another index. Each rank of the head does so at its own moment.
+    life: Option<Time>,
+    head_ranks: u64,
+}
+
+impl Scatter {
+    fn new(count: u64, life: Option<Time>, head_share: f64, random: &mut Stream) -> Self {
+        let head_ranks = (count as f64 * head_share).ceil() as u64;
+        Self { order: Permutation::new(count, random.next_u64()), count, life, head_ranks }
+    }
+
+    #[inline]
+    fn index_of(&self, rank: u64, now: Time) -> u64 {
+        let rank = rank.min(self.count - 1);
+        let Some(life) = self.life else { return self.order.forward(rank) };
+        let phase = if rank < self.head_ranks { mix(!rank) as f64 / u64::MAX as f64 } else { 0.0 };
+        self.order.forward((rank + mix((now.s() / life.s() + phase) as u64) % self.count) % self.count)
+    }
+}
+
 /// Picks indexes below a count.
 pub(super) enum Picker {
     Uniform {
@@ -56,28 +91,34 @@ pub(super) enum Picker {
         is_gradual: bool,
         hot_share: f64,
         hot_request_share: f64,
-        scatter: Permutation,
+        scatter: Scatter,
     },
     /// The popular indexes are scattered, not side by side.
     Zipf {
         ranks: Zipf<f64>,
-        count: u64,
         merging: Option<Merging>,
-        scatter: Permutation,
+        scatter: Scatter,
     },
 }
 
 impl Picker {
-    pub fn zipf(count: u64, exponent: f64, shrunk: Option<Shrunk>, random: &mut Stream) -> Self {
+    pub fn zipf(count: u64, exponent: f64, shrunk: Option<Shrunk>, life: Option<Time>, random: &mut Stream) -> Self {
         let shrunk = shrunk.filter(|shrunk| shrunk.full_count > count);
         let full_count = shrunk.map_or(count, |shrunk| shrunk.full_count);
         let ranks = Zipf::new(full_count as f64, exponent).expect("the count and the exponent have been checked");
         let merging = shrunk.map(|shrunk| Merging::new(full_count, count, exponent, shrunk.merged_gap));
-        Self::Zipf { ranks, count, merging, scatter: Permutation::new(count, random.next_u64()) }
+        Self::Zipf { ranks, merging, scatter: Scatter::new(count, life, ZIPF_HEAD_SHARE, random) }
+    }
+
+    /// `shares` are those of the data that is hot, and of the picks that go to it.
+    pub fn skewed(count: u64, is_gradual: bool, shares: [Share; 2], life: Option<Time>, random: &mut Stream) -> Self {
+        let [hot_share, hot_request_share] = shares.map(Share::get);
+        let scatter = Scatter::new(count, life, hot_share, random);
+        Self::Skewed { count, is_gradual, hot_share, hot_request_share, scatter }
     }
 
     #[inline]
-    pub fn pick(&mut self, random: &mut Stream) -> u64 {
+    pub fn pick(&mut self, random: &mut Stream, now: Time) -> u64 {
         match self {
             Self::Uniform { count } => random.random_range(0..*count),
             Self::Sequential { count, next } => std::mem::replace(next, (*next + 1) % *count),
@@ -98,11 +139,11 @@ impl Picker {
                 } else {
                     hot + (draw - picks) / (1.0 - picks) * (1.0 - hot)
                 };
-                scatter.forward(((place * *count as f64) as u64).min(*count - 1))
+                scatter.index_of((place * *count as f64) as u64, now)
             }
-            Self::Zipf { ranks, count, merging, scatter } => {
+            Self::Zipf { ranks, merging, scatter } => {
                 let rank = (random.sample(*ranks) as u64).saturating_sub(1);
-                scatter.forward(merging.as_ref().map_or(rank, |merging| merging.item_of(rank)).min(*count - 1))
+                scatter.index_of(merging.as_ref().map_or(rank, |merging| merging.item_of(rank)), now)
             }
         }
     }

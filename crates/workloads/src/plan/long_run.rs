@@ -23,7 +23,7 @@ impl Ongoing for Endless<'_> {
     fn nature(&self, stack: &Sizes, service_life: Time) -> Nature {
         let speed = self.plan.common.speed.unwrap_or(1.0);
         let own = self.source.nature(stack, service_life.divided(speed.recip()));
-        Nature { pace: self.plan.pace, least_time: own.least_time.divided(speed), ..own }
+        Nature { pace: self.plan.pace, rhythm: self.plan.rhythm(), least_time: own.least_time.divided(speed), ..own }
     }
 
     fn shrink(&self, miniature: &mut Miniature, stack: &Sizes) -> Option<Demand> {

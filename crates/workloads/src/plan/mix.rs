@@ -6,7 +6,7 @@ use serde_json::Value;
 use stacksim_core::{
     Arrival, Bytes, Chain, Chains, Demand, Flags, Interface, Miniature, Objects, Op, Pace, Time, Workload,
     config::{ConfigError, Keys, require},
-    long_run::{Nature, Ongoing, Setting, Sizes},
+    long_run::{Nature, Ongoing, Rhythm, Setting, Sizes},
 };
 use stacksim_traces::{Capacity, MAX_ADDRESS, Timing, TraceCache, WorkloadError};
 
@@ -65,6 +65,12 @@ impl Mix {
                 format!("gives {}, but the mix's first part gives {}", own.interface, earlier.interface),
             )?;
             let agree = self.is_long_run || earlier.preload.zip(own.preload).is_none_or(|(a, b)| a == b);
+            let names = |demand: &Demand| Vec::from_iter(demand.families.iter().map(|family| family.name.clone()));
+            require(
+                names(&earlier) == names(&own),
+                "families",
+                "the parts share one store, so they must have the same",
+            )?;
             require(agree, "preload", "the parts share one store, so those that preload it must have the same rows")?;
         }
         let start_bytes =
@@ -83,6 +89,10 @@ impl Source for Mix {
 
     fn timing(&self) -> Timing {
         Timing::Arrivals
+    }
+
+    fn rhythm(&self) -> Rhythm {
+        self.parts.iter().map(|part| part.plan.rhythm()).fold(Rhythm::default(), Rhythm::joined)
     }
 
     fn requests(&self) -> Option<u64> {
@@ -147,7 +157,9 @@ impl Source for Mix {
 /// The store holds the rows of the part that has the most.
 fn joined(mut all: Demand, own: Demand) -> Demand {
     all.nodes = all.nodes.max(own.nodes);
-    all.preload = own.preload.into_iter().chain(all.preload).max_by_key(|preload| preload.rows);
+    if own.preload.map(|preload| preload.rows) > all.preload.map(|preload| preload.rows) {
+        (all.preload, all.families) = (own.preload, own.families);
+    }
     all
 }
 

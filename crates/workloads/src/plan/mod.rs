@@ -13,7 +13,7 @@ use serde_json::Value;
 use stacksim_core::{
     Chains, Demand, Interface, Objects, Pace, Shape, Share, Time, WarmUp, Workload,
     config::{ConfigError, KeyHelp, Keys, describe_keys, parse_keys, require, require_within, to_keys, unknown_name},
-    long_run::Ongoing,
+    long_run::{Ongoing, Rhythm},
 };
 use stacksim_traces::{
     Capacity, Timing, Trace, TraceCache, TraceError, TraceInfo, WorkloadError, WriteError, read_ycsb,
@@ -260,12 +260,22 @@ impl WorkloadPlan {
         let advice = format!("A trace holds only requests. Replay this one with {}.", keys.join(" and "));
         let preload =
             self.demand().preload.map(|_| "A trace cannot hold preloaded rows, so its store starts empty.".into());
-        (!keys.is_empty()).then_some(advice).into_iter().chain(preload).collect()
+        let families = (self.demand().families.len() > 1).then(|| {
+            "A trace numbers column families, and holds a request for all of a row's families as one for a single value."
+                .into()
+        });
+        (!keys.is_empty()).then_some(advice).into_iter().chain(preload).chain(families).collect()
     }
 
     /// When to issue them.
     pub fn pace(&self) -> Pace {
         self.pace
+    }
+
+    /// How its rate varies.
+    pub fn rhythm(&self) -> Rhythm {
+        let has_times = matches!(self.pace, Pace::Timed | Pace::Paced { .. });
+        if has_times { self.source.rhythm().sped_up(self.common.speed.unwrap_or(1.0)) } else { Rhythm::default() }
     }
 
     /// Which to leave out of the figures.

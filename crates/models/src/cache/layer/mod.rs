@@ -10,7 +10,7 @@ mod writes;
 use std::ops::Range;
 
 use stacksim_core::{
-    Cause, Chain, Completion, Context, Control, CpuCost, Findings, Layer, Op, Request, RequestId, Status, Time,
+    Cause, Chain, Completion, Context, Control, CpuCost, Findings, Flags, Layer, Op, Request, RequestId, Status, Time,
     config::{ConfigError, Site},
 };
 use stats::Counts;
@@ -100,7 +100,9 @@ impl Layer for CacheLayer {
             }
             return ctx.forward(self.lower.port, id, request);
         }
-        if matches!(request.op, Op::Read | Op::Write) {
+        if request.flags.contains(Flags::DIRECT) && !self.lower.is_device() && self.flash_write_back.is_none() {
+            return self.pass_by(ctx, id, request);
+        } else if matches!(request.op, Op::Read | Op::Write) {
             ctx.compute_for(id, request.origin, self.cpu.of(request.length));
         }
         match request.op {
@@ -170,7 +172,7 @@ impl Layer for CacheLayer {
             (flash.admitted_bytes, flash.rejected_bytes) = (0, 0);
         }
         if let Some(write_back) = &mut self.write_back {
-            write_back.stalls = 0;
+            (write_back.stalls, write_back.pauses) = (0, 0);
         }
     }
 

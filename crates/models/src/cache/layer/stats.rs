@@ -49,6 +49,7 @@ impl CacheLayer {
             .iter()
             .for_each(|write_back| findings.add("flash_bypassed_writes", write_back.bypassed_writes));
         self.foresight.iter().for_each(|foresight| foresight.report(findings));
+        findings.add("write_pauses", self.write_back.as_ref().map_or(0, |write_back| write_back.pauses));
         findings.add("write_stalls", self.write_back.as_ref().map_or(0, |write_back| write_back.stalls));
         findings.largest("filled_at_s", self.filled_at.map_or(f64::INFINITY, |time| findings.at_full_size(time.s())));
         let was_full =

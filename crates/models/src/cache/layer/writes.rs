@@ -1,8 +1,8 @@
 //! Writes and the other changes: what they do to the cached pages, and their way down.
 
-use stacksim_core::{Chain, Context, Flags, Op, Request, RequestId};
+use stacksim_core::{Chain, Context, Flags, Op, Reply, Request, RequestId};
 
-use super::{CacheLayer, stats::Counts, tiers::Use};
+use super::{CacheLayer, WriteBack, stats::Counts, tiers::Use};
 use crate::{cache::lower::Tail, shared::length};
 
 /// A page that is being appended to counts as used again once one part in this many of the cache has been replaced.
@@ -12,7 +12,7 @@ const TAIL_USES_PER_TURNOVER: u64 = 8;
 fn stays_dirty(request: &Request) -> bool {
     request.op == Op::Write
         && request.length > 0
-        && request.flags.without(Flags::FUA | Flags::DROP_BEHIND) == request.flags
+        && request.flags.without(Flags::FUA | Flags::DROP_BEHIND | Flags::DIRECT) == request.flags
 }
 
 impl CacheLayer {
@@ -30,9 +30,29 @@ impl CacheLayer {
         let keeps_tails = self.foresight.is_none() && self.flash_write_back.is_none();
         let tail = (keeps_tails && stays_dirty(&request)).then(|| self.tail_after(&request));
         self.apply(ctx, id, &request);
+        // The file system hears of a create by itself, and that is as good as hearing of a write.
+        if matches!(request.op, Op::Write | Op::Create)
+            && self.write_back.as_ref().is_some_and(WriteBack::is_open)
+            && self.lower.begin_touch(request.target, ctx.now())
+            && request.op == Op::Write
+        {
+            ctx.send(self.lower.port, Request::new(Op::Touch, 0, 0, request.chain).on(request.object()), Reply::Ignore);
+        }
         self.write_back.iter_mut().for_each(|write_back| write_back.accept(ctx, &self.lower, id, request));
         self.drop_behind(ctx, &request);
         tail.into_iter().for_each(|tail| self.lower.set_tail(request.target, tail));
+    }
+
+    /// Direct I/O leaves no pages behind, and a direct write takes the place of those that it covers.
+    #[cold]
+    pub(super) fn pass_by(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        if request.op == Op::Write && self.lower.extend_unheld(ctx, &request) {
+            self.drop_pages(request.target, self.lower.pages_touched(&request));
+        }
+        match self.write_back.as_mut().filter(|_| request.op != Op::Read) {
+            Some(write_back) => write_back.accept(ctx, &self.lower, id, request),
+            None => ctx.forward(self.lower.port, id, request),
+        }
     }
 
     #[inline(always)]
@@ -57,7 +77,7 @@ impl CacheLayer {
         if !stays_dirty(write) {
             return false;
         }
-        let Some((file_bytes, tail)) = self.lower.tail(write.target) else { return false };
+        let Some((file_bytes, tail)) = self.lower.tail(write.target, ctx.now()) else { return false };
         let is_current = tail.cleanings == cleanings && self.dram.inserted_pages < tail.fresh_until;
         if !is_current || tail.chain != write.chain || write.offset < tail.offset {
             return false;
@@ -78,7 +98,7 @@ impl CacheLayer {
         if self.flash.is_some() || !self.write_back.as_ref().is_some_and(|own| own.has_room_for(length(&pages))) {
             return false;
         }
-        if let Some((file_bytes, tail)) = self.lower.tail(write.target) {
+        if let Some((file_bytes, tail)) = self.lower.tail(write.target, ctx.now()) {
             (*file_bytes, *tail) = (write.end(), new_tail);
         }
         let usage = Use::Write { partial: [None; 2], goes_to_flash: false };
@@ -144,6 +164,10 @@ impl CacheLayer {
                     self.drop_file(removed.into());
                     self.lower.forget(removed.into());
                 }
+            }
+            Op::Truncate => {
+                let cut_off = self.lower.truncate(ctx, request);
+                self.drop_pages(object, cut_off);
             }
             Op::Create => {
                 self.drop_file(object);

@@ -81,14 +81,18 @@ impl DataNodes {
         Some(
             Request::new(data.op, bytes.start, length(&bytes), chain)
                 .on(file)
-                .with(data.flags.without(Flags::DROP_BEHIND)),
+                .with(data.flags.without(Flags::DROP_BEHIND | Flags::DIRECT)),
         )
     }
 
     /// Sends an op without data for both local files of a unit.
     pub fn tell(&self, ctx: &mut Context<'_>, node: u16, block: &Block, op: Op, chain: Chain, reply: Reply) {
+        self.send(ctx, node, block, Request::new(op, 0, 0, chain), reply);
+    }
+
+    pub fn send(&self, ctx: &mut Context<'_>, node: u16, block: &Block, request: Request, reply: Reply) {
         for file in [block.data_file].into_iter().chain(block.checksum_file) {
-            ctx.send(self.ports[usize::from(node)], Request::new(op, 0, 0, chain).on(file), reply);
+            ctx.send(self.ports[usize::from(node)], request.on(file), reply);
         }
     }
 

@@ -66,6 +66,9 @@ struct Hdfs {
     rack_link_rate: Option<Bandwidth>,
     /// Whether each replica compacts its own copies. A region's files, or else a client's, are then kept on the same nodes.
     local_compaction: bool,
+    /// Which replicas of a log go to the `logs` device of `volumes`, if it has one: all, or only the first
+    /// (hbase.wal.storage.policy).
+    log_storage_policy: StoragePolicy,
     /// The data cells of a Reed-Solomon stripe, such as 6. Left out, files are replicated. Logs always are.
     ec_data: Option<u32>,
     /// The parity cells of a stripe.
@@ -97,6 +100,13 @@ struct Hdfs {
     has_local_clients: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum StoragePolicy {
+    AllSsd,
+    OneSsd,
+}
+
 /// How much of the placement in a recorded trace still applies to the cluster.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum Recorded {
@@ -121,6 +131,7 @@ impl Default for Hdfs {
             cpu_rate: Bandwidth::mb_per_s(1000),
             rack_link_rate: None,
             local_compaction: false,
+            log_storage_policy: StoragePolicy::AllSsd,
             ec_data: None,
             ec_parity: 3,
             ec_cell: Bytes::mib(1),

@@ -6,13 +6,13 @@ use rand::RngExt;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use stacksim_core::{
-    Chain, Class, Context, Object, ObjectId, Op, Reply, Request, RequestId,
+    Chain, Class, Context, Flags, Object, ObjectId, Op, Reply, Request, RequestId,
     config::{ConfigError, Site},
     random::Stream,
 };
 
 use super::{
-    Hdfs, Placement, Recorded, Wanted,
+    Hdfs, Placement, Recorded, StoragePolicy, Wanted,
     block::{Block, Nodes, Striping, Unit},
     datanodes::DataNodes,
 };
@@ -48,6 +48,7 @@ pub(super) struct NameNode {
     groups: FxHashMap<Group, Nodes>,
     placement: Box<dyn Placement>,
     striping: Option<Striping>,
+    log_storage_policy: StoragePolicy,
     recorded: Recorded,
     replicas: usize,
     block_bytes: u64,
@@ -73,6 +74,7 @@ impl NameNode {
             groups: FxHashMap::default(),
             placement: site.policy("placement", &config.placement, ())?,
             striping: config.ec_data.map(striping),
+            log_storage_policy: config.log_storage_policy,
             recorded: config.recorded,
             replicas: config.replicas.unwrap_or(1) as usize,
             block_bytes: config.block_size.0,
@@ -143,9 +145,20 @@ impl NameNode {
         if initial_bytes.is_some() {
             return self.block_for(ctx, request);
         }
-        nodes.iter().for_each(|&node| {
-            self.datanodes.tell(ctx, node, &self.blocks[index], Op::Create, request.chain, Reply::Ignore)
-        });
+        for (place, &node) in nodes.iter().enumerate() {
+            let flags = if place > 0 && self.log_storage_policy == StoragePolicy::OneSsd {
+                Flags::ON_DISK
+            } else {
+                Flags::NONE
+            };
+            self.datanodes.send(
+                ctx,
+                node,
+                &self.blocks[index],
+                Request::new(Op::Create, 0, 0, request.chain).with(flags),
+                Reply::Ignore,
+            );
+        }
         (Some(index), (start + capacity).min(next_start))
     }
 

@@ -2,10 +2,10 @@
 
 use std::{f64::consts::LN_2, ops::Range};
 
-use stacksim_core::{Bytes, ObjectId, Preload};
+use stacksim_core::{Bytes, ObjectId};
 
-use super::HBase;
-use crate::database::lsm::{Block, Totals};
+use super::{Encoding, HBase};
+use crate::database::lsm::{Block, BlockKind, Totals};
 
 /// The lengths, timestamp and type around a cell's row, column and value.
 const KEY_VALUE_OVERHEAD_BYTES: u64 = 20;
@@ -26,21 +26,82 @@ const MAX_BLOOM_FOLDS: u32 = 7;
 /// A major compaction zeroes the sequence ids of old cells.
 const OLD_SEQUENCE_ID: u64 = 0;
 
-pub(super) fn key_value_bytes(config: &HBase, row_and_value_bytes: u64) -> u64 {
-    KEY_VALUE_OVERHEAD_BYTES + config.column_size.0 + row_and_value_bytes
+/// What a row's columns in one family take together, each with its key.
+#[derive(Clone, Copy)]
+pub(super) struct Columns {
+    pub count: u64,
+    /// Of one, without its sequence id.
+    pub each_bytes: u64,
+    /// What does not divide evenly among them.
+    pub rest_bytes: u64,
 }
 
-pub(super) fn heap_bytes(key_value_bytes: u64) -> u64 {
-    key_value_bytes.next_multiple_of(8) + HEAP_CELL_OVERHEAD_BYTES
+impl Columns {
+    /// Some of a row's columns, if the put is for only a part of it.
+    #[inline]
+    pub fn of_put(config: &HBase, key_bytes: u64, value_bytes: u64, is_patch: bool) -> Self {
+        let (all, overhead_bytes) = (u64::from(config.rows.family.columns), cell_overhead_bytes(config) + key_bytes);
+        if all == 1 {
+            return Self { count: 1, each_bytes: overhead_bytes + value_bytes, rest_bytes: 0 };
+        }
+        let count =
+            if is_patch { (all * value_bytes).div_ceil(config.rows.value_bytes().max(1)).clamp(1, all) } else { all };
+        Self { count, each_bytes: overhead_bytes + value_bytes / count, rest_bytes: value_bytes % count }
+    }
+
+    /// One marker, with no qualifier, hides them all.
+    pub fn of_delete(config: &HBase, key_bytes: u64) -> Self {
+        let name_bytes = (config.rows.family.name.len() as u64).max(1);
+        Self { count: 1, each_bytes: KEY_VALUE_OVERHEAD_BYTES + name_bytes + key_bytes, rest_bytes: 0 }
+    }
+
+    /// With `extra_bytes` for each.
+    #[inline]
+    pub fn bytes(&self, extra_bytes: u64) -> u64 {
+        self.count * (self.each_bytes + extra_bytes) + self.rest_bytes
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> u64 {
+        self.count * (self.each_bytes.next_multiple_of(8) + HEAP_CELL_OVERHEAD_BYTES) + self.rest_bytes
+    }
+}
+
+#[inline]
+fn cell_overhead_bytes(config: &HBase) -> u64 {
+    KEY_VALUE_OVERHEAD_BYTES + config.column_size.unwrap_or_default().0
+}
+
+/// What a row takes in a file besides its key and its values.
+pub(super) fn row_overhead_bytes(config: &HBase) -> u64 {
+    preloaded_bytes(config) - config.rows.family.key_bytes - config.rows.value_bytes()
+}
+
+/// What the encoding saves of each row. A cell has lengths, the part of its key that differs, and a timestamp.
+fn encoding_saves_bytes(config: &HBase) -> u64 {
+    let (family, plain_bytes) = (&config.rows.family, cell_overhead_bytes(config));
+    let own_key_bytes = family.key_bytes.saturating_sub(config.shared_key_size.0);
+    let column_bytes = plain_bytes - KEY_VALUE_OVERHEAD_BYTES;
+    let qualifier_bytes = column_bytes.saturating_sub(family.name.len().max(1) as u64);
+    let [first_bytes, later_bytes] = match config.data_block_encoding {
+        Encoding::None => return 0,
+        Encoding::Prefix => [13 + own_key_bytes + column_bytes, 12 + qualifier_bytes],
+        Encoding::Diff | Encoding::FastDiff => [4 + own_key_bytes + qualifier_bytes, 3 + qualifier_bytes],
+    };
+    let columns = u64::from(family.columns);
+    (columns * (plain_bytes + family.key_bytes)).saturating_sub(first_bytes + (columns - 1) * later_bytes)
 }
 
 /// Hadoop's variable-length integer: one byte up to 127, else a length and the significant bytes.
+#[inline]
 pub(super) fn sequence_id_bytes(id: u64) -> u64 {
     if id <= 127 { 1 } else { 2 + u64::from(id.ilog2() / 8) }
 }
 
-pub(super) fn preloaded_bytes(config: &HBase, preload: &Preload) -> u64 {
-    key_value_bytes(config, preload.key_bytes + preload.value_bytes) + sequence_id_bytes(OLD_SEQUENCE_ID)
+/// One version of a row.
+pub(super) fn preloaded_bytes(config: &HBase) -> u64 {
+    let columns = Columns::of_put(config, config.rows.family.key_bytes, config.rows.value_bytes(), false);
+    columns.bytes(sequence_id_bytes(OLD_SEQUENCE_ID))
 }
 
 fn framed_bytes(content_bytes: u64) -> u64 {
@@ -79,7 +140,8 @@ impl Section {
 
     fn block(&self, file: ObjectId, number: u64) -> Block {
         let bytes = if number + 1 == self.blocks() { self.last_block_bytes } else { self.full_block_bytes };
-        Block { file, offset: self.offset + number * self.full_block_bytes, stored_bytes: bytes, cached_bytes: bytes }
+        let offset = self.offset + number * self.full_block_bytes;
+        Block { file, offset, stored_bytes: bytes, cached_bytes: bytes, kind: BlockKind::Meta }
     }
 }
 
@@ -97,10 +159,14 @@ pub(super) struct Layout {
 impl Layout {
     pub fn new(config: &HBase, contents: Totals) -> Self {
         let cell_bytes = contents.bytes.max(1) as f64 / contents.cells.max(1) as f64;
-        // A block ends with the cell that fills it.
+        // A block ends with the cell that fills it, as that is before it is encoded.
         let cells_per_block = (config.block_size.0 as f64 / cell_bytes).ceil() as u64;
+        // Delete markers and patches have less to save than whole rows.
+        let saved_bytes = encoding_saves_bytes(config) as f64;
+        let encoded_bytes =
+            (cell_bytes - saved_bytes).max(cell_bytes * (1.0 - saved_bytes / preloaded_bytes(config) as f64).min(0.5));
         let data = Section::new(0, contents.cells, cells_per_block, |cells| {
-            framed_bytes((cells as f64 * cell_bytes / config.compression_ratio).round() as u64)
+            framed_bytes((cells as f64 * encoded_bytes / config.compression_ratio).round() as u64)
         });
         let index = Section::new(data.end(), data.blocks(), CHUNK_BYTES / INDEX_ENTRY_BYTES, |entries| {
             entries * INDEX_ENTRY_BYTES
@@ -116,8 +182,15 @@ impl Layout {
         Self { data, index, bloom, bloom_hashes, compression_ratio: config.compression_ratio, overhead_bytes }
     }
 
-    pub fn preloaded(config: &HBase, preload: &Preload, rows: u64) -> Self {
-        Self::new(config, Totals { cells: rows, bytes: rows * preloaded_bytes(config, preload) })
+    /// That of a family's file in each of `regions`, if it has preloaded rows.
+    pub fn preloaded(config: &HBase, regions: u64) -> Option<Self> {
+        let cells = config.rows.preloaded_count().div_ceil(regions) * config.preloaded_versions;
+        (cells > 0).then(|| Self::new(config, Totals { cells, bytes: cells.saturating_mul(preloaded_bytes(config)) }))
+    }
+
+    /// From one cell's place to the next.
+    pub fn cell_share(&self) -> f64 {
+        1.0 / self.data.items.max(1) as f64
     }
 
     pub fn file_bytes(&self) -> u64 {
@@ -141,7 +214,11 @@ impl Layout {
         let leaf = (self.index.blocks() > 1).then(|| self.index.block(file, first / self.index.items_per_block));
         let data = (first..self.data.blocks().min(self.data.number_at(places.end) + 1)).map(move |number| {
             let block = self.data.block(file, number);
-            Block { cached_bytes: (block.stored_bytes as f64 * self.compression_ratio) as u64, ..block }
+            Block {
+                cached_bytes: (block.stored_bytes as f64 * self.compression_ratio) as u64,
+                kind: BlockKind::Data,
+                ..block
+            }
         });
         leaf.into_iter().chain(data)
     }

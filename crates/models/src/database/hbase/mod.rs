@@ -1,24 +1,25 @@
-//! HBase: one table with one column family, over region servers.
+//! HBase: the settings of one table, and of its region servers.
 
 mod format;
 mod layer;
 mod miniature;
+mod model;
 mod region;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    AlikeNodes, Bandwidth, Bytes, CacheSize, Demand, Flags, Interface, Miniature, Nodes, Preload, Shape, Share,
-    Shrinking, Time,
-    config::{Built, ConfigError, IdleKeys, Model, PolicyChoice, Site, require, require_within},
+    Bandwidth, Bytes, Flags, Share, Time,
+    config::{Keys, OneOrMany, PolicyChoice},
 };
 
-use super::{CompactionChoice, CompactionLimits, lsm::merge_time};
+use super::{
+    CompactionChoice, CompactionLimits,
+    lsm::{Rows, merge_time},
+};
+use crate::cache::Eviction;
 
-const MAX_REGIONS: u32 = 1_000_000;
-const MAX_SIZE: Bytes = Bytes::gib(1 << 20);
-
-/// An HBase table with one column family. Defaults are those of HBase 2, unless they say otherwise.
+/// An HBase table over region servers. Defaults are those of HBase 2, unless they say otherwise.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct HBase {
@@ -26,12 +27,23 @@ pub(super) struct HBase {
     servers: Option<u32>,
     /// The regions that the table starts with, over all servers. They divide the keys evenly. Left out, there is one on each server, or only one if the table never splits.
     regions: Option<u32>,
-    /// The length of the family's name plus the qualifier. The default is one letter each.
-    column_size: Bytes,
+    /// Keys that differ for one column family, as in `families.NAME.ttl`. The workload names the families.
+    #[schemars(extend("x-unit" = "table", "default" = null))]
+    families: Keys,
+    /// The length of the family's name plus the qualifier. Left out, the qualifier is one letter, and so is the name of
+    /// a family that has none.
+    column_size: Option<Bytes>,
+    /// The versions of a cell that are kept (the family's VERSIONS).
+    versions: u32,
+    /// The age at which a cell expires (the family's TTL). Left out, none does.
+    ttl: Option<Time>,
     /// Each server's Java heap. The default is an estimate.
     heap_size: Bytes,
-    /// The heap that a memstore takes before it is flushed (hbase.hregion.memstore.flush.size).
+    /// The heap that a region's memstores take before they are flushed (hbase.hregion.memstore.flush.size).
     memstore_flush_size: Bytes,
+    /// Such a flush leaves out the families that hold less than this, and less than an even share
+    /// (hbase.hregion.percolumnfamilyflush.size.lower.bound.min).
+    family_flush_lower_bound: Bytes,
     /// A region's writes stall at this many times the flush size (hbase.hregion.memstore.block.multiplier).
     memstore_block_multiplier: u32,
     /// The age of its oldest edit at which a memstore is flushed; 0 s for never
@@ -114,12 +126,25 @@ pub(super) struct HBase {
     block_size: Bytes,
     /// How many times smaller data blocks are on disk. The default is no compression.
     compression_ratio: f64,
+    /// How a block leaves out what a cell's key shares with the one before (the family's DATA_BLOCK_ENCODING).
+    data_block_encoding: Encoding,
+    /// For that, the bytes at the start of a row's key that it shares with its neighbour. The default is an estimate
+    /// for hashed keys.
+    shared_key_size: Bytes,
     /// Whether files have a Bloom filter of their rows (the family's BLOOMFILTER).
     bloom_filter: bool,
     /// How often a full filter is wrong (io.storefile.bloom.error.rate).
     bloom_error_rate: Share,
     /// The share of the heap that caches blocks (hfile.block.cache.size).
     block_cache_share: Share,
+    /// Which block that cache evicts. Left out, it is HBase's own LruBlockCache.
+    block_cache_policy: Option<PolicyChoice<dyn Eviction>>,
+    /// The layers, top to bottom, of the device that each server has for a BucketCache. Data blocks then go there, and
+    /// only indexes and filters to the heap (hbase.bucketcache.ioengine).
+    bucket_cache: OneOrMany,
+    /// How much of it the cache takes (hbase.bucketcache.size). Left out, it is all. Without a device, this much memory
+    /// off the heap holds the BucketCache.
+    bucket_cache_size: Option<Bytes>,
     /// A get of a `row` reads every file that may hold it. A get of a `column` stops at the newest version.
     get_scope: GetScope,
     /// The size of a flush's or compaction's reads and writes. The default is an estimate.
@@ -142,8 +167,17 @@ pub(super) struct HBase {
     session_timeout: Time,
     /// The simulator's own limit on the keys that it remembers. Beyond it, the largest files keep a sample.
     tracked_keys: u64,
+    /// The settings of each family, which have `rows` in turn.
     #[serde(skip)]
-    preload: Option<Preload>,
+    of_families: Vec<Self>,
+    #[serde(skip)]
+    rows: Rows,
+    /// How many versions a preloaded row has.
+    #[serde(skip)]
+    preloaded_versions: u64,
+    /// How many times less data a miniature has, and how many times sooner it ages.
+    #[serde(skip)]
+    divisor: f64,
     #[serde(skip)]
     cluster_nodes: Option<u32>,
     /// hbase.server.thread.wakefrequency
@@ -186,15 +220,28 @@ enum GetScope {
     Column,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Encoding {
+    None,
+    Prefix,
+    Diff,
+    FastDiff,
+}
+
 impl Default for HBase {
     fn default() -> Self {
         let rate = |text: &str| text.parse().expect("it is a bandwidth");
         Self {
             servers: None,
             regions: None,
-            column_size: Bytes(2),
+            families: Keys::new(),
+            column_size: None,
+            versions: 1,
+            ttl: None,
             heap_size: Bytes::gib(16),
             memstore_flush_size: Bytes::mib(128),
+            family_flush_lower_bound: Bytes::mib(16),
             memstore_block_multiplier: 4,
             memstore_flush_interval: Time::from_s(3600),
             global_memstore_share: Share::new(0.4),
@@ -230,9 +277,14 @@ impl Default for HBase {
             split_policy: SplitPolicy::Stepping,
             block_size: Bytes::kib(64),
             compression_ratio: 1.0,
+            data_block_encoding: Encoding::None,
+            shared_key_size: Bytes(4),
             bloom_filter: true,
             bloom_error_rate: Share::new(0.01),
             block_cache_share: Share::new(0.4),
+            block_cache_policy: None,
+            bucket_cache: OneOrMany::default(),
+            bucket_cache_size: None,
             get_scope: GetScope::Row,
             stream_request_size: Bytes::mib(1),
             stream_window: 4,
@@ -244,7 +296,10 @@ impl Default for HBase {
             compression_rate: Bandwidth::mb_per_s(800),
             session_timeout: Time::from_s(90),
             tracked_keys: 8_000_000,
-            preload: None,
+            of_families: Vec::new(),
+            rows: Rows::default(),
+            preloaded_versions: 1,
+            divisor: 1.0,
             cluster_nodes: None,
             wake_period: Time::from_s(10),
             compaction_check_period: Time::from_s(10_000),
@@ -275,9 +330,14 @@ impl HBase {
         }
     }
 
-    /// Before compression.
-    fn preloaded_bytes(&self) -> u64 {
-        self.preload.map_or(0, |rows| rows.rows.saturating_mul(format::preloaded_bytes(self, &rows)))
+    fn has_preloaded_rows(&self) -> bool {
+        self.of_families.iter().any(|own| own.rows.preloaded_count() > 0)
+    }
+
+    /// The files of one region, if the preloaded rows are spread over this many.
+    fn preloaded_bytes(&self, regions: u64) -> u64 {
+        let files = self.of_families.iter().filter_map(|own| format::Layout::preloaded(own, regions));
+        files.map(|layout| layout.file_bytes()).sum()
     }
 
     fn global_memstore_bytes(&self) -> u64 {
@@ -297,142 +357,12 @@ impl HBase {
     /// A preloaded table has split, as often as it would have while it was loaded.
     fn initial_regions(&self) -> u64 {
         let mut regions = u64::from(self.regions.unwrap_or(1));
-        let Some(preload) = self.preload else { return regions };
-        let is_too_few = |regions: u64| {
-            let layout = format::Layout::preloaded(self, &preload, preload.rows.div_ceil(regions));
-            regions < preload.rows
-                && layout.file_bytes() > self.split_bytes(regions.div_ceil(self.server_count().into()), 0.5)
-        };
-        while is_too_few(regions) {
+        let rows = self.of_families.iter().map(|own| own.rows.preloaded_count()).max().unwrap_or(0);
+        while regions < rows
+            && self.preloaded_bytes(regions) > self.split_bytes(regions.div_ceil(self.server_count().into()), 0.5)
+        {
             regions *= 2;
         }
         regions
-    }
-
-    fn check_ranges(&self) -> Result<(), ConfigError> {
-        for (key, count, range) in [
-            ("servers", self.server_count(), 1..=10_000),
-            ("regions", self.regions.unwrap_or(1), 1..=MAX_REGIONS),
-            ("memstore_block_multiplier", self.memstore_block_multiplier, 1..=1000),
-            ("flush_threads", self.flush_threads, 1..=1000),
-            ("blocking_store_files", self.blocking_store_files, 1..=u32::MAX),
-            ("wal_syncers", self.wal_syncers, 1..=1000),
-            ("compaction_min", self.compaction_min, 2..=1000),
-            ("compaction_max", self.compaction_max, 2..=1000),
-            ("compaction_small_threads", self.compaction_small_threads, 1..=1000),
-            ("compaction_large_threads", self.compaction_large_threads, 1..=1000),
-            ("stream_window", self.stream_window, 1..=1000),
-        ] {
-            require_within(key, count, range)?;
-        }
-        for (key, size, range) in [
-            ("column_size", self.column_size, Bytes(1)..=Bytes::mib(1)),
-            ("heap_size", self.heap_size, Bytes::kib(1)..=MAX_SIZE),
-            ("memstore_flush_size", self.memstore_flush_size, Bytes::kib(1)..=Bytes::gib(1024)),
-            ("wal_roll_size", self.wal_roll_size, Bytes::kib(1)..=MAX_SIZE),
-            ("region_max_size", self.region_max_size, Bytes::kib(16)..=Bytes(u64::MAX)),
-            ("block_size", self.block_size, Bytes::kib(1)..=Bytes::mib(16)),
-            ("stream_request_size", self.stream_request_size, Bytes::kib(1)..=Bytes::gib(1)),
-        ] {
-            require_within(key, size, range)?;
-        }
-        for (key, time) in [
-            ("call_time", self.call_time),
-            ("put_time", self.put_time),
-            ("get_time", self.get_time),
-            ("session_timeout", self.session_timeout),
-        ] {
-            require_within(key, time, Time::ZERO..=Time::DAY)?;
-        }
-        require_within("blocking_wait", self.blocking_wait, Time::ZERO..=Time::YEAR)?;
-        require_within("major_compaction_period", self.major_compaction_period, Time::ZERO..=Time::YEAR * 100)?;
-        require_within("wal_retention", self.wal_retention, Time::ZERO..=Time::YEAR)?;
-        require_within("file_retention", self.file_retention, Time::ZERO..=Time::YEAR)?;
-        require_within("compaction_ratio", self.compaction_ratio, 0.0..=1e6)?;
-        require_within("compression_ratio", self.compression_ratio, 1.0..=100.0)?;
-        require_within("bloom_error_rate", self.bloom_error_rate.get(), 1e-9..=0.5)?;
-        require_within("tracked_keys", self.tracked_keys, 1000..=1 << 40)
-    }
-}
-
-impl Model for HBase {
-    const TAKES: &'static [Interface] = &[Interface::KeyValue];
-
-    fn gives(_: Interface) -> Option<Interface> {
-        Some(Interface::File)
-    }
-
-    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
-        self.cluster_nodes = demand.cluster_nodes;
-        let servers = *self.servers.get_or_insert(demand.cluster_nodes.unwrap_or(1));
-        self.regions.get_or_insert(if self.split_policy == SplitPolicy::Disabled { 1 } else { servers });
-        self.check_ranges()?;
-        let message = format!("is above `compaction_max` ({}), so nothing would be compacted", self.compaction_max);
-        require(self.compaction_min <= self.compaction_max, "compaction_min", message)?;
-        let is_ordered =
-            self.compaction_throughput_lower.bytes_per_s() <= self.compaction_throughput_higher.bytes_per_s();
-        require(is_ordered, "compaction_throughput_lower", "is above `compaction_throughput_higher`")?;
-        require(self.global_memstore_bytes() > 0, "global_memstore_share", "leaves no room for memstores")?;
-        let fits = self.global_memstore_share.get() + self.block_cache_share.get() <= 0.8 + 1e-9;
-        require(fits, "block_cache_share", "with `global_memstore_share` it exceeds 0.8, which HBase refuses too")?;
-        require(self.wal_roll_period > Time::ZERO, "wal_roll_period", "must be above zero")?;
-        require(self.max_logs != Some(0), "max_logs", "must be above zero")?;
-        self.max_logs.get_or_insert((2 * self.global_memstore_bytes() / self.wal_roll_size.0).max(32));
-        self.compaction_large_size
-            .get_or_insert(Bytes(2 * u64::from(self.compaction_max) * self.memstore_flush_size.0));
-
-        self.preload = demand.preload.filter(|preload| preload.rows > 0);
-        let message = format!("the preloaded rows need more than {MAX_REGIONS} regions: raise it, or preload fewer");
-        require(
-            self.preloaded_bytes() < 1 << 60 && self.initial_regions() <= MAX_REGIONS.into(),
-            "region_max_size",
-            message,
-        )
-    }
-
-    fn demand_below(&self, demand: &Demand) -> Demand {
-        let mut below = demand.clone();
-        (below.nodes, below.preload) = (self.server_count(), None);
-        below.stored_bytes = (self.preloaded_bytes() as f64 / self.compression_ratio) as u64;
-        below
-    }
-
-    fn idle_keys(&self) -> Vec<IdleKeys> {
-        vec![
-            IdleKeys::when(!self.bloom_filter, "`bloom_filter` is false", &["bloom_error_rate"]),
-            IdleKeys::when(
-                self.major_compaction_period == Time::ZERO,
-                "`major_compaction_period` is 0",
-                &["major_compaction_jitter"],
-            ),
-            IdleKeys::when(
-                self.split_policy == SplitPolicy::Disabled,
-                "`split_policy` is \"disabled\"",
-                &["region_max_size", "region_max_size_jitter"],
-            ),
-        ]
-    }
-
-    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
-        miniature::shrink(self, demand, miniature)
-    }
-
-    fn nodes(&self) -> Option<Nodes> {
-        Some(Nodes::new(self.server_count(), self.session_timeout))
-    }
-
-    fn alike_nodes(&self) -> Option<AlikeNodes> {
-        (self.initial_regions() >= self.server_count().into())
-            .then_some(AlikeNodes { count: self.server_count(), fewest: 1 })
-    }
-
-    fn cache_size(&self) -> Option<CacheSize> {
-        let bytes = self.block_cache_share.of(self.heap_size.0) * u64::from(self.server_count());
-        Some(CacheSize { bytes, entry_bytes: self.block_size.0, dirty_time: None })
-    }
-
-    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        let shape = Shape { queue_depth: site.children()[0].1.queue_depth, ..Shape::default() };
-        Ok(Built::new(layer::Cluster::new(self, site)?, shape))
     }
 }

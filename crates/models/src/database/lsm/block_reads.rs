@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
-use stacksim_core::{Context, CpuCost, ObjectId, Op, Request, RequestId, Status};
+use stacksim_core::{Cause, Context, CpuCost, ObjectId, Op, Request, RequestId, Status};
 
-use super::{Block, BlockCache, Channel, LiveFiles, Topic};
+use super::{Block, BlockCache, BlockKind, BucketCache, Channel, LiveFiles, Topic, block_cache::Lookup};
 
 /// Blocks, each with the server that needs it.
 pub(crate) type Blocks = SmallVec<[(usize, Block); 8]>;
@@ -14,12 +14,15 @@ pub(crate) type Blocks = SmallVec<[(usize, Block); 8]>;
 pub(crate) struct BlockReads {
     /// By server.
     pub caches: Vec<BlockCache>,
+    /// The same, with the cause of filling them. If there are any, data blocks go to these and not to the others.
+    pub buckets: Option<(Vec<BucketCache>, Cause)>,
     /// The files of reads that have ended, each with its server, which the owner must now release.
     pub ended: Vec<(usize, ObjectId)>,
     /// The puts whose rows have been read, which the owner must now write.
     pub due_puts: Vec<(RequestId, Request)>,
     pub hits: u64,
     pub misses: u64,
+    pub bucket_hits: u64,
     cpu: CpuCost,
     running: Slab<Read>,
     /// The reads that wait for each block that is on its way, by server, file and offset.
@@ -45,15 +48,24 @@ impl BlockReads {
     }
 
     pub fn begin_measuring(&mut self) {
-        (self.hits, self.misses) = (0, 0);
+        (self.hits, self.misses, self.bucket_hits) = (0, 0, 0);
     }
 
-    pub fn turnovers(&self) -> f64 {
-        self.caches.iter().map(BlockCache::turnovers).sum::<f64>() / self.caches.len().max(1) as f64
+    pub fn turnovers(&self, record: &mut dyn FnMut(&'static str, f64)) {
+        let servers = self.caches.len() as f64;
+        record("block cache", self.caches.iter().map(BlockCache::turnovers).sum::<f64>() / servers);
+        if let Some((buckets, _)) = &self.buckets {
+            record("bucket cache", buckets.iter().map(BucketCache::turnovers).sum::<f64>() / servers);
+        }
+    }
+
+    pub fn evict_files(&mut self, server: usize, should_go: impl Fn(ObjectId) -> bool) {
+        self.caches[server].evict_files(&should_go);
+        self.buckets.iter_mut().for_each(|buckets| buckets.0[server].evict_files(&should_go));
     }
 
     pub fn drop_caches(&mut self) {
-        self.caches.iter_mut().for_each(|cache| cache.evict_files(|_| true));
+        (0..self.caches.len()).for_each(|server| self.evict_files(server, |_| true));
     }
 
     pub fn start(
@@ -74,7 +86,17 @@ impl BlockReads {
         let read = &mut self.running[slot];
         let is_measured = u64::from(!read.channel.chain.is_warm_up());
         while let Some(&(server, block)) = read.blocks.get(read.next) {
-            if self.caches[server].touch(&block) {
+            if let (Some((buckets, _)), BlockKind::Data) = (&mut self.buckets, block.kind) {
+                let lookup = buckets[server].read(ctx, &block, read.channel.chain, slot);
+                if !matches!(lookup, Lookup::Missing) {
+                    (self.hits, self.bucket_hits) = (self.hits + is_measured, self.bucket_hits + is_measured);
+                    if matches!(lookup, Lookup::BeingRead) {
+                        return ctx.compute_for(read.id, server as u16, self.cpu.of_bytes(block.cached_bytes));
+                    }
+                    read.next += 1;
+                    continue;
+                }
+            } else if block.kind != BlockKind::Blob && self.caches[server].touch(ctx, &block) {
                 self.hits += is_measured;
                 read.next += 1;
                 continue;
@@ -85,20 +107,37 @@ impl BlockReads {
                 ctx.compute_for(read.id, server as u16, self.cpu.of_bytes(block.cached_bytes));
                 let channel = Channel { origin: server as u16, topic: Topic::Block(slot), ..read.channel };
                 channel.transfer(ctx, Op::Read, block.file, block.offset..block.offset + block.stored_bytes);
-                self.misses += is_measured;
-            } else {
-                self.hits += is_measured;
             }
+            let count = if waiting.len() == 1 { &mut self.misses } else { &mut self.hits };
+            *count += is_measured * u64::from(block.kind != BlockKind::Blob);
             return;
         }
         self.end(ctx, slot, Status::Ok);
     }
 
+    /// A block that the bucket cache cannot read is fetched from its file.
+    pub fn receive_from_bucket(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
+        let read = &mut self.running[slot];
+        let (server, block) = read.blocks[read.next];
+        ctx.note_wait(read.id);
+        match &mut self.buckets {
+            Some((buckets, _)) if status != Status::Ok => buckets[server].remove(&block),
+            _ => read.next += 1,
+        }
+        self.advance(ctx, slot);
+    }
+
     pub fn receive(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
         let read = &self.running[slot];
         let (server, block) = read.blocks[read.next];
-        if status == Status::Ok {
-            self.caches[server].insert(&block);
+        match (&mut self.buckets, block.kind) {
+            _ if status != Status::Ok => {}
+            (_, BlockKind::Blob) => {}
+            (Some((buckets, cause)), BlockKind::Data) => {
+                let chain = ctx.because(read.channel.chain, *cause);
+                buckets[server].insert(ctx, &block, chain);
+            }
+            _ => self.caches[server].insert(&block),
         }
         for slot in self.waiting.remove(&(server, block.file, block.offset)).unwrap_or_default() {
             let read = &mut self.running[slot];

@@ -14,24 +14,29 @@ pub(crate) enum Kind {
     Gap,
 }
 
-/// The newest version of a key in one memtable or run.
+pub(crate) const MAX_STAMP: u32 = (1 << 24) - 1;
+
+/// One version of a key in a memtable or run.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Cell {
     pub key: u64,
     /// Its size in a file, before compression.
     pub bytes: u32,
     pub kind: Kind,
+    stamp: [u8; 3],
 }
 
 impl Cell {
-    /// What is left when it meets an older version of its key.
     #[inline]
-    pub(super) fn over(self, older: Self) -> Self {
-        match (self.kind, older.kind) {
-            (Kind::Patch, Kind::Value | Kind::Patch) => Self { bytes: self.bytes.max(older.bytes), ..older },
-            (Kind::Patch, _) => Self { kind: Kind::Value, ..self },
-            _ => self,
-        }
+    pub fn new(key: u64, bytes: u32, kind: Kind, stamp: u32) -> Self {
+        let [low, middle, high, _] = stamp.to_le_bytes();
+        Self { key, bytes, kind, stamp: [low, middle, high] }
+    }
+
+    /// The database's own note: when it was written, or which file has its value.
+    #[inline]
+    pub fn stamp(&self) -> u32 {
+        u32::from_le_bytes([self.stamp[0], self.stamp[1], self.stamp[2], 0])
     }
 }
 

@@ -30,7 +30,13 @@ impl Channel {
 
     /// Sends a request that moves no data.
     pub fn command(&self, ctx: &mut Context<'_>, op: Op, object: ObjectId) {
-        Self { flags: Flags::NONE, ..*self }.transfer(ctx, op, object, 0..0);
+        self.command_up_to(ctx, op, object, 0);
+    }
+
+    /// The same, about the first `bytes` of a file. Both stores sync a file's data, and not its times.
+    pub fn command_up_to(&self, ctx: &mut Context<'_>, op: Op, object: ObjectId, bytes: u64) {
+        let flags = if op == Op::Fsync { Flags::DATA_ONLY } else { Flags::NONE };
+        Self { flags, ..*self }.transfer(ctx, op, object, 0..bytes);
     }
 }
 

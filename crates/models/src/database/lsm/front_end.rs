@@ -13,16 +13,22 @@ stacksim_core::tags! {
         Log(usize),
         /// The block that this read waits for.
         Block(usize),
+        /// The same, from the bucket cache.
+        Bucket(usize),
+        /// A write to this server's bucket cache, or a sync of it.
+        BucketFill(usize),
         /// The making of a directory, or the deletion of a file.
         Namespace,
         Flush(usize),
         Compaction(usize),
+        /// The change that this flush or compaction makes has been recorded.
+        Install(usize),
         /// What this server has put off may go on.
         Resume(usize),
         Upkeep,
         /// A stopped server has been noticed, or its logs have been replayed.
         Outage,
-        Replay(JobId),
+        Script(JobId),
     }
 }
 
@@ -80,7 +86,7 @@ pub(crate) trait Database {
 
     fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks;
 
-    fn blocks_of_scan(&self, scan: &Request) -> Blocks;
+    fn blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request) -> Blocks;
 
     /// Adds a put or delete to the client call that is arriving.
     fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request);
@@ -122,7 +128,7 @@ pub(crate) trait Database {
 
     fn read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let blocks =
-            if request.op == Op::Scan { self.blocks_of_scan(request) } else { self.blocks_of_get(ctx, request) };
+            if request.op == Op::Scan { self.blocks_of_scan(ctx, request) } else { self.blocks_of_get(ctx, request) };
         let put = (request.op == Op::Put).then(|| {
             let mut whole_row = *request;
             (whole_row.offset, whole_row.length) = (0, request.end());
@@ -153,6 +159,13 @@ pub(crate) trait Database {
             Topic::Block(read) => {
                 self.front().reads.receive(ctx, read, completion.status);
                 self.end_reads(ctx);
+            }
+            Topic::Bucket(read) => {
+                self.front().reads.receive_from_bucket(ctx, read, completion.status);
+                self.end_reads(ctx);
+            }
+            Topic::BucketFill(server) => {
+                self.front().reads.buckets.iter_mut().for_each(|all| all.0[server].on_fill_step(ctx, completion))
             }
             Topic::Namespace if completion.request.op == Op::Delete => {
                 ctx.objects().remove(completion.request.object())

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stacksim_core::{Bandwidth, Completion, Context, ObjectId, Op, Request, Status, Time};
+use stacksim_core::{Bandwidth, Completion, Context, Flags, ObjectId, Op, Request, Status, Time};
 
 use super::Channel;
 use crate::shared::{Transfer, length};
@@ -12,8 +12,26 @@ pub(crate) struct Streaming {
     pub piece_bytes: u64,
     /// The most reads in flight, and the most writes.
     pub window: u32,
-    /// What is done to the output once it is written: a close, or an op that comes before that.
-    pub ending: Op,
+    /// The room that is set aside for the output at the start.
+    pub preallocated_bytes: u64,
+    /// Marks for the writes alone, and for the reads alone.
+    pub write_flags: Flags,
+    pub read_flags: Flags,
+    /// What is done to the output once it is written, before it is closed.
+    pub ending: &'static [Op],
+}
+
+impl Streaming {
+    pub const fn plain(piece_bytes: u64, window: u32) -> Self {
+        Self {
+            piece_bytes,
+            window,
+            preallocated_bytes: 0,
+            write_flags: Flags::NONE,
+            read_flags: Flags::NONE,
+            ending: &[],
+        }
+    }
 }
 
 /// The processor time to merge `input_bytes` into `output_bytes`, both as they are stored.
@@ -71,17 +89,16 @@ impl Job {
         }
     }
 
-    pub fn channel(&self) -> Channel {
-        self.channel
-    }
-
     /// Returns how the job ended, if it has.
     pub fn on_completion(&mut self, ctx: &mut Context<'_>, completion: &Completion) -> Option<Status> {
         let Completion { request, status, .. } = *completion;
         self.status = self.status.max(status);
         match request.op {
             _ if completion.port.is_none() => self.merges.end_piece(request.length, status),
-            Op::Create => self.is_open = true,
+            Op::Create if self.streaming.preallocated_bytes > 0 => {
+                self.channel.command_up_to(ctx, Op::Allocate, self.output, self.streaming.preallocated_bytes)
+            }
+            Op::Create | Op::Allocate => self.is_open = true,
             Op::Read => {
                 let input = self.inputs.iter_mut().find(|input| input.0 == request.object());
                 input.expect("only inputs are read").1.end_piece(request.length, status);
@@ -91,11 +108,21 @@ impl Job {
                 self.writes.end_piece(request.length, status);
                 self.writes_in_flight -= 1;
             }
-            Op::Fsync | Op::WriteBack => self.channel.command(ctx, Op::Close, self.output),
-            _ => return Some(self.status),
+            Op::Close => return Some(self.status),
+            _ => self.go_on_ending(ctx),
         }
         self.advance(ctx);
         None
+    }
+
+    fn go_on_ending(&mut self, ctx: &mut Context<'_>) {
+        let op = self.streaming.ending.split_off_first().copied().unwrap_or(Op::Close);
+        let bytes = if op == Op::Truncate { self.writes.total_bytes() } else { 0 };
+        self.channel.command_up_to(ctx, op, self.output, bytes);
+    }
+
+    pub fn next_write_bytes(&self) -> u64 {
+        self.streaming.piece_bytes.min(self.writes.total_bytes() - self.writes.sent_bytes())
     }
 
     /// Whether it has more to write, and has sent all that `allowed_bytes` lets it.
@@ -126,7 +153,7 @@ impl Job {
         let is_merging = self.merges.sent_bytes() > self.merges.done_bytes();
         if is_over && !is_merging && self.reads_in_flight + self.writes_in_flight == 0 {
             self.is_open = false;
-            self.channel.command(ctx, self.streaming.ending, self.output);
+            self.go_on_ending(ctx);
         }
     }
 
@@ -149,7 +176,12 @@ impl Job {
             let unread = self.inputs.iter_mut().filter(|input| input.1.has_unsent());
             let Some((file, reads)) = unread.min_by(|a, b| progress(&a.1).total_cmp(&progress(&b.1))) else { return };
             let Some(piece) = reads.next_piece() else { return };
-            self.channel.transfer(ctx, Op::Read, *file, piece);
+            Channel { flags: self.channel.flags | self.streaming.read_flags, ..self.channel }.transfer(
+                ctx,
+                Op::Read,
+                *file,
+                piece,
+            );
             self.reads_in_flight += 1;
         }
     }
@@ -171,7 +203,12 @@ impl Job {
         while !self.is_held_back()
             && let Some(piece) = self.writes.next_piece_within(self.merges.done_bytes())
         {
-            self.channel.transfer(ctx, Op::Write, self.output, piece);
+            Channel { flags: self.channel.flags | self.streaming.write_flags, ..self.channel }.transfer(
+                ctx,
+                Op::Write,
+                self.output,
+                piece,
+            );
             self.writes_in_flight += 1;
         }
     }

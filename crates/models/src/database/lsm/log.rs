@@ -15,6 +15,10 @@ pub(crate) struct LogSettings {
     pub is_durable: bool,
     /// How long a file is kept once its edits have been flushed.
     pub retention: Time,
+    /// The room that is set aside for each file.
+    pub preallocated_bytes: u64,
+    /// What is done to a file that is full: a close, or an op that comes before that.
+    pub ending: Op,
 }
 
 struct LogFile {
@@ -65,6 +69,8 @@ pub(crate) struct WriteAheadLog {
     /// The file that takes the next entry. It is made only then.
     current_number: u64,
     oldest_needed: u64,
+    /// Of all its files.
+    pub live_bytes: u64,
     waiting: VecDeque<Group>,
     in_flight: VecDeque<Group>,
     spare_lists: Vec<Vec<RequestId>>,
@@ -79,6 +85,7 @@ impl WriteAheadLog {
             files: VecDeque::new(),
             current_number: 0,
             oldest_needed: 0,
+            live_bytes: 0,
             waiting: VecDeque::new(),
             in_flight: VecDeque::new(),
             spare_lists: Vec::new(),
@@ -131,6 +138,7 @@ impl WriteAheadLog {
         group.waiters.extend(waiters);
         group.bytes += bytes;
         file.bytes += bytes;
+        self.live_bytes += bytes;
         if file.bytes >= self.settings.roll_bytes {
             self.current_number += 1;
         }
@@ -156,7 +164,13 @@ impl WriteAheadLog {
         let object = completion.request.object();
         match completion.request.op {
             // If the create has failed, so will the writes, and their clients hear of it.
-            Op::Create => self.file_mut(object).stage = Stage::Open,
+            Op::Create if self.settings.preallocated_bytes > 0 => {
+                self.channel.command_up_to(ctx, Op::Allocate, object, self.settings.preallocated_bytes)
+            }
+            Op::Create | Op::Allocate => self.file_mut(object).stage = Stage::Open,
+            Op::Fsync | Op::WriteBack if self.file_mut(object).stage == Stage::Closing => {
+                self.channel.command(ctx, Op::Close, object)
+            }
             Op::Close => self.file_mut(object).stage = Stage::Closed,
             Op::Delete => ctx.objects().remove(object),
             _ => self.end_step(ctx, completion),
@@ -225,7 +239,7 @@ impl WriteAheadLog {
         for file in &mut self.files {
             if file.stage == Stage::Open && file.number < self.current_number && file.unfinished_groups == 0 {
                 file.stage = Stage::Closing;
-                self.channel.command(ctx, Op::Close, file.object);
+                self.channel.command(ctx, self.settings.ending, file.object);
             }
         }
         while let Some(file) = self.files.front()
@@ -233,6 +247,7 @@ impl WriteAheadLog {
             && file.number < self.oldest_needed
         {
             self.archive.add(ctx, file.object, self.channel);
+            self.live_bytes -= file.bytes;
             self.files.pop_front();
         }
     }

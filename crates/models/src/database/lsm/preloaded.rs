@@ -4,16 +4,24 @@ use std::ops::{Range, RangeInclusive};
 
 use stacksim_core::spread_key;
 
+use super::{Cell, Kind};
+
 #[derive(Debug, Clone)]
 pub(crate) struct Preloaded {
     stride: u64,
     indexes: Range<u64>,
     pub(super) cell_bytes: u64,
+    /// The cells that each row has.
+    pub(super) versions: u64,
 }
 
 impl Preloaded {
-    pub fn new(rows: u64, cell_bytes: u64) -> Self {
-        Self { stride: spread_key(1, rows), indexes: 0..rows, cell_bytes }
+    pub fn new(rows: u64, cell_bytes: u64, versions: u64) -> Self {
+        Self { stride: spread_key(1, rows), indexes: 0..rows, cell_bytes, versions }
+    }
+
+    pub(super) fn cell(&self, key: u64) -> Cell {
+        Cell::new(key, self.cell_bytes as u32, Kind::Value, 0)
     }
 
     /// The rows among `keys`, if there are any.
@@ -28,7 +36,7 @@ impl Preloaded {
         Self { indexes: self.indexes.start.min(other.indexes.start)..self.indexes.end.max(other.indexes.end), ..self }
     }
 
-    pub(super) fn rows(&self) -> u64 {
+    pub fn rows(&self) -> u64 {
         self.indexes.end - self.indexes.start
     }
 

@@ -54,7 +54,7 @@ mod tests {
     fn it_agrees_with_halving_on_even_and_on_skewed_keys() {
         for (count, most_shift) in [(0, 1), (1, 1), (2, 1), (5000, 1), (5000, 64)] {
             let keys = std::collections::BTreeSet::from_iter((0..count).map(|at| mix(at) >> (at % most_shift)));
-            let cells = Vec::from_iter(keys.iter().map(|&key| Cell { key, bytes: 1, kind: Kind::Value }));
+            let cells = Vec::from_iter(keys.iter().map(|&key| Cell::new(key, 1, Kind::Value, 0)));
             for key in keys.iter().flat_map(|&key| [key, key + 1]).chain([0, u64::MAX]) {
                 assert_eq!(count_below(&cells, key), cells.partition_point(|cell| cell.key < key));
             }

@@ -4,13 +4,25 @@ use super::{RocksDb, format::Layout, tree::Table};
 use crate::database::lsm::Run;
 
 /// `below` are the tables that the output will lie over.
-pub(super) fn cut(config: &RocksDb, merged: Run, target_bytes: u64, below: &[Table]) -> Vec<Run> {
+pub(super) fn cut(
+    config: &RocksDb,
+    merged: Run,
+    (target_bytes, compression_ratio): (u64, f64),
+    below: &[Table],
+) -> Vec<Run> {
     if target_bytes == u64::MAX {
         return vec![merged];
     }
-    let (total_bytes, target_bytes) = (Layout::new(config, merged.totals()).data_bytes as f64, target_bytes as f64);
+    let (layout, cells) = (Layout::new(config, &merged, compression_ratio), merged.totals().cells.max(1));
+    // A file is seen to be full only when a block ends, which is when the next has its first cell.
+    let whole_blocks = |bytes: u64| match config.divisor > 1.0 {
+        true => bytes as f64,
+        false => (bytes.next_multiple_of(layout.stored_block_bytes()) + layout.data_bytes / cells) as f64,
+    };
+    let total_bytes = layout.data_bytes as f64;
     let aligns = config.level_compaction_dynamic_file_size && !below.is_empty();
-    let largest_share = if aligns { 2.0 } else { 1.0 } * target_bytes / total_bytes;
+    let largest_share = whole_blocks(target_bytes << u32::from(aligns)) / total_bytes;
+    let target_bytes = target_bytes as f64;
     // The first key of each table below and the first after it, each with the bytes that a file takes on there.
     let edges = below
         .iter()

@@ -1,28 +1,33 @@
-//! RocksDB, with one column family.
+//! RocksDB: its settings.
 
+mod blobs;
 mod cutting;
+mod family;
 mod format;
 mod layer;
 mod miniature;
+mod model;
 mod style;
 mod tree;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, CacheSize, Demand, Interface, Miniature, Preload, Shape, Shrinking, Time,
-    config::{Built, ConfigError, IdleKeys, Model, Site, require, require_within},
+    Bandwidth, Bytes, Share, Time,
+    config::{Keys, PolicyChoice},
 };
 
-const MAX_SIZE: Bytes = Bytes(1 << 56);
-/// Each file takes about 300 bytes of the simulator's memory, besides its keys.
-const MAX_PRELOADED_FILES: u64 = 2_000_000;
+use super::lsm::Rows;
+use crate::cache::Eviction;
 
 /// RocksDB: a log, memtables and levels of sorted files. Keys have the names and defaults of RocksDB 11.8's options,
 /// unless they say otherwise.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct RocksDb {
+    /// Keys that differ for one column family, as in `families.NAME.write_buffer_size`. The workload names the families.
+    #[schemars(extend("x-unit" = "table", "default" = null))]
+    families: Keys,
     /// The size of a memtable.
     write_buffer_size: Bytes,
     /// With this many memtables full, writes stop.
@@ -33,6 +38,9 @@ pub(super) struct RocksDb {
     sync: bool,
     /// Whether writes skip the log.
     disable_wal: bool,
+    /// With several families, logs beyond this size make those with data in the oldest flush. With 0 it is four times
+    /// what all their memtables may hold.
+    max_total_wal_size: Bytes,
     /// How files are chosen for compaction.
     compaction_style: CompactionStyle,
     /// Which file of a level goes down first.
@@ -73,14 +81,47 @@ pub(super) struct RocksDb {
     compaction_options_fifo: style::FifoOptions,
     /// A quarter of these, and at least one, are for flushes. The others compact, but only one unless there is a backlog.
     max_background_jobs: u32,
+    /// The threads that share one compaction out of level 0, or of universal runs.
+    max_subcompactions: u32,
+    /// The most that flushes and compactions together may write. Flushes go first. Unlimited if left out.
+    rate_limiter: Option<Bandwidth>,
+    /// Data this old goes down to the last level, or with `fifo` is dropped; 0 s for never.
+    ttl: Time,
+    /// A file this old is compacted; 0 s for never. Universal compaction also takes `ttl` for this.
+    periodic_compaction_seconds: Time,
+    /// Whether large values are kept in blob files, and only pointers to them in the levels.
+    enable_blob_files: bool,
+    /// The smallest such value.
+    min_blob_size: Bytes,
+    /// The size of a blob file.
+    blob_file_size: Bytes,
+    /// Whether compactions move the live values that they meet out of old blob files.
+    enable_blob_garbage_collection: bool,
+    /// The share of the blob files that count as old.
+    blob_garbage_collection_age_cutoff: Share,
+    /// Whether reads of files go past the page cache.
+    use_direct_reads: bool,
+    /// Whether the writes of flushes and compactions do.
+    use_direct_io_for_flush_and_compaction: bool,
     /// The size of a block before compression.
     block_size: Bytes,
-    /// The size of the cache of data blocks.
+    /// The size of the cache of blocks, which all families share.
     block_cache: Bytes,
+    /// Not an option: which block it evicts. Left out, blocks that have been used again keep half of it, as in RocksDB.
+    block_cache_policy: Option<PolicyChoice<dyn Eviction>>,
+    /// Whether each file's index and filter take room in that cache. Otherwise they are always in memory.
+    cache_index_and_filter_blocks: bool,
     /// The bits for each key in a file's Bloom filter, as in db_bench; 0 for no filter.
     bloom_bits: f64,
     /// Not an option: how many times smaller compression makes the blocks.
     compression_ratio: f64,
+    /// Whether each level is compressed, from level 0 on, as in `[false, false, true]`. The last holds for the rest.
+    #[schemars(extend("x-unit" = "list"))]
+    compression_per_level: Vec<bool>,
+    /// Not an option: the ratio in the deepest level, if it has a `bottommost_compression` of its own.
+    bottommost_compression_ratio: Option<f64>,
+    /// Not an option: how many times smaller compression makes the values in blob files.
+    blob_compression_ratio: f64,
     /// Not an option: the bytes at the start of a key that it shares with its neighbour. The default is that of db_bench's keys.
     shared_key_size: Bytes,
     /// Not an option: the processor time of each put or get, besides its bytes. The default was measured with db_bench.
@@ -95,14 +136,20 @@ pub(super) struct RocksDb {
     compression_rate: Bandwidth,
     /// Not an option: the most keys that are followed one by one. Beyond that, the largest files follow a sample.
     tracked_keys: u64,
+    /// The settings of each family, which have `rows` in turn.
     #[serde(skip)]
-    preload: Option<Preload>,
+    of_families: Vec<Self>,
+    #[serde(skip)]
+    rows: Rows,
     /// How many times smaller a miniature's memtables and files are.
     #[serde(skip)]
     divisor: f64,
     /// Whether a miniature's files are twice as large in each further level, where the real ones are not.
     #[serde(skip)]
     has_doubled_files: bool,
+    /// Otherwise, the real files that each of its files stands for.
+    #[serde(skip)]
+    files_in_each: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -126,11 +173,13 @@ enum CompactionPriority {
 impl Default for RocksDb {
     fn default() -> Self {
         Self {
+            families: Keys::new(),
             write_buffer_size: Bytes::mib(64),
             max_write_buffer_number: 2,
             min_write_buffer_number_to_merge: 1,
             sync: false,
             disable_wal: false,
+            max_total_wal_size: Bytes(0),
             compaction_style: CompactionStyle::Level,
             compaction_pri: CompactionPriority::MinOverlappingRatio,
             num_levels: 7,
@@ -150,10 +199,26 @@ impl Default for RocksDb {
             compaction_options_universal: Default::default(),
             compaction_options_fifo: Default::default(),
             max_background_jobs: 2,
+            max_subcompactions: 1,
+            rate_limiter: None,
+            ttl: Time::DAY * 30,
+            periodic_compaction_seconds: Time::ZERO,
+            enable_blob_files: false,
+            min_blob_size: Bytes(0),
+            blob_file_size: Bytes::mib(256),
+            enable_blob_garbage_collection: false,
+            blob_garbage_collection_age_cutoff: Share::new(0.25),
+            use_direct_reads: false,
+            use_direct_io_for_flush_and_compaction: false,
             block_size: Bytes::kib(4),
             block_cache: Bytes::mib(32),
+            block_cache_policy: None,
+            cache_index_and_filter_blocks: false,
             bloom_bits: 0.0,
             compression_ratio: 1.0,
+            compression_per_level: Vec::new(),
+            bottommost_compression_ratio: None,
+            blob_compression_ratio: 1.0,
             shared_key_size: Bytes(7),
             cpu_time: Time::from_us(4),
             cpu_rate: Bandwidth::mb_per_s(1000),
@@ -161,9 +226,11 @@ impl Default for RocksDb {
             flush_rate: Bandwidth::mb_per_s(240),
             compression_rate: Bandwidth::mb_per_s(800),
             tracked_keys: 8_000_000,
-            preload: None,
+            of_families: Vec::new(),
+            rows: Rows::default(),
             divisor: 1.0,
             has_doubled_files: false,
+            files_in_each: 1,
         }
     }
 }
@@ -175,121 +242,39 @@ impl RocksDb {
 
     /// The real files that one stands for, in the first level that holds `level_bytes`.
     fn files_in_one(&self, level_bytes: u64) -> u64 {
-        let steps =
-            (level_bytes as f64 / self.max_bytes_for_level_base.0 as f64).log(self.max_bytes_for_level_multiplier);
-        if self.has_doubled_files { 1 << (steps.ceil() as u32).min(self.num_levels.min(32) - 2) } else { 1 }
+        let doublings = (self.levels_for(level_bytes) - 1).min(self.num_levels.clamp(2, 32) as usize - 2);
+        if self.has_doubled_files { 1 << doublings } else { self.files_in_each }
     }
 
-    /// Before compression.
-    fn preloaded_bytes(&self) -> u64 {
-        self.preload
-            .map_or(0, |rows| rows.rows.saturating_mul(format::cell_bytes(self, rows.key_bytes, rows.value_bytes)))
+    /// How many levels below level 0 it takes for the last to hold `bytes`.
+    fn levels_for(&self, bytes: u64) -> usize {
+        let steps = (bytes as f64 / self.max_bytes_for_level_base.0 as f64).log(self.max_bytes_for_level_multiplier);
+        1 + (steps.ceil() as usize).min(self.num_levels as usize)
+    }
+
+    /// That of the files in the level that comes `rank` after level 0.
+    fn compression_ratio_at(&self, rank: usize, is_bottommost: bool) -> f64 {
+        let is_compressed = self.compression_per_level.get(rank).or(self.compression_per_level.last());
+        let ratio = if is_compressed == Some(&false) { 1.0 } else { self.compression_ratio };
+        self.bottommost_compression_ratio.filter(|_| is_bottommost).unwrap_or(ratio)
+    }
+
+    fn is_blob(&self, value_bytes: u64) -> bool {
+        self.enable_blob_files && value_bytes >= self.min_blob_size.0
     }
 
     fn max_compaction_bytes(&self) -> u64 {
         self.max_compaction_bytes.map_or(u64::MAX, |size| size.0)
     }
 
-    fn check_ranges(&self) -> Result<(), ConfigError> {
-        for (key, count, range) in [
-            ("max_write_buffer_number", self.max_write_buffer_number, 1..=1000),
-            ("min_write_buffer_number_to_merge", self.min_write_buffer_number_to_merge, 1..=1000),
-            ("num_levels", self.num_levels, 1 + u32::from(self.is_leveled())..=64),
-            ("level0_file_num_compaction_trigger", self.level0_file_num_compaction_trigger, 1..=1 << 30),
-            ("target_file_size_multiplier", self.target_file_size_multiplier, 1..=1000),
-            ("max_background_jobs", self.max_background_jobs, 1..=1000),
-        ] {
-            require_within(key, count, range)?;
+    /// After how long a file's data goes a level down, and after how long the file is rewritten.
+    fn age_limits(&self) -> [Option<Time>; 2] {
+        let [ttl, period] =
+            [self.ttl, self.periodic_compaction_seconds].map(|time| Some(time).filter(|&time| time > Time::ZERO));
+        match self.compaction_style {
+            CompactionStyle::Universal => [None, ttl.into_iter().chain(period).min()],
+            CompactionStyle::Fifo => [ttl, None],
+            _ => [ttl, period],
         }
-        for (key, size, range) in [
-            ("write_buffer_size", self.write_buffer_size, Bytes::kib(64)..=Bytes::gib(64)),
-            ("max_bytes_for_level_base", self.max_bytes_for_level_base, Bytes::kib(1)..=MAX_SIZE),
-            ("target_file_size_base", self.target_file_size_base, Bytes::kib(4)..=MAX_SIZE),
-            ("block_size", self.block_size, Bytes(64)..=Bytes::gib(1)),
-        ] {
-            require_within(key, size, range)?;
-        }
-        require_within("max_bytes_for_level_multiplier", self.max_bytes_for_level_multiplier, 1.0..=1e6)?;
-        require_within("bloom_bits", self.bloom_bits, 0.0..=100.0)?;
-        require_within("cpu_time", self.cpu_time, Time::ZERO..=Time::DAY)?;
-        require_within("compression_ratio", self.compression_ratio, 1.0..=100.0)?;
-        require_within("tracked_keys", self.tracked_keys, 1000..=1 << 40)
-    }
-}
-
-impl Model for RocksDb {
-    const TAKES: &'static [Interface] = &[Interface::KeyValue];
-
-    fn gives(_: Interface) -> Option<Interface> {
-        Some(Interface::File)
-    }
-
-    fn resolve(&mut self, demand: &Demand) -> Result<(), ConfigError> {
-        if self.compaction_style == CompactionStyle::Leveled {
-            self.compaction_style = CompactionStyle::Level;
-        }
-        self.check_ranges()?;
-        // RocksDB mends these in the same way.
-        self.max_write_buffer_number = self.max_write_buffer_number.max(2);
-        self.min_write_buffer_number_to_merge =
-            self.min_write_buffer_number_to_merge.min(self.max_write_buffer_number - 1);
-        self.level0_slowdown_writes_trigger =
-            self.level0_slowdown_writes_trigger.max(self.level0_file_num_compaction_trigger);
-        self.level0_stop_writes_trigger = self.level0_stop_writes_trigger.max(self.level0_slowdown_writes_trigger);
-        self.max_compaction_bytes =
-            self.max_compaction_bytes.filter(|size| size.0 > 0).or(Some(Bytes(25 * self.target_file_size_base.0)));
-        self.preload = demand.preload;
-        let message = format!("cuts the preloaded rows into more than {MAX_PRELOADED_FILES} files");
-        require(
-            self.preloaded_bytes() / self.target_file_size_base.0 <= MAX_PRELOADED_FILES,
-            "target_file_size_base",
-            message,
-        )
-    }
-
-    fn demand_below(&self, _: &Demand) -> Demand {
-        let mut below = Demand::new(Interface::File);
-        below.stored_bytes = (self.preloaded_bytes() as f64 / self.compression_ratio) as u64;
-        below
-    }
-
-    fn idle_keys(&self) -> Vec<IdleKeys> {
-        let style = self.compaction_style;
-        vec![
-            IdleKeys::when(self.disable_wal, "`disable_wal` is true", &["sync"]),
-            IdleKeys::when(
-                style != CompactionStyle::Level,
-                "`compaction_style` is not \"level\"",
-                &[
-                    "compaction_pri",
-                    "max_bytes_for_level_base",
-                    "max_bytes_for_level_multiplier",
-                    "level_compaction_dynamic_level_bytes",
-                ],
-            ),
-            IdleKeys::when(
-                style != CompactionStyle::Universal,
-                "`compaction_style` is not \"universal\"",
-                &["compaction_options_universal"],
-            ),
-            IdleKeys::when(
-                style != CompactionStyle::Fifo,
-                "`compaction_style` is not \"fifo\"",
-                &["compaction_options_fifo"],
-            ),
-        ]
-    }
-
-    fn shrink(&mut self, demand: &Demand, miniature: &mut Miniature) -> Shrinking {
-        miniature::shrink(self, demand, miniature)
-    }
-
-    fn cache_size(&self) -> Option<CacheSize> {
-        Some(CacheSize { bytes: self.block_cache.0, entry_bytes: self.block_size.0, dirty_time: None })
-    }
-
-    fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
-        let shape = Shape { queue_depth: site.children()[0].1.queue_depth, ..Shape::default() };
-        Ok(Built::new(layer::Store::new(self, site), shape))
     }
 }

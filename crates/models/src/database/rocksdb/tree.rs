@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use stacksim_core::ObjectId;
+use stacksim_core::{ObjectId, Time};
 
 use super::format::Layout;
 use crate::database::lsm::Run;
@@ -13,6 +13,13 @@ pub(super) struct Table {
     pub layout: Layout,
     /// The numbers of the first and last flush that its cells may come from.
     pub flushes: (u64, u64),
+    /// Its size, with that of the values that its tombstones are likely to remove.
+    pub compensated_bytes: u64,
+    /// The numbers of those that it points into.
+    pub blob_files: Vec<u32>,
+    /// When its oldest data is to go down, and when it is to be rewritten.
+    pub descent_due: Time,
+    pub rewrite_due: Time,
     pub is_compacting: bool,
     /// The real files that it stands for, which is more than one only deep in a miniature.
     pub weight: u64,
@@ -37,6 +44,10 @@ pub(super) fn bytes_of<'a>(tables: impl IntoIterator<Item = &'a Table>) -> u64 {
     tables.into_iter().map(Table::bytes).sum()
 }
 
+pub(super) fn compensated_bytes_of<'a>(tables: impl IntoIterator<Item = &'a Table>) -> u64 {
+    tables.into_iter().map(|table| table.compensated_bytes).sum()
+}
+
 /// From the first key of some tables to their last.
 pub(super) fn keys_of<'a>(tables: impl IntoIterator<Item = &'a Table>) -> RangeInclusive<u64> {
     let widen = |(first, last): (u64, u64), table: &Table| {
@@ -50,8 +61,8 @@ pub(super) struct Tree {
     /// Level 0 is in order of age, oldest first, and the others in order of key.
     pub levels: Vec<Vec<Table>>,
     pub level_bytes: Vec<u64>,
-    /// By level, the bytes of the tables that compactions have taken.
-    pub compacting_bytes: Vec<u64>,
+    /// By level, the compensated bytes of the tables that no compaction has taken.
+    pub free_bytes: Vec<u64>,
     /// By level other than 0 and then by table, [`Tree::overlap_ratio`] with the next level. A large level has thousands.
     pub overlap_ratios: Vec<Vec<u64>>,
     /// The level and keys of what each running compaction writes.
@@ -60,13 +71,17 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn new(levels: usize) -> Self {
-        let (level_bytes, compacting_bytes) = (vec![0; levels], vec![0; levels]);
+        let (level_bytes, free_bytes) = (vec![0; levels], vec![0; levels]);
         let (overlap_ratios, levels) = (vec![Vec::new(); levels], (0..levels).map(|_| Vec::new()).collect());
-        Self { levels, level_bytes, compacting_bytes, overlap_ratios, claims: Vec::new() }
+        Self { levels, level_bytes, free_bytes, overlap_ratios, claims: Vec::new() }
     }
 
     pub fn bytes(&self) -> u64 {
         self.level_bytes.iter().sum()
+    }
+
+    pub fn deepest_level(&self) -> usize {
+        self.levels.iter().rposition(|tables| !tables.is_empty()).unwrap_or(0)
     }
 
     /// The tables that reach into `keys`, of a level other than 0.
@@ -100,7 +115,7 @@ impl Tree {
 
     pub fn mark_compacting(&mut self, level: usize, index: usize) {
         self.levels[level][index].is_compacting = true;
-        self.compacting_bytes[level] += self.levels[level][index].bytes();
+        self.free_bytes[level] -= self.levels[level][index].compensated_bytes;
     }
 
     /// Puts `tables` in the place of others, which it returns.
@@ -111,9 +126,10 @@ impl Tree {
             self.overlap_ratios[level].splice(places.clone(), ratios);
         }
         self.level_bytes[level] += bytes_of(&tables);
+        self.free_bytes[level] += compensated_bytes_of(&tables);
         let removed: Vec<_> = self.levels[level].splice(places, tables).collect();
         self.level_bytes[level] -= bytes_of(&removed);
-        self.compacting_bytes[level] -= bytes_of(removed.iter().filter(|table| table.is_compacting));
+        self.free_bytes[level] -= compensated_bytes_of(removed.iter().filter(|table| !table.is_compacting));
         for index in if level > 1 { self.overlapping(level - 1, &keys) } else { 0..0 } {
             self.overlap_ratios[level - 1][index] = self.overlap_ratio(&self.levels[level - 1][index], level);
         }
@@ -123,7 +139,7 @@ impl Tree {
     /// The bytes of a `level` that lie under a table, for each 1024 of its own.
     pub fn overlap_ratio(&self, table: &Table, level: usize) -> u64 {
         let under = self.levels.get(level).map(|tables| &tables[self.overlapping(level, &table.keys())]);
-        bytes_of(under.unwrap_or_default()) * 1024 / table.bytes()
+        bytes_of(under.unwrap_or_default()) * 1024 / table.compensated_bytes
     }
 
     /// Oldest data first.
@@ -145,10 +161,9 @@ impl Tree {
         if !(1..self.levels.len()).all(has_ratios) {
             return Err("a table's overlap with the next level is out of date".into());
         }
-        let compacting = self.levels.iter().map(|tables| bytes_of(tables.iter().filter(|table| table.is_compacting)));
-        if !self.levels.iter().map(bytes_of).eq(self.level_bytes.clone())
-            || !compacting.eq(self.compacting_bytes.clone())
-        {
+        let free =
+            self.levels.iter().map(|tables| compensated_bytes_of(tables.iter().filter(|table| !table.is_compacting)));
+        if !self.levels.iter().map(bytes_of).eq(self.level_bytes.clone()) || !free.eq(self.free_bytes.clone()) {
             return Err("a level's bytes are miscounted".into());
         }
         self.tables().try_for_each(|table| table.run.audit())

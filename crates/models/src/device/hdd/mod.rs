@@ -79,7 +79,7 @@ impl Hdd {
             queue_depth: self.queue_depth.into(),
             disks: 0,
             zone_bytes: self.zone_size.map(|size| size.0),
-            stripe_bytes: None,
+            ..Shape::default()
         };
         Built::new(drive::Drive::new(self, site, mechanics, recording), shape)
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rangemap::RangeSet;
 use stacksim_core::Op;
 
 use super::{blocks::Blocks, effects::Effects, geometry::GROUP_BLOCKS};
@@ -16,6 +17,8 @@ const RESERVING_SIZES: Range<u64> = 17..2048;
 pub(super) struct File {
     extents: Extents,
     allocated_blocks: u64,
+    /// Those of its blocks that have been set aside, and hold no data yet.
+    pub unwritten: RangeSet<u64>,
     /// The leaves of the extent tree.
     tree_blocks: Vec<u64>,
     /// The device's blocks that are set aside for its next appends.
@@ -24,6 +27,12 @@ pub(super) struct File {
 }
 
 impl File {
+    /// Those of `blocks` that it lacks.
+    pub fn gaps(&self, blocks: &Range<u64>) -> Vec<Range<u64>> {
+        let next = |gap: &Range<u64>| self.extents.first_gap(&(gap.end..blocks.end));
+        std::iter::successors(self.extents.first_gap(blocks), next).collect()
+    }
+
     pub fn end_block(&self) -> u64 {
         self.extents.end()
     }
@@ -82,13 +91,23 @@ impl File {
         blocks.unreserve(std::mem::take(&mut self.reserved));
     }
 
-    pub fn empty(&mut self, effects: &mut Effects, blocks: &mut Blocks, journals_data: bool) {
+    /// Frees its blocks from `first` on.
+    pub fn truncate(&mut self, effects: &mut Effects, first: u64, blocks: &mut Blocks, journals_data: bool) {
         self.give_up_reservation(blocks);
+        for extent in self.extents.locate(first..u64::MAX) {
+            self.allocated_blocks -= length(&extent);
+            blocks.free(effects, extent, journals_data);
+        }
+        self.extents.truncate(first);
+        self.unwritten.remove(first..u64::MAX);
+    }
+
+    pub fn empty(&mut self, effects: &mut Effects, blocks: &mut Blocks, journals_data: bool) {
         for &block in &self.tree_blocks {
             effects.read(block);
             blocks.free(effects, block..block + 1, true);
         }
-        self.extents.locate(0..u64::MAX).for_each(|extent| blocks.free(effects, extent, journals_data));
+        self.truncate(effects, 0, blocks, journals_data);
         *self = Self::default();
     }
 

@@ -150,7 +150,8 @@ impl Ext4Layer {
                         .filter(|_| !matches!(request.op, Op::Read | Op::List));
                     if let Some(node) = node {
                         node.transaction = Some(journal.running.id);
-                        if request.op != Op::Write || effects.changes_data_map || self.data_mode == DataMode::Journal {
+                        let changes_data = effects.changes_data_map || self.data_mode == DataMode::Journal;
+                        if request.op != Op::Touch && (request.op != Op::Write || changes_data) {
                             node.data_transaction = node.transaction;
                         }
                     }
@@ -298,7 +299,10 @@ impl Layer for Ext4Layer {
         effects.fresh.iter().for_each(|&block| self.buffers.insert(block));
         let epoch = self.after_jobs.begin_work();
         let job = Job { id, request, effects, met_needs: 0, logged_blocks: 0, ordered_in: None, epoch };
-        ctx.compute_for(id, request.origin, self.cpu.of(request.moved_bytes()));
+        // The write that a touch tells of is paid for when it arrives.
+        if request.op != Op::Touch {
+            ctx.compute_for(id, request.origin, self.cpu.of(request.moved_bytes()));
+        }
         let index = self.jobs.insert(job);
         self.read_metadata(ctx, index);
         self.advance(ctx);

@@ -219,7 +219,7 @@ impl Model for Ext4 {
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (geometry, mut shape) = (self.geometry(site)?, site.children()[0].1.passed_through());
-        shape.capacity_bytes = Some(geometry.blocks * BLOCK.bytes());
+        (shape.capacity_bytes, shape.journals_times) = (Some(geometry.blocks * BLOCK.bytes()), true);
         Ok(Built::new(layer::Ext4Layer::new(self, geometry, site), shape))
     }
 }

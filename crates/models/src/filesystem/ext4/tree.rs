@@ -111,6 +111,9 @@ impl Tree {
                 node.bytes = old_bytes.max(request.end());
                 effects.changes_data_map = effects.has_allocated_data || request.end() > old_bytes;
             }
+            Op::Allocate => self.set_aside(effects, id, &blocks),
+            Op::Truncate => self.truncate(effects, id, request.end()),
+            Op::Touch => self.change(effects, id),
             Op::Read | Op::List => self.read(effects, id, blocks, now),
             Op::Close => {
                 if let Some(Inode { body: Body::File(file), .. }) = self.nodes.get_mut(&id) {
@@ -307,11 +310,38 @@ impl Tree {
 
     fn write(&mut self, effects: &mut Effects, id: ObjectId, blocks: Range<u64>) -> Result<(), Refusal> {
         self.allocate(effects, id, &blocks, None)?;
-        if let Body::File(file) = &self.node(id).body {
+        if let Body::File(file) = &mut self.node(id).body {
+            if !blocks.is_empty() && file.unwritten.overlaps(&blocks) {
+                file.unwritten.remove(blocks.clone());
+                effects.has_allocated_data = true;
+            }
             file.transfer(effects, Op::Write, blocks);
         }
         self.change(effects, id);
         Ok(())
+    }
+
+    /// A program that is refused the room goes on without it.
+    fn set_aside(&mut self, effects: &mut Effects, id: ObjectId, blocks: &Range<u64>) {
+        let free_count = self.blocks.free_count;
+        let Body::File(file) = &mut self.node(id).body else { return };
+        if blocks.end - blocks.start <= free_count / 2 {
+            file.gaps(blocks).into_iter().for_each(|gap| file.unwritten.insert(gap));
+            _ = self.allocate(effects, id, blocks, None);
+            self.change(effects, id);
+        }
+    }
+
+    /// The rest of the last block is zeroed, so that is written again.
+    fn truncate(&mut self, effects: &mut Effects, id: ObjectId, bytes: u64) {
+        effects.dirtied.push(SUPERBLOCK);
+        self.change(effects, id);
+        let Some(Inode { body: Body::File(file), bytes: size, .. }) = self.nodes.get_mut(&id) else { return };
+        let (whole, end) = (BLOCK.index(bytes), bytes.div_ceil(BLOCK.bytes()));
+        file.truncate(effects, end, &mut self.blocks, self.journals_data);
+        if bytes <= std::mem::replace(size, bytes) && !file.unwritten.contains(&whole) {
+            file.transfer(effects, Op::Write, whole..end);
+        }
     }
 
     fn read(&mut self, effects: &mut Effects, id: ObjectId, blocks: Range<u64>, now: Time) {

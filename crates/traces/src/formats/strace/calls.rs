@@ -28,7 +28,6 @@ pub(super) struct Calls {
     pub rename: Option<(Vec<u8>, Vec<u8>)>,
     pub unknown_descriptor_calls: u64,
     pub has_unseen_io: bool,
-    pub has_direct_io: bool,
 }
 
 /// The `nth` path of a call. In the calls named `...at`, a directory stands before each.
@@ -99,6 +98,9 @@ impl Calls {
             offset.unwrap_or(file.position)
         };
         self.tree.transfer(op, &file.path, start, length);
+        if let Some(record) = self.tree.added.last_mut().filter(|_| file.is_direct && length > 0) {
+            record.flags = Flags::DIRECT;
+        }
         if offset.is_none() {
             file.position = start.saturating_add(length);
         }
@@ -126,9 +128,11 @@ impl Calls {
         // `O_CREAT` alone also opens a file that exists, whose data must stay.
         let is_emptied = has("O_TRUNC") || has("O_TMPFILE") || has("O_CREAT") && has("O_EXCL");
         self.tree.add(if is_emptied { Op::Create } else { Op::Stat }, &path);
-        self.has_direct_io |= has("O_DIRECT");
         let sync_flags = has("O_SYNC").then_some(Flags::NONE).or(has("O_DSYNC").then_some(Flags::DATA_ONLY));
-        process.open(descriptor, OpenFile { path, position: 0, appends: has("O_APPEND"), sync_flags });
+        process.open(
+            descriptor,
+            OpenFile { path, position: 0, appends: has("O_APPEND"), is_direct: has("O_DIRECT"), sync_flags },
+        );
     }
 
     /// None if the call names no stored path.
@@ -172,6 +176,9 @@ impl Calls {
             "lseek" => file.position = result,
             "_llseek" => file.position = number(call.argument(2))?,
             "ftruncate" | "ftruncate64" => self.truncate(&file.path, number(call.argument(1))?),
+            "fallocate" if !call.argument(1).contains("PUNCH") && !call.argument(1).contains("_RANGE") => {
+                self.tree.resize(Op::Allocate, &file.path, number(call.argument(2))?, number(call.argument(3))?)
+            }
             "fchdir" => process.directory.clone_from(&file.path),
             "fstat" | "fstat64" | "newfstatat" | "fstatat64" | "statx" => self.note_size(&file.path, call),
             // One listing takes many calls.
@@ -185,7 +192,11 @@ impl Calls {
     }
 
     fn truncate(&mut self, path: &[u8], size_bytes: u64) {
-        if size_bytes == 0 { self.tree.add(Op::Create, path) } else { self.tree.set_size(path, size_bytes) }
+        if size_bytes == 0 {
+            return self.tree.add(Op::Create, path);
+        }
+        self.tree.set_size(path, size_bytes);
+        self.tree.resize(Op::Truncate, path, 0, size_bytes);
     }
 
     /// An append to a file that existed before the trace goes to this size.

@@ -172,11 +172,10 @@ impl Parser for Strace {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let Calls { unknown_descriptor_calls: unknown, has_unseen_io, has_direct_io, .. } = self.calls;
+        let Calls { unknown_descriptor_calls: unknown, has_unseen_io, .. } = self.calls;
         let warnings = [
             (true, "strace does not show I/O through mapped memory, and it slows the program, so the gaps between calls are too long.".into()),
             (has_unseen_io, "The program uses io_uring, asynchronous I/O or msync. That I/O was not replayed.".into()),
-            (has_direct_io, "Files opened with O_DIRECT were replayed like others, through any cache.".into()),
             (self.has_times && !self.has_fractions, "The times are whole seconds, so each second's calls arrive at once. Record with `-ttt`.".into()),
             (unknown > 0, format!("Reads and writes of descriptors that the trace never opens were left out: {unknown}. Record with `-y`.")),
         ];

@@ -14,6 +14,7 @@ pub(super) struct OpenFile {
     pub path: Vec<u8>,
     pub position: u64,
     pub appends: bool,
+    pub is_direct: bool,
     /// The marks of the fsync that follows each write, if one does.
     pub sync_flags: Option<stacksim_core::Flags>,
 }

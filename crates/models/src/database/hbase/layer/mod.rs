@@ -1,24 +1,26 @@
 //! The region servers as one layer: their state, and which part of it each input goes to.
 
 mod compactions;
+mod family;
 mod flushes;
 mod outage;
 mod reads;
 mod regions;
 mod stats;
+mod throttle;
 mod upkeep;
 mod writes;
 
 use std::collections::VecDeque;
 
 use compactions::Compaction;
+use family::Family;
 use flushes::Flush;
 use outage::Outage;
-use rand::RngExt;
 use slab::Slab;
 use stacksim_core::{
-    Cause, Completion, Context, Control, CpuCost, Findings, Layer, ObjectId, Op, Request, RequestId, Time,
-    config::{ConfigError, Site},
+    Bytes, Cause, Completion, Context, Control, CpuCost, Findings, Layer, ObjectId, Op, Request, RequestId, Time,
+    config::{ConfigError, Site, require},
     random::Stream,
 };
 use stats::Counts;
@@ -27,22 +29,25 @@ use writes::Mutation;
 
 use super::{
     HBase,
-    format::Layout,
-    region::{Region, StoreFile},
+    region::{Region, Store, StoreFile},
 };
-use crate::database::{
-    CompactionChoice,
-    lsm::{Blocks, Calls, Database, FrontEnd, Run, Streaming, Topic, WriteAheadLog},
+use crate::database::lsm::{
+    BlockCache, Blocks, BucketCache, Calls, Database, Freeing, FrontEnd, Rows, Streaming, Topic, WriteAheadLog,
 };
+
+/// A region's index, and that of one of its column families.
+type StoreId = (usize, usize);
 
 pub(super) struct Cluster {
     config: HBase,
     /// At these sizes of a server's memstores it flushes the largest, and stalls.
     memory_flush_bytes: u64,
     memory_stall_bytes: u64,
+    /// The heap that memstores take with nothing in them.
+    empty_region_bytes: f64,
     front: FrontEnd,
     recovery_cause: Cause,
-    policy: Box<dyn CompactionChoice>,
+    families: Vec<Family>,
     random: Stream,
     /// Empty until the first request, as objects cannot be added before the run.
     servers: Vec<Server>,
@@ -72,31 +77,61 @@ struct Server {
     /// Each call's part for one region, in order of arrival.
     stalled: VecDeque<Vec<Mutation>>,
     stalled_since: Time,
-    /// Each memstore's first log and its region, oldest first. Those that have been flushed are dropped at the front.
-    first_edits: VecDeque<(u64, usize)>,
+    /// Each memstore's first log, oldest first. Those that have been flushed are dropped at the front.
+    first_edits: VecDeque<(u64, StoreId)>,
     /// The last log whose regions were flushed to free it.
     freed_log: Option<u64>,
     /// The regions whose memstores were the largest at the last look, largest last.
     largest: Vec<usize>,
     flush_queue: Vec<usize>,
     running_flushes: u32,
-    compaction_queue: Vec<usize>,
+    is_flushing_for_memory: bool,
+    compaction_queue: Vec<StoreId>,
     busy_small_threads: u32,
     busy_large_threads: u32,
     has_stopped: bool,
+}
+
+/// Each server's, if they have one.
+fn bucket_caches(config: &HBase, site: &Site<'_>) -> Result<Vec<BucketCache>, ConfigError> {
+    if let (Some(size), []) = (config.bucket_cache_size, &config.bucket_cache.0[..]) {
+        let off_heap = |server| BucketCache::new(None, server, size.0, config.divisor);
+        return Ok((0..config.server_count() as usize).map(off_heap).collect());
+    }
+    let cache = |(server, (port, shape)): (usize, (_, stacksim_core::Shape))| {
+        let size_bytes = config.bucket_cache_size.map(|size| size.0).or(shape.capacity_bytes);
+        let unknown = || ConfigError::new("bucket_cache_size", "is needed, since the cache's device has no capacity");
+        let (size_bytes, device) = (size_bytes.ok_or_else(unknown)?, Bytes(shape.capacity_bytes.unwrap_or(u64::MAX)));
+        // A miniature's device may have been rounded down.
+        require(
+            size_bytes <= device.0 || config.divisor > 1.0,
+            "bucket_cache_size",
+            format!("exceeds its device's {device}"),
+        )?;
+        Ok(BucketCache::new(Some(port), server, size_bytes.min(device.0), config.divisor))
+    };
+    site.side_copies("bucket_cache").enumerate().map(cache).collect()
 }
 
 impl Cluster {
     pub fn new(config: &HBase, site: &mut Site<'_>) -> Result<Self, ConfigError> {
         let [get, put] = [config.get_time, config.put_time].map(|time| CpuCost::new(time, config.cpu_rate));
         let calls = Calls::new(Some(config.call_time), get, put);
+        let mut front = FrontEnd::new(site, calls, config.read_flags(), config.file_retention, config.tracked_keys);
+        let eviction = (config.block_cache_policy.as_ref(), Freeing::AsHBase);
+        let sizes = [config.block_cache_share.of(config.heap_size.0), config.block_size.0];
+        front.reads.caches = BlockCache::several(site, eviction, sizes, config.server_count())?;
+        let buckets = bucket_caches(config, site)?;
+        front.reads.buckets = (!buckets.is_empty()).then(|| (buckets, site.cause("bucket-cache")));
         Ok(Self {
             config: config.clone(),
             memory_flush_bytes: config.global_memstore_lower_limit.of(config.global_memstore_bytes()),
             memory_stall_bytes: config.global_memstore_bytes(),
-            front: FrontEnd::new(site, calls, config.read_flags(), config.file_retention, config.tracked_keys),
+            empty_region_bytes: (super::format::EMPTY_MEMSTORE_BYTES * config.of_families.len() as u64) as f64
+                / config.file_divisor,
+            front,
             recovery_cause: site.cause("recovery"),
-            policy: site.policy("compaction_policy", &config.compaction_policy, config.compaction_limits())?,
+            families: config.of_families.iter().map(|own| Family::new(config, own, site)).collect::<Result<_, _>>()?,
             random: site.random_stream(),
             servers: Vec::new(),
             regions: Vec::new(),
@@ -116,21 +151,15 @@ impl Cluster {
     }
 
     fn streaming(&self) -> Streaming {
-        Streaming {
-            piece_bytes: self.config.stream_request_size.0,
-            window: self.config.stream_window,
-            ending: Op::Close,
-        }
+        Streaming::plain(self.config.stream_request_size.0, self.config.stream_window)
     }
 
-    /// A file that is being made now.
-    fn store_file(&mut self, now: Time, object: ObjectId, run: Run, is_fully_compacted: bool) -> StoreFile {
-        self.front.live_files.retain(object);
-        let (period, jitter) = (self.config.major_compaction_period, self.config.major_compaction_jitter.get());
-        let age = Time::from_s_f64(period.s() * (1.0 + jitter * self.random.random_range(-1.0..1.0)));
-        let major_due = if period == Time::ZERO { Time::MAX } else { now + age };
-        let layout = Layout::new(&self.config, run.totals());
-        StoreFile { object, layout, run, reference: None, major_due, is_fully_compacted, is_compacting: false }
+    fn store(&mut self, (region, family): StoreId) -> &mut Store {
+        &mut self.regions[region].stores[family]
+    }
+
+    fn stores(&self) -> impl Iterator<Item = &Store> {
+        self.regions.iter().flat_map(|region| &region.stores)
     }
 
     /// Starts whatever has become possible on a server.
@@ -178,12 +207,18 @@ impl Database for Cluster {
         (!is_offline).then_some(server)
     }
 
-    fn blocks_of_get(&mut self, _: &Context<'_>, get: &Request) -> Blocks {
-        self.get(self.receiving_region, get.target)
+    fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks {
+        let mut blocks = Blocks::new();
+        for family in Rows::taken_in(get, self.families.len()) {
+            self.get((self.receiving_region, family), get.target, ctx.now(), &mut blocks);
+        }
+        blocks
     }
 
-    fn blocks_of_scan(&self, scan: &Request) -> Blocks {
-        self.scan(scan)
+    fn blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request) -> Blocks {
+        let mut blocks = Blocks::new();
+        Rows::taken_in(scan, self.families.len()).for_each(|family| self.scan(family, scan, ctx.now(), &mut blocks));
+        blocks
     }
 
     #[inline]
@@ -211,14 +246,15 @@ impl Database for Cluster {
     }
 
     fn sample_sizes(&self) -> impl Iterator<Item = usize> {
-        self.regions.iter().flat_map(|region| {
-            region.files.iter().map(|file| file.run.tracked_keys()).chain([region.memstore.cells.tracked_keys()])
+        self.stores().flat_map(|store| {
+            store.files.iter().map(|file| file.run.tracked_keys()).chain([store.memstore.cells.tracked_keys()])
         })
     }
 
     fn thin_samples(&mut self, limit: usize) {
-        for Region { memstore, files, .. } in &mut self.regions {
-            memstore.cells.thin_to(limit);
+        let stores = self.regions.iter_mut().flat_map(|region| region.stores.iter_mut().zip(&self.families));
+        for (Store { memstore, files, .. }, family) in stores {
+            memstore.cells.thin_to(limit, family.keeping(Time::ZERO, false));
             files.iter_mut().for_each(|file| file.run.thin_to(limit));
         }
     }
@@ -263,8 +299,8 @@ impl Layer for Cluster {
 
     fn prefetch(&mut self, upcoming: &Request) {
         if upcoming.op == Op::Get && !self.routes.is_empty() {
-            let files = &self.regions[self.region_of(upcoming.target)].files;
-            files.iter().for_each(|file| file.run.prefetch_early(upcoming.target));
+            let files = self.regions[self.region_of(upcoming.target)].files();
+            files.for_each(|file| file.run.prefetch_early(upcoming.target));
         }
     }
 
@@ -282,8 +318,8 @@ impl Layer for Cluster {
     }
 
     fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
-        record("table", self.table_turnovers(now));
-        record("block cache", self.front.reads.turnovers());
+        self.record_turnovers(now, record);
+        self.front.reads.turnovers(record);
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
@@ -302,20 +338,18 @@ impl Layer for Cluster {
         }
         let mut next_key = Some(0);
         for &(start, region) in &self.routes {
-            let Region { keys, files, .. } = &self.regions[region];
+            let region @ Region { keys, .. } = &self.regions[region];
             let is_inside =
                 |file: &StoreFile| keys.contains(file.run.keys().start()) && keys.contains(file.run.keys().end());
-            if next_key != Some(start) || start != *keys.start() || !files.iter().all(is_inside) {
+            if next_key != Some(start) || start != *keys.start() || !region.files().all(is_inside) {
                 return Err("the regions and their files do not divide the keys".into());
             }
-            files.iter().try_for_each(|file| file.run.audit())?;
+            region.files().try_for_each(|file| file.run.audit())?;
             next_key = keys.end().checked_add(1);
         }
-        let stored = self
-            .regions
-            .iter()
-            .flat_map(|region| region.files.iter().chain(region.snapshot.iter().map(|snapshot| &snapshot.file)));
-        let files = stored.chain(self.compactions.iter().map(|(_, compaction)| &compaction.output));
-        self.front.live_files.audit(files.map(|file| file.object).chain(self.front.reads.files_in_use()))
+        let outputs = self.compactions.iter().flat_map(|(_, compaction)| &compaction.outputs);
+        let files = self.regions.iter().flat_map(Region::files).chain(outputs).map(|file| file.object);
+        let flushed = self.flushes.iter().map(|(_, flush)| flush.object);
+        self.front.live_files.audit(files.chain(flushed).chain(self.front.reads.files_in_use()))
     }
 }

@@ -58,11 +58,11 @@ impl Cluster {
             server.has_stopped = true;
             regions.extend(&server.regions);
             stalled.extend(server.stalled.drain(..));
-            self.front.reads.caches[index].evict_files(|_| true);
+            self.front.reads.evict_files(index, |_| true);
         }
         regions.iter().for_each(|&region: &usize| self.regions[region].is_offline = true);
-        let flushes = self.flushes.iter_mut().map(|(_, flush)| (flush.region, &mut flush.job));
-        let compactions = self.compactions.iter_mut().map(|(_, compaction)| (compaction.region, &mut compaction.job));
+        let flushes = self.flushes.iter_mut().map(|(_, flush)| (flush.store.0, &mut flush.job));
+        let compactions = self.compactions.iter_mut().map(|(_, compaction)| (compaction.store.0, &mut compaction.job));
         flushes.chain(compactions).filter(|job| self.regions[job.0].is_offline).for_each(|job| job.1.abandon(ctx));
         let moves = Vec::from_iter(regions.into_iter().zip(self.live_servers().cycle()));
         if moves.is_empty() {
@@ -74,7 +74,7 @@ impl Cluster {
             stage: Stage::Replaying,
             stopped_servers,
             moves,
-            scripts: Scripts::new(|job| Topic::Replay(job).tag()),
+            scripts: Scripts::new(|job| Topic::Script(job).tag()),
             edit_files: Vec::new(),
             held: Vec::new(),
             stalled,
@@ -135,7 +135,7 @@ impl Cluster {
 
     pub(super) fn continue_replay(&mut self, ctx: &mut Context<'_>, topic: Topic, completion: &Completion) {
         let Some(outage) = &mut self.outage else { return };
-        if let Topic::Replay(job) = topic {
+        if let Topic::Script(job) = topic {
             return outage.scripts.on_completion(ctx, job, completion);
         }
         outage.edit_files.drain(..).for_each(|file| ctx.objects().remove(file));
@@ -170,11 +170,12 @@ impl Cluster {
         }
         for &(index, server) in &outage.moves {
             let region = &mut self.regions[index];
-            (region.server, region.is_flush_queued, region.is_compaction_queued) = (server, false, false);
+            (region.server, region.is_flush_queued) = (server, false);
+            region.stores.iter_mut().for_each(|store| store.is_compaction_queued = false);
             self.servers[server].regions.push(index);
             self.servers[server].heap_bytes += region.heap_bytes();
-            self.queue_flush(index);
-            self.queue_compaction(index);
+            self.queue_flush(index, |_| true);
+            self.queue_compactions(index);
         }
         (0..self.servers.len()).for_each(|server| self.resume(ctx, server));
     }

@@ -1,26 +1,28 @@
 //! Gets and scans: which blocks they need.
 
-use stacksim_core::Request;
+use stacksim_core::{Request, Time};
 
-use super::Cluster;
+use super::{Cluster, StoreId};
 use crate::database::{
     hbase::{GetScope, format},
     lsm::{Blocks, chance, end_of_scan},
 };
 
 impl Cluster {
-    pub(super) fn get(&mut self, index: usize, key: u64) -> Blocks {
-        let mut blocks = Blocks::new();
-        let (region, stops_at_newest) = (&mut self.regions[index], self.config.get_scope == GetScope::Column);
+    pub(super) fn get(&mut self, (index, family): StoreId, key: u64, now: Time, blocks: &mut Blocks) {
+        let (region, ttl) = (&mut self.regions[index], self.families[family].config.ttl);
+        let (store, stops_at_newest) = (&mut region.stores[family], self.config.get_scope == GetScope::Column);
         let salt = u64::from(region.id);
         if stops_at_newest
-            && (region.memstore.cells.holds(key, salt)
-                || region.snapshot.as_mut().is_some_and(|snapshot| snapshot.file.run.holds(key, !salt)))
+            && (store.memstore.cells.holds(key, salt)
+                || store.snapshot.as_mut().is_some_and(|snapshot| snapshot.run.holds(key, !salt)))
         {
-            return blocks;
+            return;
         }
-        region.files.iter().for_each(|file| file.run.prefetch(key));
-        for file in region.files.iter_mut().rev().filter(|file| file.run.keys().contains(&key)) {
+        store.files.iter().for_each(|file| file.run.prefetch(key));
+        for file in
+            store.files.iter_mut().rev().filter(|file| file.run.keys().contains(&key) && !file.has_expired(ttl, now))
+        {
             let located = file.run.locate(key);
             let place = file.place_at(file.run.share_before(located));
             let is_there = file.run.holds_at(located, file.object.into());
@@ -31,30 +33,30 @@ impl Cluster {
                 }
                 self.counts.bloom_false_positives += u64::from(!is_there);
             }
-            blocks.extend(file.layout.blocks(file.object, place..place).map(|block| (region.server, block)));
+            // Only the cell after a row shows that the row has ended.
+            let end = place + if is_there && !stops_at_newest { file.layout.cell_share() } else { 0.0 };
+            blocks.extend(file.layout.blocks(file.object, place..end).map(|block| (region.server, block)));
             if is_there && stops_at_newest {
                 break;
             }
         }
-        blocks
     }
 
     /// No filter helps a scan: it reads every file that reaches into its range, region after region.
-    pub(super) fn scan(&self, request: &Request) -> Blocks {
-        let (mut blocks, mut wanted_bytes, mut next_key) = (Blocks::new(), request.length, Some(request.target));
+    pub(super) fn scan(&self, family: usize, request: &Request, now: Time, blocks: &mut Blocks) {
+        let (config, mut next_key) = (&self.families[family].config, Some(request.target));
+        let (mut wanted_bytes, overhead_bytes) =
+            (config.rows.part_of_scan(request), format::row_overhead_bytes(config));
         while let Some(start) = next_key {
             let region = &self.regions[self.region_of(start)];
-            let overhead_bytes = format::key_value_bytes(&self.config, 0) + format::sequence_id_bytes(0);
-            let end = end_of_scan(region.files.iter().map(|file| &file.run), start, &mut wanted_bytes, overhead_bytes);
+            let files = region.stores[family].files.iter().filter(|file| !file.has_expired(config.ttl, now));
+            let end = end_of_scan(files.clone().map(|file| &file.run), start, &mut wanted_bytes, overhead_bytes);
             let last = end.unwrap_or(*region.keys.end());
-            for file in &region.files {
-                if start <= *file.run.keys().end() && last >= *file.run.keys().start() {
-                    let range = file.layout.blocks(file.object, file.place_of(start)..file.place_of(last));
-                    blocks.extend(range.map(|block| (region.server, block)));
-                }
+            for file in files.filter(|file| start <= *file.run.keys().end() && last >= *file.run.keys().start()) {
+                let range = file.layout.blocks(file.object, file.place_of(start)..file.place_of(last));
+                blocks.extend(range.map(|block| (region.server, block)));
             }
             next_key = last.checked_add(1).filter(|_| end.is_none());
         }
-        blocks
     }
 }

@@ -11,11 +11,8 @@ use crate::database::{
         format::{self, Layout},
         region::{Region, Split, StoreFile},
     },
-    lsm::{BlockCache, LogSettings, Preloaded, Run, WriteAheadLog, chance},
+    lsm::{LogSettings, Run, WriteAheadLog, chance},
 };
-
-/// HBase's shares of the block cache for blocks used once, and for those used again.
-const BLOCK_CACHE_SHARES: [f64; 2] = [0.25, 0.5];
 
 fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> ObjectId {
     ctx.objects().add(Object::directory(parent, name).pre_existing(0))
@@ -26,7 +23,7 @@ fn existing_directory(ctx: &mut Context<'_>, parent: ObjectId, name: &str) -> Ob
 fn stagger(region: &mut Region, index: u64) {
     let place = |step: f64| ((index as f64 + 0.5) * step).fract();
     region.head_start = place(std::f64::consts::SQRT_2);
-    for file in region.files.iter_mut().filter(|file| file.major_due != Time::MAX) {
+    for file in region.stores.iter_mut().flat_map(|store| &mut store.files).filter(|file| file.major_due != Time::MAX) {
         file.major_due = Time::from_s_f64(file.major_due.s() * place(5f64.sqrt().midpoint(1.0)));
     }
 }
@@ -34,9 +31,6 @@ fn stagger(region: &mut Region, index: u64) {
 impl Cluster {
     /// Sets up what exists before the run.
     pub(super) fn open_table(&mut self, ctx: &mut Context<'_>) {
-        let cache_bytes = self.config.block_cache_share.of(self.config.heap_size.0);
-        self.front.reads.caches =
-            (0..self.config.server_count()).map(|_| BlockCache::new(cache_bytes, BLOCK_CACHE_SHARES)).collect();
         let root = existing_directory(ctx, ObjectId::ROOT, "hbase");
         let logs = existing_directory(ctx, root, "WALs");
         self.table_directory = existing_directory(ctx, root, "data");
@@ -47,7 +41,8 @@ impl Cluster {
         for index in 0..count {
             let keys = boundary(index) as u64..=(boundary(index + 1) - 1) as u64;
             let directory = existing_directory(ctx, self.table_directory, &format!("region.{index}"));
-            let mut region = Region::new(index as u32, directory, keys, index as usize % self.servers.len());
+            let mut region =
+                Region::new(index as u32, directory, keys, index as usize % self.servers.len(), self.families.len());
             self.preload(ctx, &mut region);
             if self.is_long_run {
                 stagger(&mut region, index);
@@ -65,6 +60,8 @@ impl Cluster {
             syncs_in_flight: config.wal_syncers as usize,
             is_durable: config.wal_sync == WalSync::Hsync,
             retention: config.wal_retention,
+            preallocated_bytes: 0,
+            ending: Op::Close,
         };
         let flags = if config.wal_writer == WalWriter::FanOut { Flags::FAN_OUT } else { Flags::NONE };
         let channel = self.front.channel(ctx, index, self.front.causes.wal, flags, Topic::Log(index));
@@ -79,6 +76,7 @@ impl Cluster {
             largest: Vec::new(),
             flush_queue: Vec::new(),
             running_flushes: 0,
+            is_flushing_for_memory: false,
             compaction_queue: Vec::new(),
             busy_small_threads: 0,
             busy_large_threads: 0,
@@ -87,12 +85,16 @@ impl Cluster {
     }
 
     fn preload(&mut self, ctx: &mut Context<'_>, region: &mut Region) {
-        let Some(preload) = self.config.preload else { return };
-        let all_rows = Preloaded::new(preload.rows, format::preloaded_bytes(&self.config, &preload));
-        let Some(run) = all_rows.within(&region.keys).map(Run::preloaded) else { return };
-        let object = region.add_object(ctx, Class::Data, Some(Layout::new(&self.config, run.totals()).file_bytes()));
-        ctx.occupy(self.front.port, object, region.server as u16);
-        region.files.push(self.store_file(ctx.now(), object, run, true));
+        for (family, own) in self.families.iter().enumerate() {
+            let all_rows =
+                own.config.rows.preloaded(format::preloaded_bytes(&own.config), own.config.preloaded_versions);
+            let Some(run) = all_rows.and_then(|rows| rows.within(&region.keys)).map(Run::preloaded) else { continue };
+            let object = region.add_object(ctx, Class::Data, Some(Layout::new(&own.config, run.totals()).file_bytes()));
+            ctx.occupy(self.front.port, object, region.server as u16);
+            self.front.live_files.retain(object);
+            let file = own.file(object, run, [ctx.now(), Time::ZERO], &mut self.random);
+            region.stores[family].files.push(StoreFile { is_fully_compacted: own.config.ttl.is_none(), ..file });
+        }
     }
 
     fn add_region(&mut self, region: Region) -> usize {
@@ -120,16 +122,17 @@ impl Cluster {
         }
         let place = chance(region.id.into(), 0);
         let limit_bytes = self.config.split_bytes(self.servers[region.server].regions.len() as u64, place);
-        let is_due = !region.has_references() && (region.split == Split::Closing || region.store_bytes() > limit_bytes);
-        let largest = region.files.iter().max_by_key(|file| file.bytes()).filter(|_| is_due);
+        let is_due = region.files().all(|file| file.reference.is_none())
+            && (region.split == Split::Closing || region.store_bytes() > limit_bytes);
+        let largest = region.files().max_by_key(|file| file.bytes()).filter(|_| is_due);
         let middle_key = largest.and_then(|file| file.run.middle_key());
         let region = &mut self.regions[index];
         match middle_key {
             None => region.split = Split::NotDue,
-            Some(_) if region.files.iter().any(|file| file.is_compacting) => region.split = Split::Due,
+            Some(_) if region.files().any(|file| file.is_compacting) => region.split = Split::Due,
             Some(_) if region.heap_bytes() > 0 => {
                 region.split = Split::Closing;
-                self.queue_flush(index);
+                self.queue_flush(index, |_| true);
             }
             Some(key) => self.split(ctx, index, key),
         }
@@ -142,14 +145,14 @@ impl Cluster {
         let away = emptiest.unwrap_or(home);
         let lower = self.daughter(ctx, index, *keys.start()..=key - 1, home);
         let upper = self.daughter(ctx, index, key..=*keys.end(), away);
-        for file in std::mem::replace(&mut self.regions[index], lower).files {
+        for file in std::mem::replace(&mut self.regions[index], lower).files() {
             self.front.release(ctx, home, file.object);
         }
-        self.servers[home].compaction_queue.retain(|&queued| queued != index);
+        self.servers[home].compaction_queue.retain(|queued| queued.0 != index);
         let upper = self.add_region(upper);
         self.counts.splits += 1;
-        self.queue_compaction(index);
-        self.queue_compaction(upper);
+        self.queue_compactions(index);
+        self.queue_compactions(upper);
         self.start_compactions(ctx, away);
     }
 
@@ -158,13 +161,18 @@ impl Cluster {
         self.regions_made += 1;
         let directory = ctx.objects().add(Object::directory(self.table_directory, format!("region.{id}")));
         self.front.namespace_channel(ctx, server).command(ctx, Op::Mkdir, directory);
-        let mut daughter = Region::new(id, directory, keys.clone(), server);
+        let mut daughter = Region::new(id, directory, keys.clone(), server, self.families.len());
         daughter.sequence_id = self.regions[parent].sequence_id;
-        for file in &self.regions[parent].files {
+        let stores = self.regions[parent].stores.iter().enumerate();
+        for (family, file) in stores.flat_map(|(family, store)| store.files.iter().map(move |file| (family, file))) {
             let Some(run) = file.run.within(&keys) else { continue };
             let end = keys.end().checked_add(1).map_or(1.0, |after| file.place_of(after));
             self.front.live_files.retain(file.object);
-            daughter.files.push(StoreFile { run, reference: Some(file.place_of(*keys.start())..end), ..*file });
+            daughter.stores[family].files.push(StoreFile {
+                run,
+                reference: Some(file.place_of(*keys.start())..end),
+                ..*file
+            });
         }
         daughter
     }

@@ -19,6 +19,7 @@ pub(super) struct Counts {
     pub compactions: u64,
     pub major_compactions: u64,
     pub failed_compactions: u64,
+    pub expired_files: u64,
     pub splits: u64,
     pub stalled_writes: u64,
     pub stall: Time,
@@ -32,7 +33,7 @@ impl Cluster {
     fn levels(&self) -> [(&'static str, u64); 6] {
         [
             ("regions", self.regions.len() as u64),
-            ("store_files", self.regions.iter().map(|region| region.files.len() as u64).sum()),
+            ("store_files", self.stores().map(|store| store.files.len() as u64).sum()),
             ("store_bytes", self.regions.iter().map(Region::store_bytes).sum()),
             ("memstore_bytes", self.servers.iter().map(|server| server.heap_bytes).sum()),
             ("wal_files", self.servers.iter().map(|server| server.log.file_count() as u64).sum()),
@@ -40,15 +41,26 @@ impl Cluster {
         ]
     }
 
-    /// How often the regions have been compacted whole, or have had time to be. Their start counts as once.
-    pub(super) fn table_turnovers(&self, now: Time) -> f64 {
-        if self.regions.iter().all(|region| region.sequence_id == 0) {
-            return 0.0;
+    /// How often the stores have been compacted whole, or have had time to be or to expire. Their start counts as once,
+    /// and a family for as much as it holds.
+    pub(super) fn record_turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        let [mut turnovers, mut all_bytes] = [0.0; 2];
+        for (family, own) in self.families.iter().enumerate() {
+            let stores = || self.regions.iter().map(|region| &region.stores[family]);
+            let rewrites: f64 = stores().map(|store| store.rewrites.count(store.bytes())).sum();
+            let period = Some(own.config.major_compaction_period).filter(|&period| period > Time::ZERO);
+            let periods = period.into_iter().chain(own.config.ttl).min().map_or(0.0, |period| now.s() / period.s());
+            let bytes = stores().map(|store| store.bytes() + store.memstore.heap_bytes).sum::<u64>() as f64;
+            (turnovers, all_bytes) =
+                (turnovers + bytes * periods.max(rewrites / self.regions.len() as f64), all_bytes + bytes);
         }
-        let rewrites: f64 = self.regions.iter().map(|region| region.rewrites.count(region.store_bytes())).sum();
-        let period = self.config.major_compaction_period;
-        let periods = if period == Time::ZERO { 0.0 } else { now.s() / period.s() };
-        1.0 + periods.max(rewrites / self.regions.len() as f64)
+        let has_writes = self.regions.iter().any(|region| region.sequence_id > 0);
+        record("table", if has_writes { 1.0 + turnovers / all_bytes.max(1.0) } else { 0.0 });
+        self.families
+            .iter()
+            .filter_map(|own| own.config.ttl)
+            .max()
+            .inspect(|ttl| record("expiring data", now.s() / ttl.s()));
     }
 
     pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
@@ -68,6 +80,7 @@ impl Cluster {
             ("delayed_flushes", counts.delayed_flushes),
             ("compactions", counts.compactions),
             ("major_compactions", counts.major_compactions),
+            ("expired_files", counts.expired_files),
             ("splits", counts.splits),
         ] {
             findings.add_shrunk(name, count, file_divisor);
@@ -75,6 +88,14 @@ impl Cluster {
         findings.add("stalled_writes", counts.stalled_writes);
         findings.add("block_cache_hits", self.front.reads.hits);
         findings.add("block_cache_misses", self.front.reads.misses);
+        if let Some((buckets, _)) = &self.front.reads.buckets {
+            findings.add("bucket_cache_hits", self.front.reads.bucket_hits);
+            findings.add_held("bucket_cache_bytes", buckets.iter().map(|cache| cache.held_bytes()).sum());
+        }
+        for (family, own) in self.families.iter().enumerate().filter(|_| self.families.len() > 1) {
+            let bytes = self.regions.iter().map(|region| region.stores[family].bytes()).sum();
+            findings.add_held(&format!("store_bytes_of_{}", own.config.rows.name()), bytes);
+        }
         findings.add("bloom_false_positives", counts.bloom_false_positives);
         findings.add_unscaled("tracked_keys", self.sample_sizes().sum::<usize>() as u64);
         for (name, level) in self.levels() {
@@ -85,21 +106,21 @@ impl Cluster {
             findings.add_held_shrunk("moved_regions", regions, file_divisor);
         }
         findings.largest("stall_s", findings.total_s(counts.stall));
-        let files = self.regions.iter().map(|region| region.files.len()).fold(counts.peak_store_files, usize::max);
+        let files = self.stores().map(|store| store.files.len()).fold(counts.peak_store_files, usize::max);
         findings.largest("peak_store_files", files as f64);
     }
 
     pub(super) fn report_warnings(&self, findings: &mut Findings<'_>) {
         let (layer, config, counts) = (findings.layer, &self.config, &self.counts);
         let has_writes = findings.incoming.writes > 0;
-        if has_writes && counts.compactions == 0 {
+        if has_writes && counts.compactions + counts.expired_files == 0 {
             let missing = if counts.flushes == 0 { "flush or compaction" } else { "compaction" };
             findings.warn_of_short_run(format!(
                 "{layer} ran no {missing}, so it wrote less for each put than it would in steady use."
             ));
         }
         let skips_majors = counts.major_compactions == 0 && config.major_compaction_period > findings.elapsed;
-        if has_writes && config.preload.is_some() && skips_majors {
+        if has_writes && config.has_preloaded_rows() && skips_majors {
             findings.warn_of_short_run(format!(
                 "{layer} would rewrite its preloaded rows every {}, which this run is too short to show.",
                 config.major_compaction_period
@@ -117,7 +138,7 @@ impl Cluster {
             ));
         }
         let largest_sample = self.sample_sizes().max().unwrap_or(0);
-        let mut files = self.regions.iter().flat_map(|region| &region.files);
+        let mut files = self.regions.iter().flat_map(Region::files);
         if files.any(|file| file.run.sampling_interval() > 1) && largest_sample < TRUSTED_SAMPLE_KEYS {
             findings.warn(format!(
                 "{layer} followed fewer than {TRUSTED_SAMPLE_KEYS} keys of each file, so the sizes of files with \

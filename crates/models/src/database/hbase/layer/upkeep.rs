@@ -2,7 +2,7 @@
 
 use stacksim_core::{Context, Time};
 
-use super::{Cluster, Topic};
+use super::{Cluster, Store, Topic};
 
 #[derive(Default)]
 pub(super) struct Upkeep {
@@ -41,17 +41,19 @@ impl Cluster {
         ctx.record_effort(self.regions.len() as u64 / 4);
         for index in 0..self.regions.len() {
             let region = &self.regions[index];
-            let oldest_edit = region.memstore.oldest_edit.filter(|_| interval > Time::ZERO);
+            let has_edits = |store: &Store| store.memstore.oldest_edit.is_some() && interval > Time::ZERO;
             // A major compaction that a check has already failed to start must not keep the timer going.
-            let awaits_major = region.major_due().is_some_and(|due| due > self.upkeep.last_compaction_check);
-            has_work |= oldest_edit.is_some() || region.snapshot.is_some() || awaits_major;
-            if oldest_edit
-                .is_some_and(|edit| now - edit.0 + Time::from_s_f64(interval.s() * region.head_start) >= interval)
-            {
-                self.counts.flushes_for_age += u64::from(self.queue_flush(index));
-            }
+            let awaits_major =
+                |store: &Store| store.major_due().is_some_and(|due| due > self.upkeep.last_compaction_check);
+            has_work |=
+                region.snapshot_bytes > 0 || region.stores.iter().any(|store| has_edits(store) || awaits_major(store));
+            let head_start = Time::from_s_f64(interval.s() * region.head_start);
+            let is_old = |store: &Store| {
+                has_edits(store) && store.memstore.oldest_edit.is_some_and(|edit| now - edit.0 + head_start >= interval)
+            };
+            self.counts.flushes_for_age += u64::from(self.queue_flush(index, is_old));
             if checks_compactions {
-                self.queue_compaction(index);
+                self.queue_compactions(index);
             }
         }
         for server in 0..self.servers.len() {

@@ -1,11 +1,14 @@
 //! Puts and deletes: from a client call to the log and the memstores, unless they must stall.
 
-use stacksim_core::{Chain, Context, Op, Request, RequestId};
+use stacksim_core::{Context, Op, Request, RequestId};
 
 use super::Cluster;
 use crate::database::{
-    hbase::{format, region::Split},
-    lsm::{Cell, Database, Kind},
+    hbase::{
+        format::{self, Columns},
+        region::Split,
+    },
+    lsm::{Cell, Database, Kind, Rows},
 };
 
 /// HBase holds a cell's length in a Java `int`.
@@ -14,26 +17,18 @@ const MAX_CELL_BYTES: u64 = i32::MAX as u64;
 #[derive(Clone, Copy)]
 pub(super) struct Mutation {
     pub id: RequestId,
-    key: u64,
-    key_value_bytes: u64,
-    kind: Kind,
-    chain: Chain,
+    request: Request,
     region: usize,
 }
 
 impl Cluster {
     #[inline]
     pub(super) fn add_to_call(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let (kind, bytes) = match request.op {
-            Op::Put => (if request.offset > 0 { Kind::Patch } else { Kind::Value }, request.length),
-            _ => (Kind::Tombstone, request.key_bytes()),
-        };
+        let bytes = request.length.max(request.key_bytes());
         if bytes > MAX_CELL_BYTES {
             return ctx.abort(format!("a row of {bytes} bytes is more than the 2 GiB that an HBase cell can hold"));
         }
-        let key_value_bytes = format::key_value_bytes(&self.config, bytes);
-        let (key, chain, region) = (request.target, request.chain, self.receiving_region);
-        self.call.push(Mutation { id, key, key_value_bytes, kind, chain, region });
+        self.call.push(Mutation { id, request: *request, region: self.receiving_region });
     }
 
     pub(super) fn admit_call(&mut self, ctx: &mut Context<'_>) {
@@ -65,11 +60,12 @@ impl Cluster {
     /// Applies each region's part of a call. Returns how many mutations have to wait.
     pub(super) fn admit(&mut self, ctx: &mut Context<'_>, mutations: &mut [Mutation]) -> u64 {
         // A region may have split since.
-        for mutation in mutations.iter_mut().filter(|own| !self.regions[own.region].keys.contains(&own.key)) {
-            mutation.region = self.region_of(mutation.key);
+        for mutation in mutations.iter_mut().filter(|own| !self.regions[own.region].keys.contains(&own.request.target))
+        {
+            mutation.region = self.region_of(mutation.request.target);
         }
         if mutations.len() > 1 {
-            mutations.sort_by_key(|mutation| mutation.region);
+            mutations.sort_by_key(|mutation| (mutation.region, mutation.request.target));
         }
         let mut stalled = 0;
         for part in mutations.chunk_by(|a, b| a.region == b.region) {
@@ -92,35 +88,57 @@ impl Cluster {
         stalled
     }
 
-    /// One log entry, with one sequence id.
+    /// One log entry, with one sequence id. The mutations are in order of key.
     fn apply(&mut self, ctx: &mut Context<'_>, mutations: &[Mutation]) {
-        let Mutation { region: index, chain, .. } = mutations[mutations.len() - 1];
+        let (Mutation { region: index, request: Request { chain, .. }, .. }, now) =
+            (mutations[mutations.len() - 1], ctx.now());
         let region = &mut self.regions[index];
         let (server_index, server) = (region.server, &mut self.servers[region.server]);
         let log_number = server.log.current_number();
         region.sequence_id += 1;
-        if region.memstore.oldest_edit.is_none() {
-            region.memstore.oldest_edit = Some((ctx.now(), log_number));
-            server.first_edits.push_back((log_number, index));
+        let sequence_bytes = format::sequence_id_bytes(region.sequence_id);
+        let (mut entry_bytes, mut heap_bytes, mut cells) = (0, 0, 0);
+        for (place, Mutation { request, .. }) in mutations.iter().enumerate() {
+            // A call's cells have one timestamp, so the last of the same kind for a row takes the others' place.
+            let mut later = mutations[place + 1..].iter().take_while(|other| other.request.target == request.target);
+            let is_replaced =
+                later.any(|other| (other.request.op, other.request.argument) == (request.op, request.argument));
+            for family in Rows::taken_in(request, self.families.len()) {
+                let (own, memstore) = (&self.families[family], &mut region.stores[family].memstore);
+                let (kind, columns) = if request.op == Op::Put {
+                    let (bytes, is_patch) = (own.config.rows.value_bytes_in(request), request.offset > 0);
+                    let columns = Columns::of_put(&own.config, request.key_bytes(), bytes, is_patch);
+                    (if is_patch { Kind::Patch } else { Kind::Value }, columns)
+                } else {
+                    (Kind::Tombstone, Columns::of_delete(&own.config, request.key_bytes()))
+                };
+                if memstore.oldest_edit.is_none() {
+                    memstore.oldest_edit = Some((now, log_number));
+                    server.first_edits.push_back((log_number, (index, family)));
+                }
+                if !is_replaced {
+                    let (bytes, stamp) = (columns.bytes(sequence_bytes), own.stamps.map_or(0, |stamps| stamps.of(now)));
+                    memstore.cells.insert(Cell::new(request.target, bytes.min(u32::MAX.into()) as u32, kind, stamp));
+                }
+                let overhead_bytes = if entry_bytes == 0 { format::WAL_ENTRY_OVERHEAD_BYTES } else { 0 };
+                let (logged_bytes, held_bytes) =
+                    (overhead_bytes + columns.bytes(format::WAL_CELL_OVERHEAD_BYTES), columns.heap_bytes());
+                memstore.newest_edit = now;
+                memstore.logged_bytes += logged_bytes;
+                memstore.heap_bytes += held_bytes;
+                (entry_bytes, heap_bytes, cells) = (entry_bytes + logged_bytes, heap_bytes + held_bytes, cells + 1);
+            }
         }
-        let (mut entry_bytes, mut heap_bytes) = (format::WAL_ENTRY_OVERHEAD_BYTES, 0);
-        for &Mutation { key, key_value_bytes, kind, .. } in mutations {
-            let bytes = (key_value_bytes + format::sequence_id_bytes(region.sequence_id)) as u32;
-            region.memstore.cells.insert(Cell { key, bytes, kind });
-            entry_bytes += key_value_bytes + format::WAL_CELL_OVERHEAD_BYTES;
-            heap_bytes += format::heap_bytes(key_value_bytes);
-        }
-        region.memstore.heap_bytes += heap_bytes;
-        region.memstore.logged_bytes += entry_bytes;
+        region.memstore_bytes += heap_bytes;
         server.heap_bytes += heap_bytes;
         let chain = ctx.because(chain, self.front.causes.wal);
         server.log.append(ctx, chain, entry_bytes, mutations.iter().map(|mutation| mutation.id));
 
         let has_rolled = server.log.current_number() != log_number;
-        let unfilled_bytes = format::EMPTY_MEMSTORE_BYTES as f64 / self.config.file_divisor;
-        let limit_bytes = self.config.memstore_flush_size.0 as f64 * (1.0 - region.head_start);
-        if region.memstore.heap_bytes as f64 + unfilled_bytes > limit_bytes {
-            self.queue_flush(index);
+        if region.memstore_bytes as f64 + self.empty_region_bytes
+            > self.config.memstore_flush_size.0 as f64 * (1.0 - region.head_start)
+        {
+            self.queue_flush_for_size(index);
         }
         if has_rolled {
             self.limit_logs(ctx, server_index);
@@ -129,6 +147,6 @@ impl Cluster {
         if !server.flush_queue.is_empty() || server.heap_bytes >= self.memory_flush_bytes {
             self.start_flushes(ctx, server_index);
         }
-        self.note_new_cells(ctx, mutations.len());
+        self.note_new_cells(ctx, cells);
     }
 }

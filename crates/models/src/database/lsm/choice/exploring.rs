@@ -18,7 +18,7 @@ impl Policy<dyn CompactionChoice> for ExploringKeys {
     }
 }
 
-struct Exploring(CompactionLimits);
+pub(super) struct Exploring(pub CompactionLimits);
 
 impl CompactionChoice for Exploring {
     fn choose(&mut self, file_bytes: &[u64], may_be_stuck: bool) -> Option<Range<usize>> {

@@ -1,6 +1,8 @@
 //! The choice of which files to compact.
 
+mod date_tiered;
 mod exploring;
+mod fifo;
 mod ratio;
 
 use std::ops::Range;
@@ -12,6 +14,31 @@ pub trait CompactionChoice {
     /// `file_bytes` has the size of each file that may be picked, oldest first. `may_be_stuck` says that the store has
     /// so many files that writes are about to stall.
     fn choose(&mut self, file_bytes: &[u64], may_be_stuck: bool) -> Option<Range<usize>>;
+
+    /// The same, for a policy that goes by time. Times are seconds since the start.
+    fn choose_by_age(&mut self, files: &[DatedFile], _now_s: f64, may_be_stuck: bool) -> Option<Range<usize>> {
+        self.choose(&Vec::from_iter(files.iter().map(|file| file.bytes)), may_be_stuck)
+    }
+
+    /// A major compaction makes a file for the cells from each of these times to the next. They ascend from 0.
+    fn window_starts_s(&self, _now_s: f64) -> Vec<f64> {
+        vec![0.0]
+    }
+
+    /// If it does not, there are no major compactions either, and files only expire.
+    fn rewrites(&self) -> bool {
+        true
+    }
+}
+
+/// A file that may be picked.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct DatedFile {
+    /// Its size.
+    pub bytes: u64,
+    /// When its newest cell was written.
+    pub newest_cell_s: f64,
 }
 
 /// The store's settings that bound a choice.
@@ -38,6 +65,8 @@ impl PolicyFamily for dyn CompactionChoice {
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_policy::<dyn CompactionChoice, exploring::ExploringKeys>("exploring");
     registry.add_policy::<dyn CompactionChoice, ratio::RatioKeys>("ratio");
+    registry.add_policy::<dyn CompactionChoice, date_tiered::DateTieredKeys>("date-tiered");
+    registry.add_policy::<dyn CompactionChoice, fifo::FifoKeys>("fifo");
 }
 
 #[cfg(test)]
@@ -59,6 +88,19 @@ mod tests {
         assert_eq!(policy.choose(&[270, 90, 30, 10], false), None);
         assert_eq!(policy.choose(&[270, 90, 30, 10], true), Some(1..4));
         assert_eq!(policy.choose(&[30, 10, 10, 10], true), Some(1..4), "more files for each byte");
+    }
+
+    #[test]
+    fn date_tiered_merges_only_within_a_window() {
+        let mut policy = date_tiered::DateTieredKeys::default().build(LIMITS).unwrap();
+        let hours = |times_s: Vec<f64>| Vec::from_iter(times_s.into_iter().map(|time_s| time_s / 3600.0));
+        assert_eq!(hours(policy.window_starts_s(128.0 * 3600.0)), [0.0, 96.0, 120.0, 126.0]);
+        let mut choose = |hours: &[f64]| {
+            let files = Vec::from_iter(hours.iter().map(|hour| DatedFile { bytes: 10, newest_cell_s: hour * 3600.0 }));
+            policy.choose_by_age(&files, 128.0 * 3600.0, false)
+        };
+        assert_eq!(choose(&[90.0, 100.0, 119.0, 121.0, 125.0, 126.5, 127.0, 127.5]), None);
+        assert_eq!(choose(&[90.0, 100.0, 110.0, 119.0, 121.0, 127.0]), Some(1..4));
     }
 
     #[test]

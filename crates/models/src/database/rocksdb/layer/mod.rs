@@ -1,53 +1,54 @@
 //! The database's state, and which part of it each input goes to.
 
 mod compactions;
+mod jobs;
+mod manifest;
+mod opening;
 mod reads;
 mod stats;
-mod turnover;
 mod writes;
 
 use std::collections::VecDeque;
 
 use compactions::Work;
+use jobs::{RateLimiter, Running};
+use manifest::Manifest;
 use slab::Slab;
 use stacksim_core::{
     Class, Completion, Context, Control, CpuCost, Findings, Flags, Layer, Object, ObjectId, Request, RequestId, Status,
-    Time, config::Site,
+    Time,
+    config::{ConfigError, Site},
 };
 use stats::Counts;
-use turnover::Turnover;
-use writes::{Call, Pressure};
+use writes::Call;
 
 use super::{
     RocksDb,
-    cutting::cut,
-    format::{self, Layout},
-    style::{self, Style},
-    tree::{Table, Tree},
+    family::{Family, Pressure},
 };
 use crate::database::lsm::{
-    BlockCache, Blocks, Calls, Database, FrontEnd, LogSettings, Memtable, Preloaded, Run, Topic, WriteAheadLog,
+    BlockCache, Blocks, Calls, Database, Freeing, FrontEnd, Keeping, Rows, Topic, WriteAheadLog,
 };
 
-/// RocksDB's cache keeps half of its room for blocks that have been used again.
-const BLOCK_CACHE_SHARES: [f64; 2] = [0.5, 0.5];
+/// Tables' ages are looked at this many times in the shortest limit on them.
+const LOOKS_PER_AGE_LIMIT: f64 = 64.0;
 
 pub(super) struct Store {
     config: RocksDb,
     front: FrontEnd,
-    style: Box<dyn Style>,
-    tree: Tree,
+    families: Vec<Family>,
+    /// The first to be asked for the next compaction.
+    next_family: usize,
     work: Slab<Work>,
+    jobs: Slab<Running>,
+    rate_limiter: RateLimiter,
+    manifest: Manifest,
     log: Option<WriteAheadLog>,
+    /// In the current log.
     logged_bytes: u64,
-    memtable: Memtable,
-    memtable_bytes: f64,
-    memtable_limit_bytes: f64,
-    /// Oldest first, each with the number of its log.
-    full_memtables: Vec<(Run, u64)>,
-    is_flushing: bool,
-    /// Of the last flush. Preloaded rows have 0.
-    flush_number: u64,
+    max_log_bytes: u64,
+    /// The last log whose families were flushed to free it.
+    freed_log: Option<u64>,
     /// The puts and deletes of a client call that has not all arrived.
     call: Call,
     stalled: VecDeque<Call>,
@@ -57,9 +58,9 @@ pub(super) struct Store {
     counts: Counts,
     /// Made at the first request, as objects cannot be added before the run.
     directory: Option<ObjectId>,
-    tables_made: u64,
+    files_made: u64,
+    next_look_at_ages: Time,
     settle: Option<RequestId>,
-    turnover: Turnover,
     is_long_run: bool,
     has_stopped: bool,
     /// The part of a real file that a miniature has written since it last synced one.
@@ -67,25 +68,30 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Self {
-        let levels = if config.is_leveled() { config.num_levels as usize } else { 1 };
-        let cpu = CpuCost::new(config.cpu_time, config.cpu_rate);
-        let mut front = FrontEnd::new(site, Calls::new(None, cpu, cpu), Flags::NONE, Time::ZERO, config.tracked_keys);
-        front.reads.caches.push(BlockCache::new(config.block_cache.0, BLOCK_CACHE_SHARES));
-        Self {
+    pub fn new(config: &RocksDb, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+        let (cpu, flags) = (CpuCost::new(config.cpu_time, config.cpu_rate), direct_if(config.use_direct_reads));
+        let mut front = FrontEnd::new(site, Calls::new(None, cpu, cpu), flags, Time::ZERO, config.tracked_keys);
+        let eviction = (config.block_cache_policy.as_ref(), Freeing::AsRocksDb);
+        front.reads.caches = BlockCache::several(site, eviction, [config.block_cache.0, config.block_size.0], 1)?;
+        let budgets =
+            config.of_families.iter().map(|own| own.write_buffer_size.0 * u64::from(own.max_write_buffer_number));
+        Ok(Self {
             config: config.clone(),
+            manifest: Manifest::new(front.port, site.cause("manifest"), config.divisor),
             front,
-            style: style::of(config),
-            tree: Tree::new(levels),
+            families: config.of_families.iter().map(Family::new).collect(),
+            next_family: 0,
             work: Slab::new(),
+            jobs: Slab::new(),
+            rate_limiter: RateLimiter::default(),
             log: None,
             logged_bytes: 0,
-            memtable: Memtable::default(),
-            memtable_bytes: 0.0,
-            memtable_limit_bytes: format::memtable_limit_bytes(config),
-            full_memtables: Vec::new(),
-            is_flushing: false,
-            flush_number: 0,
+            max_log_bytes: match config.max_total_wal_size.0 {
+                _ if config.of_families.len() == 1 => u64::MAX,
+                0 => (4.0 * budgets.sum::<u64>() as f64 / config.divisor) as u64,
+                bytes => bytes,
+            },
+            freed_log: None,
             call: Call::new(),
             stalled: VecDeque::new(),
             stalled_since: Time::ZERO,
@@ -93,72 +99,63 @@ impl Store {
             pressure: Pressure::None,
             counts: Counts::default(),
             directory: None,
-            tables_made: 0,
+            files_made: 0,
+            next_look_at_ages: Time::ZERO,
             settle: None,
-            turnover: Turnover::default(),
             is_long_run: site.long_run().is_some(),
             has_stopped: false,
             unsynced_share: 0.0,
-        }
+        })
     }
 
-    /// Preloaded rows lie in the last level, as if they had been ingested. After long use they lie in the first that
-    /// holds them, unless the levels are sized from the last one up.
-    fn preloaded_level(&self, bytes: u64) -> usize {
-        let (config, last) = (&self.config, self.tree.levels.len() - 1);
-        let target_bytes = |level: usize| {
-            config.max_bytes_for_level_base.0 as f64 * config.max_bytes_for_level_multiplier.powi(level as i32 - 1)
-        };
-        let has_grown = self.is_long_run && !config.level_compaction_dynamic_level_bytes;
-        (1..last).find(|&level| has_grown && bytes as f64 <= target_bytes(level)).unwrap_or(last)
-    }
-
-    fn open(&mut self, ctx: &mut Context<'_>) {
-        let directory =
-            *self.directory.insert(ctx.objects().add(Object::directory(ObjectId::ROOT, "rocksdb").pre_existing(0)));
-        let settings = LogSettings {
-            directory,
-            roll_bytes: u64::MAX,
-            syncs_in_flight: 1,
-            is_durable: self.config.sync,
-            retention: Time::ZERO,
-        };
-        let channel = self.front.channel(ctx, 0, self.front.causes.wal, Flags::NONE, Topic::Log(0));
-        self.log = (!self.config.disable_wal).then(|| WriteAheadLog::new(settings, channel));
-        let Some(preload) = self.config.preload else { return };
-        let rows =
-            Preloaded::new(preload.rows, format::cell_bytes(&self.config, preload.key_bytes, preload.value_bytes));
-        let all = Run::preloaded(rows);
-        let bytes = Layout::new(&self.config, all.totals()).file_bytes;
-        let (level, weight) = (self.preloaded_level(bytes), self.config.files_in_one(bytes));
-        let target_bytes =
-            if self.config.is_leveled() { weight * self.config.target_file_size_base.0 } else { u64::MAX };
-        for run in cut(&self.config, all, target_bytes, &[]).into_iter().filter(|run| run.totals().cells > 0) {
-            let table = self.new_table(ctx, run, Class::Data, (0, 0));
-            ctx.objects().get_mut(table.object).into_iter().for_each(|file| file.initial_bytes = Some(table.bytes()));
-            ctx.occupy(self.front.port, table.object, 0);
-            self.tree.insert(level, Table { weight, ..table });
-        }
-    }
-
-    fn new_table(&mut self, ctx: &mut Context<'_>, run: Run, class: Class, flushes: (u64, u64)) -> Table {
-        self.tables_made += 1;
-        let mut file = Object::file(self.directory.unwrap_or(ObjectId::ROOT), format!("{:06}.sst", self.tables_made));
-        (file.class, file.group) = (class, Some(0));
+    /// A table or a blob file. One from before the run has `initial_bytes`.
+    fn add_file(
+        &mut self,
+        ctx: &mut Context<'_>,
+        extension: &str,
+        class: Class,
+        initial_bytes: Option<u64>,
+    ) -> ObjectId {
+        self.files_made += 1;
+        let mut file =
+            Object::file(self.directory.unwrap_or(ObjectId::ROOT), format!("{:06}.{extension}", self.files_made));
+        (file.class, file.group, file.initial_bytes) = (class, Some(0), initial_bytes);
         let object = ctx.objects().add(file);
         self.front.live_files.retain(object);
-        Table { object, layout: Layout::new(&self.config, run.totals()), run, flushes, is_compacting: false, weight: 1 }
+        initial_bytes.inspect(|_| ctx.occupy(self.front.port, object, 0));
+        object
     }
 
     /// Starts whatever has become possible.
     fn resume(&mut self, ctx: &mut Context<'_>) {
-        self.start_flush(ctx);
+        self.start_flushes(ctx);
         self.measure_pressure();
         self.start_compactions(ctx);
         self.measure_pressure();
         self.admit_stalled(ctx);
-        self.settle.take_if(|_| self.work.is_empty()).into_iter().for_each(|id| ctx.complete(id));
+        self.end_settling_if_idle(ctx);
     }
+
+    fn end_settling_if_idle(&mut self, ctx: &mut Context<'_>) {
+        let is_idle = self.work.is_empty() && self.manifest.is_idle();
+        self.settle.take_if(|_| is_idle).into_iter().for_each(|id| ctx.complete(id));
+    }
+
+    #[cold]
+    fn look_at_ages(&mut self, ctx: &mut Context<'_>) {
+        if self.directory.is_none() {
+            self.open(ctx);
+        }
+        let shortest = self.families.iter().flat_map(|family| family.config.age_limits()).flatten().min();
+        self.next_look_at_ages = shortest.map_or(Time::MAX, |limit| ctx.now() + limit.divided(LOOKS_PER_AGE_LIMIT));
+        let tables: usize = self.families.iter_mut().map(|family| family.list_aged(ctx.now())).sum();
+        ctx.record_effort(tables as u64 / 32);
+        self.resume(ctx);
+    }
+}
+
+fn direct_if(is_direct: bool) -> Flags {
+    if is_direct { Flags::DIRECT } else { Flags::NONE }
 }
 
 impl Database for Store {
@@ -172,18 +169,28 @@ impl Database for Store {
     fn receive(&mut self, ctx: &mut Context<'_>, id: RequestId, _: &Request) -> Option<usize> {
         if self.has_stopped {
             ctx.complete_with(id, Status::IoError);
-        } else if self.directory.is_none() {
-            self.open(ctx);
+        } else if ctx.now() >= self.next_look_at_ages {
+            self.look_at_ages(ctx);
         }
         (!self.has_stopped).then_some(0)
     }
 
     fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks {
-        self.get(get.target, u64::from(ctx.counts(get.chain)))
+        let mut blocks = Blocks::new();
+        let data_blocks: u64 = Rows::taken_in(get, self.families.len())
+            .map(|index| self.families[index].get(get.target, &mut blocks))
+            .sum();
+        if ctx.counts(get.chain) {
+            (self.counts.gets, self.counts.blocks_for_gets) =
+                (self.counts.gets + 1, self.counts.blocks_for_gets + data_blocks);
+        }
+        blocks
     }
 
-    fn blocks_of_scan(&self, scan: &Request) -> Blocks {
-        self.scan(scan)
+    fn blocks_of_scan(&self, _: &Context<'_>, scan: &Request) -> Blocks {
+        let mut blocks = Blocks::new();
+        Rows::taken_in(scan, self.families.len()).for_each(|index| self.families[index].scan(scan, &mut blocks));
+        blocks
     }
 
     fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
@@ -199,18 +206,28 @@ impl Database for Store {
     }
 
     fn continue_work(&mut self, ctx: &mut Context<'_>, topic: Topic, completion: &Completion) {
-        if let Topic::Flush(slot) | Topic::Compaction(slot) = topic {
-            self.continue_job(ctx, slot, completion);
+        match topic {
+            Topic::Flush(job) | Topic::Compaction(job) => self.continue_job(ctx, job, completion),
+            Topic::Install(work) => self.install(ctx, work),
+            Topic::Script(job) => {
+                self.manifest.scripts.on_completion(ctx, job, completion);
+                self.end_settling_if_idle(ctx);
+            }
+            _ => {}
         }
     }
 
     fn sample_sizes(&self) -> impl Iterator<Item = usize> {
-        self.tree.tables().map(|table| table.run.tracked_keys()).chain([self.memtable.tracked_keys()])
+        self.families.iter().flat_map(|family| {
+            family.tree.tables().map(|table| table.run.tracked_keys()).chain([family.memtable.tracked_keys()])
+        })
     }
 
     fn thin_samples(&mut self, limit: usize) {
-        self.memtable.thin_to(limit);
-        self.tree.levels.iter_mut().flatten().for_each(|table| table.run.thin_to(limit));
+        for Family { memtable, tree, .. } in &mut self.families {
+            memtable.thin_to(limit, Keeping::NEWEST);
+            tree.levels.iter_mut().flatten().for_each(|table| table.run.thin_to(limit));
+        }
     }
 }
 
@@ -223,8 +240,8 @@ impl Layer for Store {
         self.dispatch(ctx, &completion);
     }
 
-    fn on_timer(&mut self, ctx: &mut Context<'_>, _: u64) {
-        self.admit_stalled(ctx);
+    fn on_timer(&mut self, ctx: &mut Context<'_>, tag: u64) {
+        if Topic::of(tag) == Topic::Upkeep { self.wake_rate_limiter(ctx) } else { self.admit_stalled(ctx) }
     }
 
     /// Above a cluster, it runs on the first node.
@@ -234,14 +251,13 @@ impl Layer for Store {
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
         self.end_call(ctx);
-        match control {
-            Control::Settle if !self.work.is_empty() => self.settle = Some(id),
-            Control::DropCaches => {
-                self.front.reads.drop_caches();
-                ctx.complete(id);
-            }
-            _ => ctx.complete(id),
+        if control == Control::Settle {
+            self.settle = Some(id);
+            return self.end_settling_if_idle(ctx);
+        } else if control == Control::DropCaches {
+            self.front.reads.drop_caches();
         }
+        ctx.complete(id);
     }
 
     fn begin_measuring(&mut self) {
@@ -250,15 +266,12 @@ impl Layer for Store {
     }
 
     fn gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
-        record("store_bytes", self.tree.bytes() as f64);
-        record("level0_files", self.tree.levels[0].len() as f64);
-        record("pending_compaction_bytes", self.style.pending_bytes(&self.config, &self.tree) as f64);
-        record("running_compactions", self.tree.claims.len() as f64);
+        self.record_gauges(record);
     }
 
-    fn turnovers(&self, _: Time, record: &mut dyn FnMut(&'static str, f64)) {
-        record("levels", self.level_turnovers());
-        record("block cache", self.front.reads.turnovers());
+    fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
+        self.record_turnovers(now, record);
+        self.front.reads.turnovers(record);
     }
 
     fn report(&self, findings: &mut Findings<'_>) {
@@ -266,10 +279,11 @@ impl Layer for Store {
     }
 
     fn audit(&self) -> Result<(), String> {
-        let outputs = self.work.iter().flat_map(|(_, work)| work.outputs.iter().map(|output| &output.0));
-        self.front.live_files.audit(
-            self.tree.tables().chain(outputs).map(|table| table.object).chain(self.front.reads.files_in_use()),
-        )?;
-        self.tree.audit()
+        let kept = self.families.iter().flat_map(|family| {
+            family.tree.tables().map(|table| table.object).chain(family.blobs.files.values().map(|file| file.object))
+        });
+        let outputs = self.work.iter().flat_map(|(_, work)| work.outputs());
+        self.front.live_files.audit(kept.chain(outputs).chain(self.front.reads.files_in_use()))?;
+        self.families.iter().try_for_each(|family| family.tree.audit())
     }
 }

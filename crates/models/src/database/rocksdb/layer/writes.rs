@@ -2,9 +2,9 @@
 
 use stacksim_core::{Context, Op, Request, RequestId, Time};
 
-use super::{Store, Topic};
+use super::{Family, Pressure, Store, Topic};
 use crate::database::{
-    lsm::{Cell, Database, Kind},
+    lsm::{Database, Rows},
     rocksdb::format,
 };
 
@@ -13,48 +13,11 @@ const MAX_ROW_BYTES: u64 = 3 << 30;
 
 pub(super) type Call = Vec<(RequestId, Request)>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Pressure {
-    None,
-    /// All compaction threads are let loose.
-    Backlog,
-    Slowed,
-    Stopped,
-}
-
 impl Store {
+    /// One family's backlog holds up the writes of all.
     pub(super) fn measure_pressure(&mut self) {
-        let (config, files) = (&self.config, self.style.stalling_files(&self.tree) as u64);
-        let [trigger, slow, stop] = [
-            config.level0_file_num_compaction_trigger,
-            config.level0_slowdown_writes_trigger,
-            config.level0_stop_writes_trigger,
-        ]
-        .map(u64::from);
-        let pending_bytes = self.style.pending_bytes(config, &self.tree);
-        let exceeds = |limit: u64| limit > 0 && pending_bytes >= limit;
-        let (full, most) = (self.full_memtables.len() as u32, config.max_write_buffer_number);
-        // Files alone stop writes only while there is work to wait for. Otherwise nothing would ever end the stall.
-        let is_stuck = self.work.is_empty() && self.style.pick(config, &self.tree).is_none();
-        self.pressure = if full >= most
-            || !is_stuck && (files >= stop || exceeds(config.hard_pending_compaction_bytes_limit.0))
-        {
-            Pressure::Stopped
-        } else if most > 3 && full + 1 >= most || files >= slow || exceeds(config.soft_pending_compaction_bytes_limit.0)
-        {
-            Pressure::Slowed
-        } else if files >= (2 * trigger).min(trigger + (slow - trigger) / 4)
-            || pending_bytes >= config.soft_pending_compaction_bytes_limit.0 / 4
-        {
-            Pressure::Backlog
-        } else {
-            Pressure::None
-        };
-    }
-
-    pub(super) fn compaction_threads(&self) -> usize {
-        let jobs = self.config.max_background_jobs as usize;
-        if self.pressure == Pressure::None { 1 } else { (jobs - (jobs / 4).max(1)).max(1) }
+        let pressures = self.families.iter().map(|family| family.pressure(!self.work.is_empty()));
+        self.pressure = pressures.max().unwrap_or(Pressure::None);
     }
 
     pub(super) fn add_to_call(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
@@ -107,20 +70,17 @@ impl Store {
 
     /// One write batch.
     fn apply(&mut self, ctx: &mut Context<'_>, call: &Call) {
-        let mut entries_bytes = 0;
+        let (mut entries_bytes, mut cells, mut is_any_full) = (0, 0, false);
+        let log_number = self.log.as_ref().map_or(0, |log| log.current_number());
         for (_, request) in call {
-            let (key_bytes, value_bytes) = (
-                request.key_bytes(),
-                (request.op == Op::Put).then(|| request.length.saturating_sub(request.key_bytes())),
-            );
-            let bytes = format::cell_bytes(&self.config, key_bytes, value_bytes.unwrap_or(0)) as u32;
-            self.memtable.insert(Cell {
-                key: request.target,
-                bytes,
-                kind: if value_bytes.is_some() { Kind::Value } else { Kind::Tombstone },
-            });
-            self.memtable_bytes += format::memtable_entry_bytes(key_bytes, value_bytes.unwrap_or(0));
-            entries_bytes += format::batch_entry_bytes(key_bytes, value_bytes);
+            for index in Rows::taken_in(request, self.families.len()) {
+                let family = &mut self.families[index];
+                let value_bytes = (request.op == Op::Put).then(|| family.config.rows.value_bytes_in(request));
+                is_any_full |= family.insert(request.target, request.key_bytes(), value_bytes, log_number);
+                // Any family but the first has its number in the entry.
+                entries_bytes += format::batch_entry_bytes(request.key_bytes(), value_bytes) + u64::from(index > 0);
+                cells += 1;
+            }
         }
         let (waiters, chain) =
             (call.iter().map(|write| write.0), ctx.because(call[call.len() - 1].1.chain, self.front.causes.wal));
@@ -130,18 +90,33 @@ impl Store {
             Some(log) => log.append(ctx, chain, bytes, waiters),
             None => waiters.for_each(|id| ctx.complete(id)),
         }
-        if self.memtable_bytes >= self.memtable_limit_bytes {
-            self.switch_memtable(ctx);
+        if is_any_full {
+            self.switch_memtables(ctx, Family::is_memtable_full);
         }
-        self.note_new_cells(ctx, call.len());
+        if self.log.as_ref().is_some_and(|log| log.live_bytes > self.max_log_bytes) {
+            self.free_oldest_log(ctx);
+        }
+        self.note_new_cells(ctx, cells);
     }
 
-    fn switch_memtable(&mut self, ctx: &mut Context<'_>) {
-        let log_number = self.log.as_ref().map_or(0, |log| log.current_number());
-        self.full_memtables.push((std::mem::take(&mut self.memtable).into_run(), log_number));
-        (self.memtable_bytes, self.logged_bytes) = (0.0, 0);
+    /// Each family with entries in the oldest log flushes, however little it holds.
+    fn free_oldest_log(&mut self, ctx: &mut Context<'_>) {
+        let oldest = self.families.iter().filter_map(Family::oldest_log).min();
+        if std::mem::replace(&mut self.freed_log, oldest) != oldest {
+            for family in self.families.iter_mut().filter(|family| family.oldest_log() == oldest) {
+                family.must_flush = true;
+                self.counts.flushes_for_logs += 1;
+            }
+            self.switch_memtables(ctx, |family| family.oldest_log() == oldest);
+        }
+    }
+
+    /// A new memtable begins a new log.
+    fn switch_memtables(&mut self, ctx: &mut Context<'_>, is_due: impl Fn(&Family) -> bool) {
+        self.families.iter_mut().filter(|family| is_due(family)).for_each(Family::seal_memtable);
+        self.logged_bytes = 0;
         self.log.iter_mut().for_each(|log| log.roll_if_older_than(ctx, Time::ZERO));
-        self.start_flush(ctx);
+        self.start_flushes(ctx);
         self.measure_pressure();
     }
 }

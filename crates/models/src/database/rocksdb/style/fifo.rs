@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use stacksim_core::Bytes;
 
 use super::{Action, Pick, RocksDb, Style, Tree};
-use crate::database::rocksdb::tree::bytes_of;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -21,11 +20,11 @@ impl Default for FifoOptions {
 
 impl Style for FifoOptions {
     fn pick(&self, _: &RocksDb, tree: &Tree) -> Option<Pick> {
-        (bytes_of(&tree.levels[0]) > self.max_table_files_size.0).then(|| Pick {
-            level: 0,
-            tables: vec![0],
-            action: Action::Drop,
-        })
+        (tree.bytes() > self.max_table_files_size.0).then(|| Pick::of_level(0, [0], Action::Drop))
+    }
+
+    fn pick_aged(&self, _: &RocksDb, _: &Tree, (level, index): (usize, usize), _: bool) -> Option<Pick> {
+        Some(Pick::of_level(level, [index], Action::Drop))
     }
 
     fn stalling_files(&self, _: &Tree) -> usize {

@@ -1,6 +1,6 @@
 //! Each level has a target size. The one that is furthest over it gives a file to the next.
 
-use super::{Action, Pick, RocksDb, Style, Tree};
+use super::{Action, Output, Pick, RocksDb, Style, Tree};
 use crate::database::rocksdb::{
     CompactionPriority,
     tree::{Table, bytes_of, keys_of},
@@ -21,6 +21,8 @@ struct Shape<'a> {
     /// Where level 0's files go. The levels between are empty.
     base_level: usize,
     target_bytes: Vec<f64>,
+    /// A store that has shrunk needs no levels before this one, and drains them.
+    first_needed_level: usize,
 }
 
 impl<'a> Shape<'a> {
@@ -28,10 +30,13 @@ impl<'a> Shape<'a> {
         let bytes: Vec<_> = tree.level_bytes.iter().map(|&bytes| bytes as f64).collect();
         let (base, multiplier, last) =
             (config.max_bytes_for_level_base.0 as f64, config.max_bytes_for_level_multiplier, bytes.len() - 1);
-        let (mut base_level, mut base_bytes) = (1, base);
+        let (mut base_level, mut base_bytes, mut first_needed_level) = (1, base, 0);
         if config.level_compaction_dynamic_level_bytes {
             base_level = (1..last).find(|&level| bytes[level] > 0.0).unwrap_or(last);
-            base_bytes = bytes[1..].iter().copied().fold(0.0, f64::max) / multiplier.powi((last - base_level) as i32);
+            let share_of =
+                |level: usize| bytes[1..].iter().copied().fold(0.0, f64::max) / multiplier.powi((last - level) as i32);
+            first_needed_level = (base_level..last).find(|&level| share_of(level) > base / multiplier).unwrap_or(last);
+            base_bytes = share_of(base_level);
             while base_level > 1 && base_bytes > base {
                 (base_level, base_bytes) = (base_level - 1, base_bytes / multiplier);
             }
@@ -39,7 +44,7 @@ impl<'a> Shape<'a> {
         }
         let target_bytes =
             (0..=last).map(|level| base.max(base_bytes * multiplier.powi(level as i32 - base_level as i32))).collect();
-        Self { config, tree, bytes, base_level, target_bytes }
+        Self { config, tree, bytes, base_level, target_bytes, first_needed_level }
     }
 
     /// The levels that need compacting, most urgent first.
@@ -47,7 +52,7 @@ impl<'a> Shape<'a> {
         let (is_dynamic, base) =
             (self.config.level_compaction_dynamic_level_bytes, self.config.max_bytes_for_level_base.0 as f64);
         let free = |level: usize| self.tree.levels[level].iter().filter(|table| !table.is_compacting);
-        let mut coming_bytes = bytes_of(free(0)) as f64;
+        let mut coming_bytes = self.tree.free_bytes[0] as f64;
         let mut score = free(0).count() as f64 / f64::from(self.config.level0_file_num_compaction_trigger);
         if is_dynamic {
             let base_bytes = self.bytes[self.base_level].max(self.target_bytes[self.base_level]);
@@ -58,21 +63,30 @@ impl<'a> Shape<'a> {
         }
         let mut scores = vec![(score, 0)];
         for level in self.base_level..self.bytes.len() - 1 {
-            let (bytes, target) =
-                (self.bytes[level] - self.tree.compacting_bytes[level] as f64, self.target_bytes[level]);
-            scores.push((
-                if is_dynamic && bytes >= target {
-                    OVER_TARGET_SCALE * bytes / (target + coming_bytes)
-                } else {
-                    bytes / target
-                },
-                level,
-            ));
-            coming_bytes += (self.bytes[level] - target).max(0.0);
+            let (bytes, target) = (self.tree.free_bytes[level] as f64, self.target_bytes[level]);
+            let is_over = is_dynamic && bytes >= target;
+            let mut score = if is_over { OVER_TARGET_SCALE * bytes / (target + coming_bytes) } else { bytes / target };
+            let is_needed = level >= self.first_needed_level;
+            if !is_needed && bytes > 0.0 {
+                score = score.max(OVER_TARGET_SCALE * (1.0 + 0.001 * (self.first_needed_level - level) as f64));
+            }
+            scores.push((score, level));
+            coming_bytes += (self.bytes[level] - if is_needed { target } else { 0.0 }).max(0.0);
         }
         scores.retain(|score| score.0 >= 1.0);
         scores.sort_by(|a, b| b.0.total_cmp(&a.0));
         scores.into_iter().map(|score| score.1).collect()
+    }
+
+    fn output(&self, level: usize) -> Output {
+        let (config, steps) = (self.config, level.saturating_sub(self.base_level));
+        let growth = u64::from(config.target_file_size_multiplier).saturating_pow(steps as u32);
+        let rank = if level == 0 { 0 } else { steps + 1 };
+        Output {
+            level,
+            file_bytes: if level == 0 { u64::MAX } else { config.target_file_size_base.0.saturating_mul(growth) },
+            compression_ratio: config.compression_ratio_at(rank, level >= self.tree.deepest_level()),
+        }
     }
 
     fn level_below(&self, level: usize) -> usize {
@@ -85,7 +99,7 @@ impl<'a> Shape<'a> {
         let rank = move |&index: &usize| match self.config.compaction_pri {
             CompactionPriority::MinOverlappingRatio if level > 0 => self.tree.overlap_ratios[level][index],
             CompactionPriority::MinOverlappingRatio => self.tree.overlap_ratio(&tables[index], self.base_level),
-            CompactionPriority::ByCompensatedSize => u64::MAX - tables[index].bytes(),
+            CompactionPriority::ByCompensatedSize => u64::MAX - tables[index].compensated_bytes,
             CompactionPriority::OldestLargestSeqFirst => tables[index].flushes.1,
             CompactionPriority::OldestSmallestSeqFirst => tables[index].flushes.0,
         };
@@ -119,6 +133,7 @@ impl<'a> Shape<'a> {
             self.tree.levels.get(into + 1).map_or(&[][..], |further| &further[self.tree.overlapping(into + 1, &keys)]),
         );
         !table.is_compacting
+            && table.layout.compression_ratio == self.output(into).compression_ratio
             && self.tree.overlapping(into, &keys).is_empty()
             && !self.tree.is_claimed(into, &keys)
             && table.bytes() + further_bytes <= self.config.max_compaction_bytes()
@@ -133,7 +148,7 @@ impl<'a> Shape<'a> {
                 && self.tree.overlapping(self.base_level, &keys_of(&tables[..*count])).is_empty()
         };
         let count = (1..=tables.len()).take_while(fits).last().filter(|_| self.bytes[self.base_level] > 0.0)?;
-        Some(Pick { level: 0, tables: (0..count).collect(), action: Action::Move(self.base_level) })
+        Some(Pick::of_level(0, 0..count, Action::Move(self.base_level)))
     }
 
     fn starting_from(&self, level: usize, first: usize) -> Option<Pick> {
@@ -155,7 +170,7 @@ impl<'a> Shape<'a> {
                 tree.overlapping(into, &keys_of(&tree.levels[level][only..=last])).is_empty()
                     && self.can_move(&tree.levels[level][last], into)
             }));
-            return Some(Pick { level, tables: chosen, action: Action::Move(into) });
+            return Some(Pick::of_level(level, chosen, Action::Move(into)));
         }
         // More of this level comes along if that touches nothing more below.
         if level > 0 && !lower.is_empty() {
@@ -173,13 +188,19 @@ impl<'a> Shape<'a> {
             };
             chosen = [touched.collect(), inside.collect()].into_iter().find(is_free).unwrap_or(chosen);
         }
-        let steps = (into - self.base_level) as u32;
-        let target_file_bytes = self
-            .config
-            .target_file_size_base
-            .0
-            .saturating_mul(u64::from(self.config.target_file_size_multiplier).saturating_pow(steps));
-        Some(Pick { level, tables: chosen, action: Action::Merge { into, with, target_file_bytes } })
+        let tables = with.map(|index| (into, index)).chain(chosen.into_iter().map(|index| (level, index)));
+        Some(Pick { tables: tables.collect(), action: Action::Merge(self.output(into)) })
+    }
+
+    /// Level 0 is merged with itself while it is too small to be worth rewriting the base level for.
+    fn within_small_level_0(&self) -> Option<Pick> {
+        let tables = &self.tree.levels[0];
+        let free = tables.iter().rev().take_while(|table| !table.is_compacting).count();
+        let bytes: u64 = tables.iter().map(|table| table.compensated_bytes).sum();
+        let is_small =
+            self.bytes[self.base_level] > 2.0 * self.config.max_bytes_for_level_multiplier.max(10.0) * bytes as f64;
+        (is_small && free >= self.config.level0_file_num_compaction_trigger.max(2) as usize)
+            .then(|| Pick::of_level(0, tables.len() - free..tables.len(), Action::Merge(self.output(0))))
     }
 
     /// While level 0 cannot go down, merging its newest files holds off a stall.
@@ -193,7 +214,7 @@ impl<'a> Shape<'a> {
         };
         let count = (2..=free).take_while(is_worthwhile).last().filter(|&count| count >= MIN_FILES_WITHIN_LEVEL_0)?;
         (tables.len() >= self.config.level0_file_num_compaction_trigger as usize + 2)
-            .then(|| Pick::within_level_0(tables.len() - count..tables.len()))
+            .then(|| Pick::of_level(0, tables.len() - count..tables.len(), Action::Merge(self.output(0))))
     }
 }
 
@@ -208,8 +229,27 @@ impl Style for Leveled {
             }
             is_level_0_blocked = true;
             let is_free = tree.levels[0].iter().all(|table| !table.is_compacting);
-            is_free.then(|| shape.move_from_level_0().or_else(from_best)).flatten().or_else(|| shape.within_level_0())
+            let moved = is_free.then(|| shape.move_from_level_0()).flatten();
+            let merged = || shape.within_small_level_0().or_else(|| is_free.then(from_best)?);
+            moved.or_else(merged).or_else(|| shape.within_level_0())
         })
+    }
+
+    /// A file that cannot or need not go down is rewritten where it lies.
+    fn pick_aged(
+        &self,
+        config: &RocksDb,
+        tree: &Tree,
+        (level, index): (usize, usize),
+        is_rewrite: bool,
+    ) -> Option<Pick> {
+        let (shape, is_last) = (Shape::new(config, tree), level + 1 == tree.levels.len());
+        if is_last || is_rewrite && level > 0 && !config.level_compaction_dynamic_level_bytes {
+            let is_free = is_rewrite && !tree.is_claimed(level, &tree.levels[level][index].keys());
+            return is_free.then(|| Pick::of_level(level, [index], Action::Merge(shape.output(level))));
+        }
+        let is_free = level > 0 || tree.levels[0].iter().all(|table| !table.is_compacting);
+        is_free.then(|| shape.starting_from(level, index))?
     }
 
     fn pending_bytes(&self, config: &RocksDb, tree: &Tree) -> u64 {

@@ -4,45 +4,45 @@ mod fifo;
 mod leveled;
 mod universal;
 
-use std::ops::Range;
-
 pub(super) use fifo::FifoOptions;
 pub(super) use universal::UniversalOptions;
 
 use super::{CompactionStyle, RocksDb, tree::Tree};
 
-/// Some tables of one level, by index, and what to do with them.
+/// Some tables, by level and index and with the oldest data first, and what to do with them.
 pub(super) struct Pick {
-    pub level: usize,
-    pub tables: Vec<usize>,
+    pub tables: Vec<(usize, usize)>,
     pub action: Action,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Action {
-    /// Into a level, with some of its tables.
-    Merge {
-        into: usize,
-        with: Range<usize>,
-        target_file_bytes: u64,
-    },
+    Merge(Output),
     /// To a level, without I/O.
     Move(usize),
     Drop,
 }
 
+/// Where a merge's files go, and what they are like.
+#[derive(Clone, Copy)]
+pub(super) struct Output {
+    pub level: usize,
+    pub file_bytes: u64,
+    pub compression_ratio: f64,
+}
+
 impl Pick {
-    fn within_level_0(tables: Range<usize>) -> Self {
-        Self {
-            level: 0,
-            tables: tables.collect(),
-            action: Action::Merge { into: 0, with: 0..0, target_file_bytes: u64::MAX },
-        }
+    fn of_level(level: usize, indexes: impl IntoIterator<Item = usize>, action: Action) -> Self {
+        Self { tables: indexes.into_iter().map(|index| (level, index)).collect(), action }
     }
 }
 
 pub(super) trait Style {
     /// The most urgent work whose tables are free.
     fn pick(&self, config: &RocksDb, tree: &Tree) -> Option<Pick>;
+
+    /// What to do about a free table that is too old. `is_rewrite` says that the file is, and not only its data.
+    fn pick_aged(&self, config: &RocksDb, tree: &Tree, place: (usize, usize), is_rewrite: bool) -> Option<Pick>;
 
     /// An estimate of the bytes that compaction must write to catch up.
     fn pending_bytes(&self, _config: &RocksDb, _tree: &Tree) -> u64 {

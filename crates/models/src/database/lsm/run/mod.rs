@@ -1,10 +1,8 @@
 //! The contents of one sorted file: its totals, and all or a sample of its keys.
 
-use std::{
-    cmp::Reverse,
-    collections::{BinaryHeap, binary_heap::PeekMut},
-    ops::RangeInclusive,
-};
+mod rewriting;
+
+use std::ops::RangeInclusive;
 
 use super::{
     Cell, Kind, Preloaded, Totals,
@@ -23,7 +21,7 @@ pub(crate) struct Located {
 }
 
 pub(crate) struct Run {
-    /// In order of key. A cell takes the place of the preloaded row with its key.
+    /// In order of key, and each key's from the newest on. They take the place of the preloaded row with that key.
     sample: Vec<Cell>,
     halvings: u32,
     /// All the cells that the sample stands for.
@@ -47,58 +45,12 @@ impl Run {
     fn over(mut self, preloaded: Option<Preloaded>) -> Self {
         let Some(rows) = preloaded else { return self };
         let gaps = self.sample.iter().filter(|cell| cell.kind == Kind::Gap).count() as u64;
-        let replacing = Totals::sum(self.sample.iter().filter(|cell| rows.holds(cell.key)));
+        let newest = self.sample.chunk_by(|a, b| a.key == b.key).map(|cells| &cells[0]);
+        let replacing = Totals::sum(newest.filter(|cell| rows.holds(cell.key)));
         let replaced = self.written.in_proportion(replacing, Totals::sum(&self.sample)).cells;
-        let cells = rows.rows().saturating_sub(replaced + (gaps << self.halvings));
+        let cells = rows.rows().saturating_sub(replaced + (gaps << self.halvings)) * rows.versions;
         self.untouched = Totals { cells, bytes: cells * rows.cell_bytes };
         Self { preloaded: Some(rows), ..self }
-    }
-
-    /// The newest cell of each key in `runs`, which go from oldest to newest.
-    pub fn merge(runs: &[&Self], drops_tombstones: bool) -> Self {
-        let halvings = runs.iter().map(|run| run.halvings).max().unwrap_or(0);
-        let preloaded = runs.iter().filter_map(|run| run.preloaded.clone()).reduce(Preloaded::joined);
-        let mut cursors: Vec<_> =
-            runs.iter().map(|run| run.sample.iter().filter(|cell| is_sampled(cell.key, halvings)).peekable()).collect();
-        let mut seen_and_kept = vec![(Totals::default(), Totals::default()); runs.len()];
-        let mut sample = Vec::<Cell>::with_capacity(runs.iter().map(|run| run.sample.len()).sum());
-        let mut previous_key = None;
-        let mut heads: BinaryHeap<_> =
-            cursors.iter_mut().enumerate().filter_map(|(age, at)| Some((Reverse(at.peek()?.key), age))).collect();
-        while let Some(mut head) = heads.peek_mut() {
-            let (Reverse(key), age) = *head;
-            let (mut cell, (seen, kept)) = (*cursors[age].next().expect("it has a head"), &mut seen_and_kept[age]);
-            match cursors[age].peek() {
-                Some(next) => head.0 = Reverse(next.key),
-                None => _ = PeekMut::pop(head),
-            }
-            *seen = *seen + Totals::of(&cell);
-            if previous_key.replace(key) == Some(key) {
-                // A patch gives way to the row that it changes, which keeps its size.
-                if let Some(patch) = sample.last_mut().filter(|last| last.key == key && last.kind == Kind::Patch) {
-                    let joined = patch.over(cell);
-                    kept.bytes += u64::from(joined.bytes - patch.bytes);
-                    *patch = joined;
-                }
-                continue;
-            }
-            if let Some(rows) = preloaded.as_ref().filter(|rows| cell.kind == Kind::Patch && rows.holds(key)) {
-                cell = cell.over(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value });
-            }
-            if cell.kind != Kind::Tombstone || !drops_tombstones {
-                *kept = *kept + Totals::of(&cell);
-                sample.push(cell);
-            } else if preloaded.as_ref().is_some_and(|rows| rows.holds(key)) {
-                sample.push(Cell { key, bytes: 0, kind: Kind::Gap });
-            }
-        }
-        sample.shrink_to_fit();
-        // Each input keeps the share that its sample keeps. Subtracting scaled-up losses would let errors pile up.
-        let survivors = runs.iter().zip(seen_and_kept).map(|(run, (seen, kept))| run.written.in_proportion(kept, seen));
-        let written = survivors.fold(Totals::default(), |sum, totals| sum + totals);
-        let first = runs.iter().map(|run| *run.keys.start()).min().unwrap_or(0);
-        let last = runs.iter().map(|run| *run.keys.end()).max().unwrap_or(0);
-        Self::new(sample, halvings, written, first..=last).over(preloaded)
     }
 
     /// The part of it among `keys`, unless it lies wholly outside them.
@@ -175,10 +127,27 @@ impl Run {
 
     fn find(&self, Located { key, index }: Located) -> Option<Cell> {
         let written = self.sample.get(index).copied().filter(|cell| cell.key == key);
-        written.or_else(|| {
-            let rows = self.preloaded.as_ref().filter(|rows| rows.holds(key))?;
-            Some(Cell { key, bytes: rows.cell_bytes as u32, kind: Kind::Value })
-        })
+        written.or_else(|| self.preloaded.as_ref().filter(|rows| rows.holds(key)).map(|rows| rows.cell(key)))
+    }
+
+    /// The cell with that key, or if the key is not in the sample, one that stands for it.
+    pub fn cell_near(&self, Located { index, .. }: Located) -> Option<Cell> {
+        self.sample.get(index).or(self.sample.last()).copied()
+    }
+
+    /// Its sampled cells.
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> + Clone {
+        self.sample.iter().filter(|cell| cell.kind != Kind::Gap)
+    }
+
+    /// How many cells each of those stands for.
+    pub fn cells_per_sampled(&self) -> f64 {
+        self.written.cells as f64 / self.cells().count().max(1) as f64
+    }
+
+    /// The share of its cells that are preloaded rows.
+    pub fn untouched_share(&self) -> f64 {
+        self.untouched.cells as f64 / self.totals().cells.max(1) as f64
     }
 
     fn first_sampled_from(&self, key: u64, halvings: u32) -> Option<u64> {
@@ -249,7 +218,7 @@ impl Run {
 
     pub fn audit(&self) -> Result<(), String> {
         let belongs = |cell: &Cell| self.keys.contains(&cell.key) && is_sampled(cell.key, self.halvings);
-        if !self.sample.is_sorted_by(|a, b| a.key < b.key) || !self.sample.iter().all(belongs) {
+        if !self.sample.is_sorted_by(|a, b| a.key <= b.key) || !self.sample.iter().all(belongs) {
             return Err("a run's keys are out of order, out of its range or out of its sample".into());
         }
         if self.halvings == 0 && self.written != Totals::sum(&self.sample) {

@@ -1,0 +1,135 @@
+//! Blocks that have been used once, and those that have been used again, each in order of their last use.
+
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use stacksim_core::ObjectId;
+
+use super::Block;
+
+/// The first two entries each join the ends of one list, and give it its number. The lists share one table, so that a
+/// block is found with one lookup and changes list without another.
+pub(super) const USED_ONCE: usize = 0;
+pub(super) const USED_AGAIN: usize = 1;
+
+/// HBase's shares for the two lists, and for families that are to stay in memory, of which there are none here.
+const SHARES: [f64; 3] = [0.25, 0.5, 0.25];
+
+/// Hears the size and the place of each block that goes.
+pub(super) type OnGone<'a> = &'a mut dyn FnMut(u64, u64);
+
+#[derive(Clone, Copy)]
+struct Entry {
+    key: (ObjectId, u64),
+    bytes: u64,
+    /// Where it lies on a device.
+    place: u64,
+    list: u32,
+    older: u32,
+    newer: u32,
+}
+
+pub(super) struct TwoLists {
+    pub held_bytes: [u64; 2],
+    entries: Slab<Entry>,
+    by_key: FxHashMap<(ObjectId, u64), usize>,
+}
+
+impl TwoLists {
+    pub fn new() -> Self {
+        let ends = |list: u32| {
+            (list as usize, Entry { key: (ObjectId::MISSING, 0), bytes: 0, place: 0, list, older: list, newer: list })
+        };
+        Self { held_bytes: [0; 2], entries: (0..2).map(ends).collect(), by_key: FxHashMap::default() }
+    }
+
+    pub fn all_bytes(&self) -> u64 {
+        self.held_bytes.iter().sum()
+    }
+
+    /// Uses a block, and gives its place if it is there.
+    #[inline]
+    pub fn touch(&mut self, block: &Block) -> Option<u64> {
+        let &index = self.by_key.get(&(block.file, block.offset))?;
+        self.unlink(index);
+        self.link(index, USED_AGAIN);
+        Some(self.entries[index].place)
+    }
+
+    /// Adds a block that is not there.
+    pub fn insert(&mut self, block: &Block, place: u64) {
+        let key = (block.file, block.offset);
+        let index = self.entries.insert(Entry { key, bytes: block.cached_bytes, place, list: 0, older: 0, newer: 0 });
+        self.by_key.insert(key, index);
+        self.link(index, USED_ONCE);
+    }
+
+    /// Frees at least `wanted_bytes` of a list, if it has them. Returns how much that was.
+    pub fn free(&mut self, list: usize, wanted_bytes: u64, on_gone: OnGone<'_>) -> u64 {
+        let before = self.held_bytes[list];
+        while before - self.held_bytes[list] < wanted_bytes && self.entries[list].newer as usize != list {
+            let gone = self.take(self.entries[list].newer as usize);
+            on_gone(gone.bytes, gone.place);
+        }
+        before - self.held_bytes[list]
+    }
+
+    /// HBase's way: the lists that are above their shares of `whole_bytes` give equal parts, as far as they are.
+    pub fn free_above_shares(&mut self, wanted_bytes: u64, whole_bytes: u64, on_gone: OnGone<'_>) -> u64 {
+        self.free_in_turn(wanted_bytes, whole_bytes, true, on_gone)
+    }
+
+    /// Each list in turn, from the one that is least above its share, gives an equal part of what is still wanted.
+    pub fn free_in_turn(
+        &mut self,
+        wanted_bytes: u64,
+        whole_bytes: u64,
+        spares_shares: bool,
+        on_gone: OnGone<'_>,
+    ) -> u64 {
+        let excess =
+            |list: usize| *self.held_bytes.get(list).unwrap_or(&0) as i64 - (whole_bytes as f64 * SHARES[list]) as i64;
+        let (mut turns, mut freed_bytes) = ([0, 1, 2].map(|list| (excess(list), list)), 0);
+        turns.sort_unstable();
+        for (turn, (excess_bytes, list)) in (0..).zip(turns).filter(|turn| turn.1.1 <= USED_AGAIN) {
+            let part_bytes = wanted_bytes.saturating_sub(freed_bytes) / (3 - turn);
+            let most_bytes = if spares_shares { excess_bytes.max(0) as u64 } else { u64::MAX };
+            freed_bytes += self.free(list, part_bytes.min(most_bytes), on_gone);
+        }
+        freed_bytes
+    }
+
+    /// Returns its place, if it was there.
+    pub fn remove(&mut self, block: &Block) -> Option<u64> {
+        self.by_key.get(&(block.file, block.offset)).copied().map(|index| self.take(index).place)
+    }
+
+    pub fn evict_files(&mut self, should_go: impl Fn(ObjectId) -> bool, on_gone: OnGone<'_>) {
+        let blocks = self.entries.iter().skip(2);
+        let leaving: Vec<_> = blocks.filter(|(_, entry)| should_go(entry.key.0)).map(|(index, _)| index).collect();
+        leaving.into_iter().map(|index| self.take(index)).for_each(|gone| on_gone(gone.bytes, gone.place));
+    }
+
+    fn take(&mut self, index: usize) -> Entry {
+        self.unlink(index);
+        let entry = self.entries.remove(index);
+        self.by_key.remove(&entry.key);
+        entry
+    }
+
+    #[inline]
+    fn unlink(&mut self, index: usize) {
+        let Entry { bytes, list, older, newer, .. } = self.entries[index];
+        self.entries[older as usize].newer = newer;
+        self.entries[newer as usize].older = older;
+        self.held_bytes[list as usize] -= bytes;
+    }
+
+    #[inline]
+    fn link(&mut self, index: usize, list: usize) {
+        let older = std::mem::replace(&mut self.entries[list].older, index as u32);
+        self.entries[older as usize].newer = index as u32;
+        let entry = &mut self.entries[index];
+        (entry.list, entry.older, entry.newer) = (list as u32, older, list as u32);
+        self.held_bytes[list] += entry.bytes;
+    }
+}
