@@ -1,5 +1,6 @@
 //! The layers at the bottom of a stack, which have media.
 
+mod cloud_volume;
 mod hdd;
 mod ideal;
 mod pmem;
@@ -23,5 +24,6 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<simple_disk::SimpleDisk>("simple-disk");
     ssd::register(registry);
     registry.add_model::<pmem::Pmem>("pmem");
+    registry.add_model::<cloud_volume::CloudVolume>("cloud-volume");
     registry.add_model::<ideal::Ideal>("ideal");
 }

@@ -40,6 +40,8 @@ pub(super) struct Synthetic {
     span: Option<Bytes>,
     /// The share that are reads.
     read_share: Share,
+    /// A flush follows each time that this many writes have been issued, and counts as a request. Left out, none does.
+    flush_every: Option<u64>,
     /// How addresses are chosen.
     pattern: Pattern,
     /// The `sequential` streams, which take turns. Each has its own part of the span.
@@ -87,6 +89,7 @@ impl Default for Synthetic {
             size: SizeMix::fixed(Bytes::kib(4)),
             span: None,
             read_share: Share::new(0.5),
+            flush_every: None,
             pattern: Pattern::Uniform,
             streams: 1,
             stride: None,
@@ -109,6 +112,7 @@ impl Generator for Synthetic {
             .extremes()
             .into_iter()
             .try_for_each(|size| require_within("size", size, Bytes(1)..=MAX_BLOCK_REQUEST))?;
+        require(self.flush_every != Some(0), "flush_every", "must be at least 1")?;
         require_within("streams", self.streams, 1..=65_536)?;
         let is_sequential = matches!(self.pattern, Pattern::Sequential);
         require(is_sequential || self.streams == 1, "streams", "needs `pattern = \"sequential\"`")?;
@@ -248,6 +252,7 @@ impl Ongoing for Synthetic {
 struct Requests {
     config: Synthetic,
     left: u64,
+    unflushed_writes: u64,
     unit_bytes: u64,
     clock: Clock,
     picker: Picker,
@@ -275,7 +280,7 @@ impl Requests {
             }
         };
         let (clock, ops) = (Clock::new(&config.offered(), tempo, seed), random::stream(seed, "workload/ops"));
-        Self { left: config.requests, unit_bytes: config.unit().0, config, clock, picker, addresses, ops }
+        Self { left: config.requests, unflushed_writes: 0, unit_bytes: config.unit().0, config, clock, picker, addresses, ops }
     }
 
     /// A stream goes on from the end of a request that is larger than the smallest. Any other is aligned to its size.
@@ -292,7 +297,12 @@ impl Workload for Requests {
     fn next_arrival(&mut self, _: &mut Objects, _: &mut Chains) -> Result<Option<Arrival>, String> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
+        if self.config.flush_every == Some(self.unflushed_writes) {
+            self.unflushed_writes = 0;
+            return Ok(Some(Arrival { request: Request::new(Op::Flush, 0, 0, Chain::USER), time: self.clock.next_call(1) }));
+        }
         let op = if self.ops.random_bool(self.config.read_share.get()) { Op::Read } else { Op::Write };
+        self.unflushed_writes += u64::from(op == Op::Write);
         let (size, time) = (self.config.size.draw(&mut self.ops), self.clock.next_call(1));
         let mut offset = self.picker.pick(&mut self.addresses, time) * self.unit_bytes;
         if size > self.unit_bytes {

@@ -47,6 +47,11 @@ impl Arm {
         transfer
     }
 
+    /// The first address that a pass from `address` does not reach within `span`.
+    pub fn reach(&self, address: u64, span: Time) -> u64 {
+        self.mechanics.offset_after(self.mechanics.place(address), span)
+    }
+
     /// Adds to the job a time after which the head is back on its track.
     pub fn hold(&mut self, span: Time) {
         self.free_at += span;

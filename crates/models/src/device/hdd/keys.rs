@@ -38,6 +38,8 @@ macro_rules! with_disk_keys {
             pub queue_depth: u32,
             /// A command that has waited this long goes next, wherever it lies.
             pub max_wait: Time,
+            /// The bytes of reads and writes in a year that the maker rates it for.
+            pub rated_workload: Option<Bytes>,
             /// A miniature's buffer stays large enough to serve requests. This share of it holds data for reuse.
             #[serde(skip)]
             pub held_share: f64,
@@ -62,6 +64,7 @@ macro_rules! with_disk_keys {
                     buffer_segments: config.buffer_segments,
                     queue_depth: config.queue_depth,
                     max_wait: config.max_wait,
+                    rated_workload: config.rated_workload,
                     held_share: config.held_share,
                     ..Self::default()
                 }

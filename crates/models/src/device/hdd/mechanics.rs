@@ -134,6 +134,10 @@ impl Mechanics {
         Time::from_ns_f64(turns * turn_ns)
     }
 
+    pub fn seek_time(&self, from: Place, to: Place) -> Time {
+        Time::from_ns_f64(self.seek_ns(to.track().abs_diff(from.track())))
+    }
+
     #[inline]
     fn seek_ns(&self, tracks: u64) -> f64 {
         match tracks {

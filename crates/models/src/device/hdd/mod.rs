@@ -26,6 +26,10 @@ with_disk_keys! {
     /// a present-day nearline disk: capacity, rpm and outer rate are the Seagate Exos X20's, and the rest are
     /// estimates.
     struct Hdd {
+        /// What it goes by when it reorders: seek and `rotation` together, or as simpler firmware does, the `seek` alone.
+        reorder_by: ReorderBy,
+        /// The separate writes that the buffer can hold. Left out it is `buffer_segments`.
+        write_segments: Option<u32>,
         /// Makes it a host-managed shingled disk, whose zones of this size must each be written in order.
         zone_size: Option<Bytes>,
         /// The zones at the start that may be written anywhere.
@@ -33,6 +37,13 @@ with_disk_keys! {
         /// The most zones that may be partly written at once. Unlimited if left out.
         max_open_zones: Option<u32>,
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum ReorderBy {
+    Rotation,
+    Seek,
 }
 
 impl Default for Hdd {
@@ -53,7 +64,10 @@ impl Default for Hdd {
             buffer_segments: 64,
             queue_depth: 32,
             max_wait: Time::from_ms(500),
+            rated_workload: None,
             held_share: 1.0,
+            reorder_by: ReorderBy::Rotation,
+            write_segments: None,
             zone_size: None,
             conventional_zones: 0,
             max_open_zones: None,
@@ -101,6 +115,7 @@ impl Model for Hdd {
         require_within("capacity", self.capacity, Bytes(0)..=Bytes::gb(10_000_000))?;
         require_within("rpm", self.rpm, 60.0..=1e6)?;
         require_within("buffer_segments", self.buffer_segments, 1..=4096)?;
+        require_within("write_segments", self.write_segments.unwrap_or(1), 1..=4096)?;
         require_within("queue_depth", self.queue_depth, 1..=4096)?;
         require(self.zone_size.is_some() || self.conventional_zones == 0, "conventional_zones", "needs a `zone_size`")?;
         super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;

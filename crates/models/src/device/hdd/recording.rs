@@ -20,7 +20,7 @@ pub(crate) enum Route {
 pub(crate) enum Urgency {
     /// The host may want the arm back at any time.
     Idle,
-    /// A write on this route has no room.
+    /// A write on this route has no room, or is being held back.
     Forced(Route),
     Settling,
 }
@@ -59,6 +59,11 @@ pub(crate) trait Recording {
     /// Whether `bytes` can be written now; in the log, as part of the entry being gathered. If they cannot and no
     /// entry is being gathered, cleaning makes room.
     fn has_room_for(&self, _bytes: &Range<u64>, _route: Route) -> bool {
+        true
+    }
+
+    /// Whether one more write for the log may be taken from the host. If not, cleaning earns it its place.
+    fn admit_to_log(&mut self) -> bool {
         true
     }
 

@@ -51,6 +51,10 @@ impl WriteBuffer {
             && (self.held_runs < self.max_runs || self.neighbour(bytes, route).is_some())
     }
 
+    pub fn would_join(&self, bytes: &Range<u64>, route: Route) -> bool {
+        self.neighbour(bytes, route).is_some()
+    }
+
     pub fn holds(&self, bytes: &Range<u64>) -> bool {
         self.runs.iter().any(|run| run.bytes.start <= bytes.start && bytes.end <= run.bytes.end)
     }

@@ -1,8 +1,8 @@
-//! The cleaning of one band: read it and its cached data, write a scratch copy, write it back.
+//! The cleaning of one band, a step at a time: read it and its cached data, write a scratch copy, write it back.
 
-use std::ops::Range;
+use std::{collections::VecDeque, ops::Range};
 
-use stacksim_core::{Context, Op};
+use stacksim_core::{Context, Op, Time};
 
 use super::{
     log::RecordId,
@@ -10,28 +10,20 @@ use super::{
 };
 use crate::{device::hdd::Arm, shared::length};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
-    Read,
-    WriteScratch,
-    WriteBack,
-    Done,
-}
-
 pub(super) struct Cleaning {
     pub band: u64,
     /// What is logged from here on came too late for it.
     pub end_record: RecordId,
-    home: Range<u64>,
-    scratch_address: u64,
-    /// The addresses of the band's cached data, in order.
-    cached: Vec<Range<u64>>,
+    /// The addresses that the head has yet to pass over, in order.
+    passes: VecDeque<(Op, Range<u64>)>,
     owners: Parts,
-    next: Step,
+    /// The cached extents that no step has been credited with yet.
+    uncredited_extents: f64,
 }
 
 impl Cleaning {
-    /// `owners` are chains that end in `cleaning`, each with the bytes that it wrote to the band.
+    /// `cached` are the addresses of the band's cached data. `owners` are chains that end in `cleaning`, each with the
+    /// bytes that it wrote to the band.
     pub fn new(
         band: u64,
         end_record: RecordId,
@@ -41,37 +33,45 @@ impl Cleaning {
         owners: Parts,
     ) -> Self {
         cached.sort_unstable_by_key(|addresses| addresses.start);
-        Self { band, end_record, home, scratch_address, cached, owners, next: Step::Read }
+        let (uncredited_extents, band_bytes) = (cached.len() as f64, length(&home));
+        // A band that is wholly in the cache has nothing of its own to keep.
+        let own = (cached.iter().map(length).sum::<u64>() < band_bytes).then(|| home.clone());
+        let reads = own.into_iter().chain(cached).map(|addresses| (Op::Read, addresses));
+        let writes = [scratch_address..scratch_address + band_bytes, home].map(|addresses| (Op::Write, addresses));
+        Self { band, end_record, passes: reads.chain(writes).collect(), owners, uncredited_extents }
     }
 
     pub fn is_done(&self) -> bool {
-        self.next == Step::Done
+        self.passes.is_empty()
     }
 
-    /// Gives the arm the moves of the next step.
-    pub fn step(&mut self, ctx: &mut Context<'_>, arm: &mut Arm) {
-        let band_bytes = length(&self.home);
-        let (op, bytes, next) = match self.next {
-            Step::Read => (Op::Read, self.read(arm), Step::WriteScratch),
-            Step::WriteScratch => {
-                arm.sweep(self.scratch_address..self.scratch_address + band_bytes);
-                (Op::Write, band_bytes, Step::WriteBack)
+    /// Gives the arm about `span` of moves. Returns their share of the band's extents, by time.
+    pub fn step(&mut self, ctx: &mut Context<'_>, arm: &mut Arm, span: Time) -> f64 {
+        let (mut read_bytes, mut write_bytes) = (0, 0);
+        while arm.job_time() < span
+            && let Some((op, addresses)) = self.passes.pop_front()
+        {
+            let end = arm.reach(addresses.start, span - arm.job_time()).clamp(addresses.start + 1, addresses.end);
+            arm.sweep(addresses.start..end);
+            *(if op == Op::Read { &mut read_bytes } else { &mut write_bytes }) += end - addresses.start;
+            if end < addresses.end {
+                self.passes.push_front((op, end..addresses.end));
+                break;
             }
-            Step::WriteBack => {
-                arm.sweep(self.home.clone());
-                (Op::Write, band_bytes, Step::Done)
-            }
-            Step::Done => return,
-        };
-        ctx.record_media(op, &share(bytes, &self.owners).collect::<Parts>());
-        self.next = next;
+        }
+        for (op, bytes) in [(Op::Read, read_bytes), (Op::Write, write_bytes)].into_iter().filter(|part| part.1 > 0) {
+            ctx.record_media(op, &share(bytes, &self.owners).collect::<Parts>());
+        }
+        let credited = self.uncredited_extents * arm.job_time().s() / (arm.job_time() + self.time_left(arm)).s().max(1e-9);
+        self.uncredited_extents -= credited;
+        credited
     }
 
-    /// Returns the bytes read. A band that is wholly in the cache has nothing of its own to keep.
-    fn read(&self, arm: &mut Arm) -> u64 {
-        let is_wholly_cached = self.cached.iter().map(length).sum::<u64>() == length(&self.home);
-        let reads = (!is_wholly_cached).then_some(&self.home).into_iter().chain(&self.cached);
-        reads.clone().for_each(|addresses| _ = arm.sweep(addresses.clone()));
-        reads.map(length).sum()
+    /// Each pass is taken to cost a turn of the platter besides its transfer, which counts only for the band's own.
+    fn time_left(&self, arm: &Arm) -> Time {
+        let mechanics = &arm.mechanics;
+        let transfer = |at: &Range<u64>| mechanics.transfer_time(mechanics.place(at.start), mechanics.place(at.end));
+        let ends = self.passes.iter().take(1).chain(self.passes.iter().skip(1).rev().take(2));
+        ends.fold(mechanics.turn() * self.passes.len() as u64, |sum, pass| sum + transfer(&pass.1))
     }
 }

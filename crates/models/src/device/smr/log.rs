@@ -99,9 +99,9 @@ impl Log {
         }
     }
 
-    /// The band of the oldest live data.
-    pub fn oldest_band(&self) -> Option<u64> {
-        self.records.front().map(|oldest| oldest.band)
+    /// The band and the record of the oldest live data.
+    pub fn oldest(&self) -> Option<(u64, RecordId)> {
+        self.records.front().map(|oldest| (oldest.band, self.first_record))
     }
 
     /// Checks the log against the band, record and positions of every extent in the map.

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::shared::length;
 
+/// Carrying an extent forward is worth it after this many overwrites in its band. An estimate.
+const OVERWRITES_PER_CARRY: u64 = 64;
+
 /// One entry of the map. It lies within one band.
 #[derive(Clone)]
 pub(super) struct Extent {
@@ -26,6 +29,8 @@ struct DirtyBand {
     extents: SmallVec<[Extent; 1]>,
     /// The writes cached since its last cleaning began.
     owners: Owners,
+    /// The extents that writes have replaced, less what carrying has used up.
+    overwrites: u64,
 }
 
 pub(super) struct Map {
@@ -70,11 +75,27 @@ impl Map {
     pub fn insert(&mut self, log: &mut Log, band: u64, bytes: Range<u64>, parts: impl Iterator<Item = (Chain, u64)>) {
         let (record, position) = log.append(band, length(&bytes));
         let dirty = self.bands.entry(band).or_default();
-        self.entries -= dirty.extents.len() as u64;
+        let old_extents = dirty.extents.len() as u64;
+        self.entries -= old_extents;
         let index = dirty.cut_out(log, &bytes);
+        dirty.overwrites += old_extents.saturating_sub(dirty.extents.len() as u64);
         dirty.extents.insert(index, Extent { bytes, position, record });
         self.entries += dirty.extents.len() as u64;
         parts.for_each(|(chain, bytes)| dirty.owners.add(chain, bytes));
+    }
+
+    /// An extent of `record`, and a chain to charge, if its band has been overwritten many times over.
+    pub fn straggler(&self, band: u64, record: RecordId) -> Option<(Extent, Chain)> {
+        let dirty = self.bands.get(&band)?;
+        let is_hot = dirty.overwrites >= dirty.extents.len() as u64 + OVERWRITES_PER_CARRY;
+        let chain = dirty.owners.parts().last().filter(|_| is_hot)?.0;
+        Some((dirty.extents.iter().find(|extent| extent.record == record)?.clone(), chain))
+    }
+
+    /// Logs a [straggler](Map::straggler) again.
+    pub fn carry(&mut self, log: &mut Log, band: u64, bytes: Range<u64>) {
+        self.insert(log, band, bytes, std::iter::empty());
+        self.bands.entry(band).or_default().overwrites -= OVERWRITES_PER_CARRY;
     }
 
     /// Forgets any cached copy of `bytes`, which lie in `band`.

@@ -7,12 +7,13 @@ mod cleaning;
 mod log;
 mod map;
 mod owners;
+mod pacing;
 mod stats;
 mod streams;
 mod translation;
 
 use stacksim_core::{
-    Bandwidth, Bytes, Demand, Interface, Miniature, Shrinking, Time,
+    Bandwidth, Bytes, Demand, Interface, Miniature, Share, Shrinking, Time,
     config::{Built, ConfigError, Model, Site, require, require_within},
 };
 
@@ -51,6 +52,10 @@ with_disk_keys! {
         streams: u32,
         /// How long the host must leave it alone before it cleans unforced.
         idle_delay: Time,
+        /// Once the log or the map is this full, it takes writes only as fast as it cleans.
+        clean_from: Share,
+        /// It cleans for about this long at a time, and serves the host in between.
+        clean_step: Time,
     }
 }
 
@@ -72,6 +77,7 @@ impl Default for Smr {
             buffer_segments: 64,
             queue_depth: 32,
             max_wait: Time::from_ms(500),
+            rated_workload: None,
             held_share: 1.0,
             band_size: Bytes::mib(40),
             persistent_cache: Bytes::gib(25),
@@ -85,6 +91,8 @@ impl Default for Smr {
             stream_window: Time::from_s(10),
             streams: 8,
             idle_delay: Time::from_ms(500),
+            clean_from: Share::new(0.91),
+            clean_step: Time::from_ms(100),
         }
     }
 }
@@ -129,6 +137,8 @@ impl Model for Smr {
         require_within("persistent_cache", self.persistent_cache, Bytes(SECTOR_BYTES)..=Bytes::gb(100_000))?;
         require_within("log_entry_turns", self.log_entry_turns, 0..=100)?;
         require_within("streams", self.streams, 1..=4096)?;
+        require_within("clean_from", self.clean_from.get(), 0.1..=1.0)?;
+        require_within("clean_step", self.clean_step, Time::from_ms(1)..=Time::DAY)?;
         require(self.map_save_entries > 0, "map_save_entries", "must be at least 1")?;
         require(self.stream_window > Time::ZERO, "stream_window", "must be longer than 0 s")?;
         let message = format!("{} exceeds `log_entry_max` ({})", self.log_entry_min, self.log_entry_max);

@@ -68,7 +68,7 @@ pub(super) struct Fill {
 }
 
 impl Fill {
-    fn share(self) -> f64 {
+    pub fn share(self) -> f64 {
         self.bytes_share.max(self.map_share)
     }
 }
@@ -77,6 +77,9 @@ impl Fill {
 pub(super) struct Stats {
     stalls: Spans,
     stalled_route: Option<Route>,
+    /// Whether a write for the log has been taken since the last step of cleaning, which ended at `cleaned_at`.
+    pub is_stall_over: bool,
+    cleaned_at: Time,
     forced: Spans,
     idle: Spans,
     settling: Spans,
@@ -90,6 +93,9 @@ pub(super) struct Stats {
 
 impl Stats {
     pub fn start_cleaning(&mut self, now: Time, urgency: Urgency) {
+        if std::mem::take(&mut self.is_stall_over) && self.stalled_route.take_if(|route| *route == Route::Log).is_some() {
+            self.stalls.close(self.cleaned_at);
+        }
         self.is_cleaning = true;
         match urgency {
             Urgency::Forced(route) if !self.is_settling => {
@@ -103,7 +109,7 @@ impl Stats {
     }
 
     pub fn end_cleaning(&mut self, now: Time, has_finished_band: bool) {
-        self.is_cleaning = false;
+        (self.is_cleaning, self.cleaned_at) = (false, now);
         self.cleaned_bands += u64::from(has_finished_band);
         [&mut self.forced, &mut self.idle, &mut self.settling].into_iter().for_each(|spans| spans.close(now));
     }

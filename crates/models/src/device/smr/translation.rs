@@ -11,6 +11,7 @@ use super::{
     log::Log,
     map::Map,
     owners::share,
+    pacing::Pacing,
     stats::{Fill, Stats},
     streams::Streams,
 };
@@ -22,6 +23,9 @@ use crate::{
 /// What it costs the simulator to map a write into the cache, and to clean it out again.
 const EFFORT_PER_LOGGED_WRITE: u64 = 8;
 
+/// The extents that are carried to the log's head in one step.
+const CARRIED_EXTENTS: usize = 8;
+
 pub(super) struct Translation {
     bands: Bands,
     log: Log,
@@ -29,6 +33,8 @@ pub(super) struct Translation {
     streams: Streams,
     /// Begun and not finished. The host may have the arm between its steps.
     cleaning: Option<Cleaning>,
+    pacing: Pacing,
+    clean_step: Time,
     stats: Stats,
     /// The bytes of the entry being gathered.
     entry_parts: Vec<(Chain, u64)>,
@@ -52,6 +58,8 @@ impl Translation {
             map: Map::new(config.map_entries),
             streams: Streams::new(config),
             cleaning: None,
+            pacing: Pacing::new(config.clean_from.get()),
+            clean_step: config.clean_step,
             stats: Stats::default(),
             entry_parts: Vec::new(),
             logged_entries: 0,
@@ -69,9 +77,33 @@ impl Translation {
         Fill { bytes_share: self.log.used_share(), map_share: self.map.used_share() }
     }
 
+    /// Data that keeps being overwritten leaves a log full of dead copies behind a few live ones. Those are carried
+    /// to the head, which spares cleaning their bands. Returns whether there were any.
+    fn carry_forward(&mut self, ctx: &mut Context<'_>, arm: &mut Arm) -> bool {
+        let (first_new, mut carried) = (self.log.next_record(), 0);
+        while carried < CARRIED_EXTENTS
+            && !self.pacing.is_on(self.map.used_share())
+            && let Some((band, record)) = self.log.oldest().filter(|oldest| oldest.1 < first_new)
+            && let Some((extent, chain)) = self.map.straggler(band, record)
+            && self.log.has_room_for(length(&extent.bytes))
+        {
+            let (address, bytes) = (self.log.address_of(extent.position), length(&extent.bytes));
+            let chain = ctx.because(chain, self.cleaning_cause);
+            arm.sweep(address..address + bytes);
+            ctx.record_media(Op::Read, &[(chain, bytes)]);
+            self.entry_parts.push((chain, bytes));
+            self.map.carry(&mut self.log, band, extent.bytes);
+            carried += 1;
+        }
+        if carried > 0 {
+            self.write_entry(ctx, arm);
+        }
+        carried > 0
+    }
+
     /// First in, first out, since only the oldest data frees room in the log.
     fn next_cleaning(&mut self, ctx: &mut Context<'_>, urgency: Urgency) -> Cleaning {
-        let (cached, unfinished) = (self.log.oldest_band(), self.streams.oldest_unfinished());
+        let (cached, unfinished) = (self.log.oldest().map(|oldest| oldest.0), self.streams.oldest_unfinished());
         let is_stream_held = urgency == Urgency::Forced(Route::InPlace) && self.streams.has_too_many_unfinished();
         let band = if is_stream_held { unfinished } else { cached.or(unfinished) };
         let band = band.expect("an empty cache has room for any write");
@@ -120,6 +152,12 @@ impl Recording for Translation {
         }
     }
 
+    fn admit_to_log(&mut self) -> bool {
+        let is_admitted = self.pacing.admit(self.fill().share());
+        self.stats.is_stall_over |= is_admitted;
+        is_admitted
+    }
+
     fn write_in_place(&mut self, now: Time, bytes: &Range<u64>) {
         self.bands.split(bytes).for_each(|(band, piece)| self.map.remove(&mut self.log, band, &piece));
         self.stats.note_write(now, Route::InPlace, self.fill());
@@ -156,20 +194,20 @@ impl Recording for Translation {
     }
 
     fn start_cleaning(&mut self, ctx: &mut Context<'_>, arm: &mut Arm, urgency: Urgency) {
-        let mut cleaning = self.cleaning.take().unwrap_or_else(|| self.next_cleaning(ctx, urgency));
-        cleaning.step(ctx, arm);
-        while urgency != Urgency::Idle && !cleaning.is_done() {
-            cleaning.step(ctx, arm);
-        }
-        self.cleaning = Some(cleaning);
         self.stats.start_cleaning(ctx.now(), urgency);
+        if urgency == Urgency::Forced(Route::Log) && self.cleaning.is_none() && self.carry_forward(ctx, arm) {
+            return;
+        }
+        let mut cleaning = self.cleaning.take().unwrap_or_else(|| self.next_cleaning(ctx, urgency));
+        let freed_writes = cleaning.step(ctx, arm, if urgency == Urgency::Settling { Time::DAY } else { self.clean_step });
+        self.pacing.earn(freed_writes, self.fill().share());
+        self.cleaning = Some(cleaning);
     }
 
     fn end_cleaning(&mut self, now: Time) {
-        if let Some(done) = self.cleaning.take_if(|cleaning| cleaning.is_done()) {
-            self.map.retire(&mut self.log, done.band, done.end_record);
-        }
-        self.stats.end_cleaning(now, self.cleaning.is_none());
+        let done = self.cleaning.take_if(|cleaning| cleaning.is_done());
+        done.iter().for_each(|done| self.map.retire(&mut self.log, done.band, done.end_record));
+        self.stats.end_cleaning(now, done.is_some());
     }
 
     fn begin_settling(&mut self, now: Time) {

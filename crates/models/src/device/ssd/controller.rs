@@ -11,6 +11,7 @@ use stacksim_core::{
 use super::{
     Ssd, Timer,
     buffer::WriteBuffer,
+    commands::{CommandLimit, MapSaves},
     die::{Dies, Task},
     ftl::Ftl,
     geometry::Geometry,
@@ -57,9 +58,10 @@ pub(super) struct Controller {
     settling: Option<RequestId>,
     is_hold_timer_set: bool,
     zones: Option<WritePointers>,
-    /// The least time between two commands' ends, and the last of those ends.
-    command_gap: Time,
-    commands_end_at: Time,
+    command_limit: CommandLimit,
+    map_saves: MapSaves,
+    /// The buffered pages whose writes wait for flash.
+    awaited_pages: u64,
     /// When the host last had a command in the drive.
     last_active: Time,
     slc_idle_delay: Time,
@@ -76,7 +78,7 @@ impl Controller {
     pub fn new(config: &Ssd, geometry: Geometry, site: &mut Site<'_>) -> Result<Self, ConfigError> {
         let buffer_pages = config.buffer().0 / geometry.page_bytes;
         // Without a buffer, the entries stand for pages that the controller fetches from the host as dies come free.
-        let entries = if buffer_pages > 0 { buffer_pages } else { 2 * geometry.planes };
+        let entries = if buffer_pages > 0 { buffer_pages } else { geometry.least_buffer_pages() };
         Ok(Self {
             dies: Dies::new(config, geometry, Ftl::new(config, geometry, site)?, site),
             buffer: WriteBuffer::new(entries as usize, config.buffer_hold),
@@ -92,8 +94,9 @@ impl Controller {
             settling: None,
             is_hold_timer_set: false,
             zones: config.zone_size.map(|size| WritePointers::new(size, 0, config.max_open_zones)),
-            command_gap: config.max_iops.map_or(Time::ZERO, |iops| Time::from_s_f64(1.0 / iops)),
-            commands_end_at: Time::ZERO,
+            command_limit: CommandLimit::new(config),
+            map_saves: MapSaves::new(config),
+            awaited_pages: 0,
             last_active: Time::ZERO,
             slc_idle_delay: config.slc_idle_delay,
             is_idle_timer_set: false,
@@ -122,12 +125,17 @@ impl Controller {
         if self.dies.slc.used_pages() > 0 {
             self.fold_if_idle(ctx);
         }
-        self.dies.dispatch(ctx, &mut self.buffer);
+        let is_awaited = self.awaited_pages > 0 || self.buffer.flushes.first_waiter().is_some();
+        self.dies.dispatch(ctx, &mut self.buffer, is_awaited || self.settling.is_some());
+        if self.dies.are_idle() && !self.incoming_writes.is_empty() {
+            // The buffer is too small for any die to gather a whole program.
+            self.dies.dispatch(ctx, &mut self.buffer, true);
+        }
         if self.dies.are_idle() && self.dies.has_pages_to_place() {
             ctx.abort("garbage collection cannot reclaim any space: raise `spare`, or lower `streams` or `gc_reserve`");
         }
         while let Some(flush) = self.buffer.flushes.pop_ready() {
-            ctx.complete_at(flush, ctx.now() + self.overhead);
+            ctx.complete_at(flush, self.map_saves.saved_at(ctx.now()) + self.overhead);
         }
         if let Some(id) = self.settling.take_if(|_| self.dies.are_idle() && self.buffer.pages.is_empty()) {
             ctx.complete(id);
@@ -231,6 +239,7 @@ impl Controller {
                 return false;
             }
             waiter.inspect(|&waiter| ctx.hold(waiter));
+            self.awaited_pages += u64::from(must_reach_flash);
             self.received_at = self.from_host.carry(ctx.now(), length(&part));
             write.pages.start += 1;
         }
@@ -250,14 +259,17 @@ impl Controller {
                 }
                 Task::FillRead(entry) => self.dies.to_program.push_back(entry),
                 Task::Program(entry) => {
+                    self.map_saves.has_changes = true;
                     if let Some(waiter) = self.buffer.remove(entry).waiter {
+                        self.awaited_pages -= 1;
+                        let safe_at = self.map_saves.saved_at(ctx.now());
                         // The command's decoding and this page's trip from the host came before the program.
-                        ctx.hold_until(waiter, ctx.now() + self.overhead + self.from_host.time_for(self.page_bytes));
+                        ctx.hold_until(waiter, safe_at + self.overhead + self.from_host.time_for(self.page_bytes));
                         ctx.release(waiter, Status::Ok);
                     }
                 }
                 Task::FoldRead(cached) => self.dies.to_fold.push_back(cached),
-                Task::Upkeep => {}
+                Task::Upkeep { .. } => {}
             }
         }
         self.done = done;
@@ -270,9 +282,9 @@ impl Layer for Controller {
             self.dies.erase_zones(zones.follow(ctx, &request));
         }
         self.last_active = ctx.now();
-        self.commands_end_at = (self.commands_end_at + self.command_gap).max(ctx.now() + self.overhead);
-        if self.commands_end_at > ctx.now() + self.overhead {
-            ctx.hold_until(id, self.commands_end_at);
+        let end = self.command_limit.end_of(request.op, ctx.now() + self.overhead);
+        if end > ctx.now() + self.overhead {
+            ctx.hold_until(id, end);
         }
         let incoming =
             Incoming { id, request, pages: Unit::new(self.page_bytes).touched(request.offset, request.length) };

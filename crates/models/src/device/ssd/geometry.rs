@@ -17,6 +17,9 @@ const OPEN_BLOCKS: u64 = 2;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Geometry {
     pub page_bytes: u64,
+    /// The pages in a flash page.
+    pub pages_per_sense: u64,
+    pub cell_bits: u64,
     pub logical_pages: u64,
     pub pages_per_block: u64,
     pub blocks_per_plane: u64,
@@ -61,6 +64,8 @@ impl Geometry {
         let physical_pages = logical_pages as f64 / (1.0 - config.spare.get());
         Self {
             page_bytes: config.page.0,
+            pages_per_sense: config.flash_page.map_or(1, |size| size.0 / config.page.0),
+            cell_bits: config.cell_bits.into(),
             logical_pages,
             pages_per_block,
             blocks_per_plane: (physical_pages / (dies * planes_per_die * pages_per_block) as f64).round() as u64,
@@ -86,6 +91,16 @@ impl Geometry {
         );
         require(spare_blocks >= needed, "spare", message)?;
         require(self.blocks_per_plane < 1 << 32, "pages_per_block", "makes more than 4 billion blocks in a plane")
+    }
+
+    /// What one plane programs at once.
+    pub fn pages_per_program(&self) -> u64 {
+        self.pages_per_sense * self.cell_bits
+    }
+
+    /// One program for each die to work on, and one to gather.
+    pub fn least_buffer_pages(&self) -> u64 {
+        2 * self.planes * self.pages_per_program()
     }
 
     pub fn pages_per_plane(&self) -> u64 {

@@ -57,7 +57,7 @@ pub(super) fn shrink(config: &mut Ssd, miniature: &Miniature) -> Shrinking {
 
     config.slc_cache = miniature.size(config.slc_cache);
     config.mapping_cache = config.mapping_cache.map(|size| miniature.cache(size));
-    let least_buffer = config.buffer().min(Bytes(2 * full.planes * full.page_bytes));
+    let least_buffer = config.buffer().min(Bytes(full.least_buffer_pages() * full.page_bytes));
     config.write_buffer = Some(miniature.buffer(config.buffer()).max(least_buffer));
     config.buffer_hold = config.buffer_hold.divided(miniature.file_divisor).max(config.buffer_hold.min(SHORTEST_HOLD));
     let has_zones = zones::shrink(&mut config.zone_size, config.capacity, miniature);

@@ -1,6 +1,7 @@
 //! A solid-state drive.
 
 mod buffer;
+mod commands;
 mod controller;
 mod die;
 mod ftl;
@@ -53,8 +54,12 @@ struct Ssd {
     capacity: Bytes,
     /// The share of the physical pages that the host cannot address.
     spare: Share,
-    /// The unit that is mapped, read and programmed.
+    /// The unit that is mapped.
     page: Bytes,
+    /// What a plane senses at once, which holds one or more of those. Left out it is `page`.
+    flash_page: Option<Bytes>,
+    /// The flash pages that share their cells, and are programmed together: 3 for TLC and 4 for QLC.
+    cell_bits: u32,
     /// The pages that are erased together. Left out it is 1024, or fewer on a small drive.
     pages_per_block: Option<u32>,
     /// The buses between the controller and the dies. Left out it is 8, or fewer on a small drive.
@@ -63,9 +68,11 @@ struct Ssd {
     dies_per_channel: Option<u32>,
     /// The planes of a die, which work at once on the same kind of operation. Left out it is 4, or fewer on a small drive.
     planes: Option<u32>,
-    /// The time to sense a page.
+    /// The mean time to sense a flash page.
     read_time: Time,
-    /// The time to program a page.
+    /// The share by which the fastest and the slowest of a cell's pages differ from that mean.
+    read_spread: Share,
+    /// The time for a die to program its planes' cells.
     program_time: Time,
     /// The time to erase a block.
     erase_time: Time,
@@ -73,6 +80,8 @@ struct Ssd {
     suspend: Suspend,
     /// The time to interrupt one.
     suspend_time: Time,
+    /// It runs in pulses of this length, and can be interrupted only between them. With 0 it can be at any time.
+    pulse_time: Time,
     /// How often one may be interrupted.
     max_suspends: u32,
     /// The rate of each channel.
@@ -83,11 +92,15 @@ struct Ssd {
     overhead: Time,
     /// The most commands that the controller finishes in a second. Unlimited if left out.
     max_iops: Option<f64>,
+    /// The same for reads alone, in place of `max_iops`.
+    max_read_iops: Option<f64>,
+    /// The same for writes alone.
+    max_write_iops: Option<f64>,
     /// The memory for the map, which takes 4 bytes a page. Left out, the whole map is in memory.
     mapping_cache: Option<Bytes>,
     /// Flash that takes writes first, at one bit a cell, and passes them on in idle time.
     slc_cache: Bytes,
-    /// The time to program a page of that.
+    /// The time to program at one bit a cell: into that, or when a flush finds too little to fill the cells.
     slc_program_time: Time,
     /// How long the host must be idle before it is emptied.
     slc_idle_delay: Time,
@@ -98,12 +111,15 @@ struct Ssd {
     /// The most zones that may be partly written at once. Unlimited if left out.
     max_open_zones: Option<u32>,
     /// The memory for writes that have completed and are not yet in flash; with 0, a write waits for its program.
-    /// Left out it is 16 MiB, or in proportion less on a drive under 5 GiB. Both are estimates.
+    /// Left out it is 16 MiB, or in proportion less on a drive under 5 GiB, but at least two programs of every die.
+    /// These are estimates.
     write_buffer: Option<Bytes>,
     /// How long a page may wait in a buffer that is less than half full, for overwrites or for the rest of its data.
     buffer_hold: Time,
     /// Whether capacitors keep the buffer safe, so that flushes and FUA writes need not wait for flash.
     power_loss_protection: bool,
+    /// Without them, the time to save the changes to the map, which a flush or a FUA write waits for after its data.
+    flush_time: Time,
     /// Which block garbage collection empties next.
     gc: PolicyChoice<dyn VictimChoice>,
     /// The free blocks that each plane keeps, besides those being filled. There is no collecting beyond that.
@@ -149,20 +165,26 @@ impl Default for Ssd {
             capacity: Bytes::gb(2000),
             spare: Share::new(0.07),
             page: Bytes::kib(4),
+            flash_page: None,
+            cell_bits: 1,
             pages_per_block: None,
             channels: None,
             dies_per_channel: None,
             planes: None,
             read_time: Time::from_us(60),
+            read_spread: Share::new(0.0),
             program_time: Time::from_us(350),
             erase_time: Time::from_us(3500),
             suspend: Suspend::None,
             suspend_time: Time::from_us(20),
+            pulse_time: Time::ZERO,
             max_suspends: 8,
             channel_rate: Bandwidth::mb_per_s(1200),
             bus_rate: Bandwidth::mb_per_s(7000),
             overhead: Time::from_us(10),
             max_iops: None,
+            max_read_iops: None,
+            max_write_iops: None,
             mapping_cache: None,
             slc_cache: Bytes(0),
             slc_program_time: Time::from_us(80),
@@ -173,6 +195,7 @@ impl Default for Ssd {
             write_buffer: None,
             buffer_hold: Time::from_ms(100),
             power_loss_protection: false,
+            flush_time: Time::ZERO,
             gc: PolicyChoice::named("greedy"),
             gc_reserve: 2,
             wear_spread: 32,
@@ -217,12 +240,20 @@ impl Model for Ssd {
         require_within("gc_reserve", self.gc_reserve, 1..=1 << 20)?;
         require(self.pe_cycles > 0, "pe_cycles", "must be above zero")?;
         require_within("streams", self.streams, 1..=64)?;
-        require_within("max_iops", self.max_iops.unwrap_or(1.0), 1.0..=1e9)?;
+        let limits = [self.max_iops, self.max_read_iops, self.max_write_iops];
+        for (key, iops) in ["max_iops", "max_read_iops", "max_write_iops"].into_iter().zip(limits) {
+            require_within(key, iops.unwrap_or(1.0), 1.0..=1e9)?;
+        }
+        require_within("cell_bits", self.cell_bits, 1..=5)?;
+        require_within("read_spread", self.read_spread.get(), 0.0..=0.9)?;
+        let flash_page = *self.flash_page.insert(self.flash_page.map_or(self.page, |size| size.max(self.page)));
+        let is_whole = flash_page.0.is_multiple_of(self.page.0) && flash_page.0 / self.page.0 <= 64;
+        require(is_whole, "flash_page", format!("must be 1 to 64 whole times `page` ({})", self.page))?;
         super::zones::check_keys(self.zone_size, self.max_open_zones, self.capacity)?;
         geometry::fill_in(self);
-        let least_buffer = Bytes(2 * Geometry::new(self).planes * self.page.0);
+        let least_buffer = Bytes(Geometry::new(self).least_buffer_pages() * self.page.0);
         self.write_buffer
-            .get_or_insert(Bytes(self.capacity.0 / CAPACITY_PER_BUFFER).max(least_buffer).min(Bytes::mib(16)));
+            .get_or_insert(Bytes(self.capacity.0 / CAPACITY_PER_BUFFER).min(Bytes::mib(16)).max(least_buffer));
         if self.capacity.0 > 0 { Geometry::new(self).check(self) } else { Ok(()) }
     }
 
@@ -236,8 +267,15 @@ impl Model for Ssd {
 
     fn idle_keys(&self) -> Vec<IdleKeys> {
         vec![
-            IdleKeys::when(self.suspend == Suspend::None, "`suspend` is \"none\"", &["suspend_time", "max_suspends"]),
-            IdleKeys::when(self.slc_cache.0 == 0, "it has no `slc_cache`", &["slc_program_time", "slc_idle_delay"]),
+            IdleKeys::when(
+                self.suspend == Suspend::None,
+                "`suspend` is \"none\"",
+                &["suspend_time", "pulse_time", "max_suspends"],
+            ),
+            IdleKeys::when(self.slc_cache.0 == 0, "it has no `slc_cache`", &["slc_idle_delay"]),
+            IdleKeys::when(self.slc_cache.0 == 0 && self.cell_bits == 1, "it has no `slc_cache`", &["slc_program_time"]),
+            IdleKeys::when(self.cell_bits == 1, "`cell_bits` is 1", &["read_spread"]),
+            IdleKeys::when(self.power_loss_protection, "it has `power_loss_protection`", &["flush_time"]),
             IdleKeys::when(
                 self.zone_size.is_some(),
                 "the host manages a zoned drive",

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use stacksim_core::{Context, Op, Time};
 
-use super::{Choice, Drive, JOB_TIMER, Job, Recording, Route, Urgency};
+use super::{Choice, Drive, JOB_TIMER, Job, Recording, ReorderBy, Route, Urgency};
 use crate::shared::length;
 
 impl<R: Recording> Drive<R> {
-    /// Reads need no room, so those that waited through one forced cleaning go before the next.
+    /// Reads need no room, so those that waited through one step of forced cleaning go before the next.
     pub(super) fn choose_owed_read(&mut self, now: Time) -> Option<Choice> {
         let cleaned = self.reads_owed_from?;
         let reads = self.commands.iter().enumerate();
@@ -54,7 +54,10 @@ impl<R: Recording> Drive<R> {
             .map(|(index, command)| (Choice::Command(index), target(command.route, command.place), command.ready))
             .chain(runs.map(|(index, run)| (Choice::Run(index), target(run.route, run.place), run.ready)));
         candidates
-            .min_by_key(|&(_, place, ready)| self.arm.arrival_at(place, ready.max(now)))
+            .min_by_key(|&(_, place, ready)| match self.reorder_by {
+                ReorderBy::Rotation => self.arm.arrival_at(place, ready.max(now)),
+                ReorderBy::Seek => ready.max(now) + self.arm.mechanics.seek_time(self.arm.head, place),
+            })
             .map(|candidate| candidate.0)
     }
 
@@ -69,7 +72,10 @@ impl<R: Recording> Drive<R> {
                 (Op::Write, run.bytes.clone(), run.route, run.ready)
             }
         };
-        if op == Op::Write && !self.recording.has_room_for(&bytes, route) {
+        let is_unbuffered_entry = route == Route::Log && matches!(choice, Choice::Command(_));
+        if op == Op::Write
+            && (!self.recording.has_room_for(&bytes, route) || is_unbuffered_entry && !self.recording.admit_to_log())
+        {
             self.job = Some(self.start_cleaning(ctx, Urgency::Forced(route)));
             return;
         }
@@ -118,6 +124,7 @@ impl<R: Recording> Drive<R> {
         let can_join = |route, ready| route == Route::Log && ready <= arrival;
         while let Some(index) = self.commands.iter().position(|command| can_join(command.route, command.ready))
             && self.recording.has_room_for(&self.commands[index].bytes, Route::Log)
+            && self.recording.admit_to_log()
         {
             self.log(ctx, Choice::Command(index));
         }

@@ -5,11 +5,11 @@ mod jobs;
 use std::{collections::VecDeque, ops::Range};
 
 use stacksim_core::{
-    Cause, Chain, Context, Control, Findings, Flags, Layer, Link, Op, Request, RequestId, Time, config::Site,
+    Bytes, Cause, Chain, Context, Control, Findings, Flags, Layer, Link, Op, Request, RequestId, Time, config::Site,
 };
 
 use super::{
-    Arm, Hdd, Recording, Route, Urgency,
+    Arm, Hdd, Recording, ReorderBy, Route, Urgency,
     mechanics::{Mechanics, Place},
     read_cache::ReadCache,
     write_buffer::{Flush, WriteBuffer},
@@ -85,11 +85,13 @@ pub(super) struct Drive<R> {
     /// When the host last sent a command or had the arm.
     last_active: Time,
     is_idle_timer_set: bool,
-    /// The end of the last forced cleaning, while reads that waited through it may be left.
+    /// The end of the last step of forced cleaning, while reads that waited through it may be left.
     reads_owed_from: Option<Time>,
     controller_free_at: Time,
     overhead: Time,
     max_wait: Time,
+    reorder_by: ReorderBy,
+    rated_workload: Option<Bytes>,
     queue_depth: usize,
     reads_ahead: bool,
     buffers_writes: bool,
@@ -112,7 +114,7 @@ impl<R: Recording> Drive<R> {
                 config.segment_bytes(),
                 config.capacity.0,
             ),
-            buffer: WriteBuffer::new(config.buffer_size.0, config.buffer_segments as usize),
+            buffer: WriteBuffer::new(config.buffer_size.0, config.write_segments.unwrap_or(config.buffer_segments) as usize),
             bus: Link::new(config.bus_rate),
             outside: VecDeque::new(),
             blocked: VecDeque::new(),
@@ -127,6 +129,8 @@ impl<R: Recording> Drive<R> {
             controller_free_at: Time::ZERO,
             overhead: config.overhead,
             max_wait: config.max_wait,
+            reorder_by: config.reorder_by,
+            rated_workload: config.rated_workload,
             queue_depth: config.queue_depth as usize,
             reads_ahead: config.read_ahead,
             buffers_writes: config.write_back,
@@ -149,9 +153,12 @@ impl<R: Recording> Drive<R> {
             return;
         }
         ctx.record_effort((self.commands.len() + self.buffer.runs.len()) as u64 / 4);
-        let Some(choice) = self.choose_owed_read(ctx.now()).or_else(|| self.choose(ctx.now())) else {
-            return self.use_idle_time(ctx);
-        };
+        let choice = self.choose_owed_read(ctx.now()).or_else(|| self.choose(ctx.now()));
+        if self.is_held_back(choice) {
+            self.job = Some(self.start_cleaning(ctx, Urgency::Forced(Route::Log)));
+            return;
+        }
+        let Some(choice) = choice else { return self.use_idle_time(ctx) };
         match self.next_look_at_cache(choice, ctx.now()) {
             Some(time) => {
                 self.job = Some(Job::ReadAhead);
@@ -159,6 +166,18 @@ impl<R: Recording> Drive<R> {
             }
             None => self.start(ctx, choice),
         }
+    }
+
+    /// Whether a write waits for cleaning to earn its place. The buffer then fills first, to make one large log entry.
+    fn is_held_back(&self, choice: Option<Choice>) -> bool {
+        let is_waiting = |write: &Blocked| {
+            write.route == Route::Log && self.buffer.has_room_for(&(write.request.offset..write.request.end()), write.route)
+        };
+        let can_wait = |choice| match choice {
+            Choice::Run(index) => self.buffer.runs[index].route == Route::Log && self.buffer.flushes.first_waiter().is_none(),
+            Choice::Command(_) => false,
+        };
+        self.blocked.front().is_some_and(is_waiting) && choice.is_none_or(can_wait)
     }
 
     fn use_idle_time(&mut self, ctx: &mut Context<'_>) {
@@ -274,7 +293,9 @@ impl<R: Recording> Drive<R> {
                 self.flushes += u64::from(!is_settle);
                 ctx.hold_until(id, decoded);
                 self.buffer.flushes.wait(Flush { id, decoded, is_settle });
-            } else if self.buffer.has_room_for(&bytes, route) {
+            } else if self.buffer.has_room_for(&bytes, route)
+                && (route == Route::InPlace || self.buffer.would_join(&bytes, route) || self.recording.admit_to_log())
+            {
                 let received = self.bus.carry(decoded.max(ctx.now()), request.length);
                 self.buffer.add(bytes.clone(), route, self.home(bytes.start), received, request.chain);
                 self.cache.insert(bytes);
@@ -371,6 +392,19 @@ impl<R: Recording> Layer for Drive<R> {
         findings.add("flushes", self.flushes);
         self.zones.iter().for_each(|zones| zones.report(findings));
         self.recording.report(findings);
+        if let Some(rated) = self.rated_workload.filter(|_| findings.elapsed > Time::ZERO) {
+            let bytes = findings.incoming.read_bytes as f64 + findings.incoming.write_bytes as f64;
+            let share = bytes * Time::YEAR.s() / findings.elapsed.s() / rated.0 as f64;
+            findings.largest("rated_workload_share", share);
+            if share > 1.0 && !findings.is_closed_loop {
+                let layer = findings.layer;
+                let sentence = format!(
+                    "{layer} moves {share:.1} times the {rated} a year that its maker rates it for, so expect it to \
+                     fail more often. Spread the load over more disks."
+                );
+                findings.warn_of_worst("workload", share, sentence);
+            }
+        }
     }
 
     fn audit(&self) -> Result<(), String> {

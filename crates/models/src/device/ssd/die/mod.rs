@@ -1,9 +1,12 @@
 //! The dies and channels: which operation each die does next, and how long that takes.
 
+mod batch;
 mod programs;
+mod suspending;
 
 use std::collections::VecDeque;
 
+use batch::Batch;
 use stacksim_core::{Cause, Chain, Context, Link, Op, Time, config::Site};
 
 use super::{
@@ -34,15 +37,20 @@ pub(super) enum Task {
     MapRead { read: usize, bytes: u64, page: u64, chain: Chain },
     /// Reads a page of the SLC cache.
     FoldRead(Cached),
-    /// Reads a page that is to be moved, or a page of the map that is to be changed.
-    Upkeep,
+    /// Reads pages that are to be moved, or a page of the map that is to be changed.
+    Upkeep { pages: u64 },
 }
+
+const ONE_PAGE_OF_UPKEEP: Task = Task::Upkeep { pages: 1 };
 
 #[derive(Default)]
 struct PlaneQueue {
-    reads: VecDeque<Task>,
+    /// Each with its time to sense.
+    reads: VecDeque<(Task, Time)>,
     /// The next page of its victim, once that has been read and waits to be programmed.
     to_move: Option<Content>,
+    /// The block and the flash page that were last sensed for a move.
+    sensed: Option<(u32, u64)>,
 }
 
 #[derive(Default)]
@@ -57,9 +65,12 @@ struct Die {
     /// When its operation ends. A timer for another time is that of an operation that was suspended.
     busy_until: Time,
     suspends_left: u32,
+    /// When the pulses of its program or erase began, or went on.
+    pulses_from: Time,
+    batch: Batch,
     /// What is left of the suspended operation, and its tasks.
     suspended: Option<(Time, Vec<Task>)>,
-    /// The blocks of zones that have been reset.
+    /// Blocks that have been freed, and whose erases have yet to take their time.
     owed_erases: u64,
 }
 
@@ -86,7 +97,12 @@ pub(super) struct Dies {
     woken: Vec<usize>,
     idle_dies: usize,
     next_die: usize,
+    /// The pages in the dies' batches.
+    gathered_pages: u64,
+    /// Whether something waits for those, so that they must be programmed however few they are.
+    is_draining: bool,
     read_time: Time,
+    read_spread: f64,
     program_time: Time,
     erase_time: Time,
     erased_share: f64,
@@ -95,6 +111,7 @@ pub(super) struct Dies {
     slc_program_time: Time,
     suspend: Suspend,
     suspend_time: Time,
+    pulse_time: Time,
     max_suspends: u32,
     fold_cause: Cause,
     map_cause: Cause,
@@ -129,7 +146,10 @@ impl Dies {
             woken: Vec::new(),
             idle_dies: geometry.dies as usize,
             next_die: 0,
+            gathered_pages: 0,
+            is_draining: false,
             read_time: config.read_time,
+            read_spread: if config.cell_bits > 1 { config.read_spread.get() } else { 0.0 },
             program_time: config.program_time,
             erase_time: config.erase_time,
             erased_share: config.erased_share,
@@ -137,6 +157,7 @@ impl Dies {
             slc_program_time: config.slc_program_time,
             suspend: config.suspend,
             suspend_time: config.suspend_time,
+            pulse_time: config.pulse_time,
             max_suspends: config.max_suspends,
             fold_cause: site.cause("slc-folding"),
             map_cause: site.cause("mapping"),
@@ -163,32 +184,32 @@ impl Dies {
         if let Task::FillRead(_) = task {
             chain = ctx.because(chain, self.partial_page_cause);
         }
-        self.queue_read(ctx, plane, chain, task);
+        self.queue_read(ctx, plane, chain, (task, self.sense_time(page)));
         true
     }
 
+    /// A cell's pages take unequal times. Pages that were written in a row lie side by side, on pages of one kind.
     #[inline]
-    fn queue_read(&mut self, ctx: &mut Context<'_>, plane: usize, chain: Chain, task: Task) {
+    fn sense_time(&self, page: u64) -> Time {
+        if self.read_spread == 0.0 {
+            return self.read_time;
+        }
+        let Geometry { pages_per_sense, planes_per_die, cell_bits, .. } = self.geometry;
+        let kind = page / (pages_per_sense * planes_per_die) % cell_bits;
+        let from_mean = 2.0 * kind as f64 / (cell_bits - 1) as f64 - 1.0;
+        Time::from_s_f64(self.read_time.s() * (1.0 + self.read_spread * from_mean))
+    }
+
+    #[inline]
+    fn queue_read(&mut self, ctx: &mut Context<'_>, plane: usize, chain: Chain, read: (Task, Time)) {
         ctx.record_media(Op::Read, &[(chain, self.geometry.page_bytes)]);
-        self.planes[plane].reads.push_back(task);
+        self.planes[plane].reads.push_back(read);
         let index = plane / self.geometry.planes_per_die as usize;
-        if matches!(task, Task::HostRead { .. } | Task::MapRead { .. }) {
+        if matches!(read.0, Task::HostRead { .. } | Task::MapRead { .. }) {
             self.suspend(ctx, index);
         }
         if !self.dies[index].is_busy && self.woken.last() != Some(&index) {
             self.woken.push(index);
-        }
-    }
-
-    /// Interrupts a die's program or erase, if that is allowed and saves time.
-    #[inline]
-    fn suspend(&mut self, ctx: &mut Context<'_>, index: usize) {
-        let (die, stopped_at) = (&mut self.dies[index], ctx.now() + self.suspend_time);
-        if die.suspends_left > 0 && die.is_busy && die.suspended.is_none() && stopped_at < die.busy_until {
-            die.suspended = Some((die.busy_until - stopped_at, std::mem::take(&mut die.tasks)));
-            (die.suspends_left, die.ready_at, die.is_busy) = (die.suspends_left - 1, stopped_at, false);
-            self.idle_dies += 1;
-            self.suspends += u64::from(ctx.is_measuring());
         }
     }
 
@@ -200,17 +221,17 @@ impl Dies {
         };
         let chain = ctx.because(chain, self.map_cause);
         self.map_programs.extend(miss.evicts_dirty_page.then_some(chain));
-        self.queue_read(ctx, (miss.map_page % self.geometry.planes) as usize, chain, task);
+        self.queue_read(ctx, (miss.map_page % self.geometry.planes) as usize, chain, (task, self.read_time));
         false
     }
 
     /// Reads enough pages of the SLC cache to keep every plane programming.
     pub fn fold(&mut self, ctx: &mut Context<'_>) {
-        while self.slc.folding_pages < 2 * self.geometry.planes
+        while self.slc.folding_pages < self.geometry.least_buffer_pages()
             && let Some((cached, plane)) = self.slc.begin_folding()
         {
             let chain = ctx.because(cached.content.chain(), self.fold_cause);
-            self.queue_read(ctx, plane, chain, Task::FoldRead(cached));
+            self.queue_read(ctx, plane, chain, (Task::FoldRead(cached), self.read_time));
         }
     }
 
@@ -237,6 +258,7 @@ impl Dies {
         for task in die.tasks.drain(..) {
             die.ready_at = match task {
                 Task::Program(_) => now,
+                Task::Upkeep { pages } => channel.carry(now, pages * self.geometry.page_bytes),
                 _ => channel.carry(now, self.geometry.page_bytes),
             };
             done.push((task, die.ready_at));
@@ -248,13 +270,23 @@ impl Dies {
 
     /// Gives work to every idle die that has some. A die's timer has its index as the tag.
     #[inline]
-    pub fn dispatch(&mut self, ctx: &mut Context<'_>, buffer: &mut WriteBuffer) {
+    pub fn dispatch(&mut self, ctx: &mut Context<'_>, buffer: &mut WriteBuffer, is_draining: bool) {
+        self.is_draining = is_draining;
+        if is_draining && self.gathered_pages > 0 {
+            let waiting = self.dies.iter().enumerate().filter(|(_, die)| die.batch.pages > 0 && !die.is_busy);
+            self.woken.extend(waiting.map(|(index, _)| index));
+        }
         self.start_woken(ctx, buffer);
         for _ in 0..self.dies.len() {
             if self.idle_dies == 0 || !self.has_pages_to_place() && self.map_programs.is_empty() {
                 break;
             }
             self.start(ctx, buffer, self.next_die);
+            let die = &self.dies[self.next_die];
+            if die.batch.pages > 0 && !die.is_busy && !self.has_pages_to_place() {
+                // It keeps its turn until its batch is full.
+                break;
+            }
             self.next_die = (self.next_die + 1) % self.dies.len();
         }
         self.start_woken(ctx, buffer);
@@ -278,19 +310,11 @@ impl Dies {
         let start = self.dies[index].ready_at.max(ctx.now());
         let prefers_reads = self.dies[index].reads_in_a_row < MAX_READS_IN_A_ROW;
         let read_end = if prefers_reads { self.start_reads(index, start) } else { None };
-        if read_end.is_none()
-            && let Some((rest, tasks)) = self.dies[index].suspended.take()
-        {
-            (self.dies[index].tasks, self.dies[index].reads_in_a_row) = (tasks, 0);
-            return self.occupy(ctx, index, start + rest, Time::ZERO);
-        }
-        if read_end.is_none() && prefers_reads && !self.may_have_writes(index) {
+        if read_end.is_none() && (self.resume(ctx, index, start) || prefers_reads && !self.may_have_writes(index)) {
             return;
         }
         let end = read_end
-            .or_else(|| self.start_erases(index, start))
-            .or_else(|| self.start_move_reads(ctx, index, start))
-            .or_else(|| self.start_programs(ctx, buffer, index, start))
+            .or_else(|| self.start_writes(ctx, buffer, index, start))
             .or_else(|| if prefers_reads { None } else { self.start_reads(index, start) });
         if let Some(end) = end {
             // The time to suspend was counted with the suspended operation.
@@ -308,7 +332,7 @@ impl Dies {
         };
         self.has_pages_to_place()
             || !self.map_programs.is_empty()
-            || self.dies[index].owed_erases > 0
+            || self.dies[index].owed_erases + self.dies[index].batch.pages > 0
             || self.planes_of(index).any(is_collecting)
     }
 
@@ -329,53 +353,83 @@ impl Dies {
     #[inline]
     fn start_reads(&mut self, index: usize, start: Time) -> Option<Time> {
         let planes = self.planes_of(index);
-        let die = &mut self.dies[index];
-        die.tasks.extend(self.planes[planes].iter_mut().filter_map(|plane| plane.reads.pop_front()));
+        let (die, mut slowest) = (&mut self.dies[index], Time::ZERO);
+        for (task, time) in self.planes[planes].iter_mut().filter_map(|plane| plane.reads.pop_front()) {
+            die.tasks.push(task);
+            slowest = slowest.max(time);
+        }
         die.reads_in_a_row = if die.tasks.is_empty() { 0 } else { die.reads_in_a_row.saturating_add(1) };
         if die.suspended.is_none() {
             die.suspends_left = 0;
         }
-        (!die.tasks.is_empty()).then(|| start + self.read_time)
+        (!die.tasks.is_empty()).then(|| start + slowest)
     }
 
+    /// Erases, moves and programs, in that order.
     #[inline]
-    fn start_erases(&mut self, index: usize, start: Time) -> Option<Time> {
-        let owed = self.dies[index].owed_erases.min(self.geometry.planes_per_die);
-        self.dies[index].owed_erases -= owed;
-        self.erases += owed * u64::from(!self.is_warm_up);
-        let mut end = (owed > 0).then(|| start + self.erase_time);
+    fn start_writes(&mut self, ctx: &mut Context<'_>, buffer: &mut WriteBuffer, index: usize, start: Time) -> Option<Time> {
+        (self.dies[index].reads_in_a_row, self.dies[index].suspends_left) = (0, 0);
+        if self.geometry.pages_per_program() > 1 {
+            return self.start_batch(ctx, buffer, index, start);
+        }
+        self.free_victims(index);
+        if self.dies[index].owed_erases > 0 {
+            return Some(self.start_erases(index, start));
+        }
+        let (pages, _) = self.pick_moves(ctx, index);
+        if pages > 0 {
+            self.dies[index].tasks.push(Task::Upkeep { pages });
+            return Some(start + self.read_time);
+        }
+        let (pages, uses_slc) = self.fill_planes(ctx, buffer, index, self.geometry.planes_per_die);
+        (pages > 0).then(|| self.start_program(index, start, pages, uses_slc))
+    }
+
+    fn start_erases(&mut self, index: usize, start: Time) -> Time {
+        let die = &mut self.dies[index];
+        let blocks = die.owed_erases.min(self.geometry.planes_per_die);
+        (die.owed_erases, die.pulses_from) = (die.owed_erases - blocks, start);
+        die.suspends_left = if self.suspend == Suspend::None { 0 } else { self.max_suspends };
+        self.erases += blocks * u64::from(!self.is_warm_up);
+        start + self.erase_time
+    }
+
+    /// Frees the victims that have been emptied, up to one real block in each plane.
+    #[inline]
+    fn free_victims(&mut self, index: usize) {
         for plane in self.planes_of(index) {
             self.ftl.begin_collection(plane);
             while self.ftl.planes[plane].has_empty_victim() {
                 self.ftl.planes[plane].erase_victim();
-                self.planes[plane].to_move = None;
+                (self.planes[plane].to_move, self.planes[plane].sensed) = (None, None);
                 self.erase_credit += self.erased_share;
                 if self.erase_credit >= 1.0 {
                     self.erase_credit -= 1.0;
-                    self.erases += u64::from(!self.is_warm_up);
-                    end = Some(start + self.erase_time);
+                    self.dies[index].owed_erases += 1;
                     break;
                 }
                 self.ftl.begin_collection(plane);
             }
         }
-        self.dies[index].suspends_left =
-            if end.is_some() && self.suspend != Suspend::None { self.max_suspends } else { 0 };
-        end
     }
 
+    /// Finds the next page to move in each plane that collects. Returns their number, and the flash pages to sense.
     #[inline]
-    fn start_move_reads(&mut self, ctx: &mut Context<'_>, index: usize, start: Time) -> Option<Time> {
+    fn pick_moves(&mut self, ctx: &mut Context<'_>, index: usize) -> (u64, u64) {
+        let (mut pages, mut senses) = (0, 0);
         for plane in self.planes_of(index) {
             if self.planes[plane].to_move.is_none()
                 && self.ftl.planes[plane].needs_collection()
                 && let Some(content) = self.ftl.next_to_move(plane)
             {
                 self.record_move(ctx, Op::Read, plane, content.chain());
+                let victim = self.ftl.planes[plane].victim;
+                let sensed = victim.map(|at| (at.block, u64::from(at.next_page) / self.geometry.pages_per_sense));
+                senses += u64::from(std::mem::replace(&mut self.planes[plane].sensed, sensed) != sensed);
                 self.planes[plane].to_move = Some(content);
-                self.dies[index].tasks.push(Task::Upkeep);
+                pages += 1;
             }
         }
-        (!self.dies[index].tasks.is_empty()).then(|| start + self.read_time)
+        (pages, senses)
     }
 }

@@ -2,22 +2,25 @@
 
 use stacksim_core::{Chain, Context, Op, Time};
 
-use super::{Content, Dies, Suspend, Task, WriteBuffer};
+use super::{Content, Dies, ONE_PAGE_OF_UPKEEP, Suspend, Task, WriteBuffer};
 
 impl Dies {
-    pub(super) fn start_programs(
+    /// Gives a page to each plane that can take one, up to `most_pages`. Returns how many, and whether they are in SLC.
+    pub(super) fn fill_planes(
         &mut self,
         ctx: &mut Context<'_>,
         buffer: &mut WriteBuffer,
         index: usize,
-        start: Time,
-    ) -> Option<Time> {
+        most_pages: u64,
+    ) -> (u64, bool) {
         let (planes, first, mut pages) = (self.planes_of(index), self.dies[index].next_plane, 0);
         // The planes of a die program in one mode.
         let uses_slc = self.slc.has_room() && !self.to_program.is_empty() && self.map_programs.is_empty();
         for place in (first..planes.len()).chain(0..first) {
             let plane = planes.start + place;
-            if !uses_slc && (self.program_moved_page(ctx, plane) || self.program_map_page(ctx)) {
+            if pages == most_pages {
+                break;
+            } else if !uses_slc && (self.program_moved_page(ctx, plane) || self.program_map_page(ctx)) {
                 pages += 1;
             } else if uses_slc && self.slc.has_room()
                 || !uses_slc && self.has_pages_to_place() && self.ftl.planes[plane].takes_host_pages()
@@ -32,17 +35,15 @@ impl Dies {
                 pages += 1;
             }
         }
-        (self.dies[index].reads_in_a_row, self.dies[index].suspends_left) = (0, 0);
-        if pages == 0 {
-            return None;
-        } else if self.suspend == Suspend::ProgramAndErase {
-            self.dies[index].suspends_left = self.max_suspends;
-        }
-        let channel = &mut self.channels[index % self.geometry.channels as usize];
-        Some(
-            channel.carry(start, pages * self.geometry.page_bytes)
-                + if uses_slc { self.slc_program_time } else { self.program_time },
-        )
+        (pages, uses_slc)
+    }
+
+    /// Sends `pages` to the die. Returns when they are in its cells.
+    pub(super) fn start_program(&mut self, index: usize, start: Time, pages: u64, is_one_bit: bool) -> Time {
+        let (die, channel) = (&mut self.dies[index], &mut self.channels[index % self.geometry.channels as usize]);
+        die.suspends_left = if self.suspend == Suspend::ProgramAndErase { self.max_suspends } else { 0 };
+        die.pulses_from = channel.carry(start, pages * self.geometry.page_bytes);
+        die.pulses_from + if is_one_bit { self.slc_program_time } else { self.program_time }
     }
 
     #[inline]
@@ -50,7 +51,7 @@ impl Dies {
         let Some(content) = self.planes[plane].to_move.take() else { return false };
         if self.ftl.move_page(plane, content) {
             let chain = self.record_move(ctx, Op::Write, plane, content.chain());
-            self.look_up(ctx, content.page(), chain, true, Task::Upkeep);
+            self.look_up(ctx, content.page(), chain, true, ONE_PAGE_OF_UPKEEP);
         }
         true
     }
@@ -112,7 +113,7 @@ impl Dies {
                 u64::from(!self.ftl.is_zoned && self.ftl.planes[plane].has_initial_spare());
         }
         self.ftl.write(plane, self.streams.of(ctx, content.chain()), content);
-        self.look_up(ctx, content.page(), content.chain(), true, Task::Upkeep);
+        self.look_up(ctx, content.page(), content.chain(), true, ONE_PAGE_OF_UPKEEP);
     }
 
     /// Returns the chain that it was counted under.
