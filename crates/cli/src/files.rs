@@ -14,16 +14,25 @@ const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// About what a run's files take.
 const TRIAL_BYTES: usize = 1 << 20;
 
-/// Reads UTF-8, or UTF-16 with a byte order mark.
+/// Reads UTF-8, or UTF-16 with a byte order mark, compressed or not.
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
-    let refuse = |cause: String| Error::Input(format!("{}: {cause}", path.display()));
-    let mut bytes = Vec::new();
-    let file = fs::File::open(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
-    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 == MAX_TEXT_BYTES {
-        return Err(refuse("it is too large to be a scenario".into()));
+    let text = read_start(path, MAX_TEXT_BYTES)?;
+    if text.len() as u64 >= MAX_TEXT_BYTES {
+        return Err(Error::Input(format!("{}: it is too large to be a scenario", path.display())));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The same for at most its first bytes, with its own line ends.
+pub(crate) fn read_start(path: &Path, most_bytes: u64) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    let read = stacksim_traces::open_text(path).and_then(|text| text.take(most_bytes).read_to_end(&mut bytes));
+    read.map_err(|error| unreadable(path, &error))?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::Input(format!("{}: cannot be read: {error}", path.display()))
 }
 
 fn read_json_text(path: &Path) -> io::Result<String> {

@@ -9,12 +9,14 @@ mod error;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod headroom;
 mod import;
 mod memory;
 mod report;
 mod run;
 mod scenario;
 mod service_cost;
+mod solve;
 mod sweep;
 mod validation;
 
@@ -24,6 +26,7 @@ use clap::Parser;
 pub use error::Error;
 pub use run::{RunResult, run};
 pub use scenario::Scenario;
+pub use service_cost::ServiceCost;
 use stacksim_core::config::Registry;
 
 /// Runs the command that the process's arguments give.

@@ -12,7 +12,11 @@ use stacksim_core::{
 use stacksim_traces::{TraceCache, TraceInfo, WorkloadError};
 use stacksim_workloads::WorkloadPlan;
 
-use crate::{Error, Scenario, files, memory, scenario::ScenarioKeys, service_cost};
+use crate::{
+    Error, Scenario, files, memory,
+    scenario::{ScenarioKeys, UsedPreset},
+    service_cost::{Costs, ServiceCost},
+};
 
 pub(crate) const RESULT_FORMAT: u32 = 1;
 
@@ -28,8 +32,10 @@ pub struct RunResult {
     pub scenario: Value,
     /// What was read, if the workload is a trace.
     pub trace: Option<TraceInfo>,
-    /// The purchase price, and that of the flash that wears out within the service life, if its lifetime is known.
+    /// What it costs over the service life, with replacements, rent and power, if its flash's lifetime is known.
     pub service_cost_usd: Option<f64>,
+    /// The parts of that.
+    pub service_cost: Option<ServiceCost>,
     /// The figures.
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -95,9 +101,10 @@ pub(crate) fn log_progress(elapsed: Duration, what: impl Display) {
 pub(crate) struct Plan<'r> {
     keys: ScenarioKeys,
     machine: Machine,
+    costs: Costs,
     pub workload: WorkloadPlan,
     stack: StackPlan<'r>,
-    preset_warnings: Vec<String>,
+    pub presets: Vec<UsedPreset>,
     /// Whether a run that is stopped gives the results so far.
     pub keeps_partial: bool,
 }
@@ -105,30 +112,41 @@ pub(crate) struct Plan<'r> {
 impl<'r> Plan<'r> {
     pub fn new(registry: &'r Registry, scenario: &Scenario, traces: &TraceCache) -> Result<Self, Fault> {
         let mut keys = scenario.keys().map_err(Fault::Key)?;
-        let preset_warnings = scenario.expand_preset_files(&mut keys.layers).map_err(Fault::Key)?;
+        let mut presets = scenario.expand_preset_files(registry, &mut keys.layers).map_err(Fault::Key)?;
         let workload = WorkloadPlan::sharing(&keys.workload, &|key| scenario.folder_of(&["workload", key]), traces)?;
         let mut demand = workload.demand();
         let machine = parse_keys(&keys.machine, &[]).map_err(|error| Fault::Key(error.within(&["machine"])))?;
         demand.machine = machine;
+        let costs = parse_keys(&keys.costs, &[]).and_then(|costs: Costs| costs.check().map(|()| costs));
+        let costs = costs.map_err(|error| Fault::Key(error.within(&["costs"])))?;
         // It takes a pass over the whole workload, so it is measured only for a layer that asks.
         if keys.layers.values().any(|table| table.get("footprint_share").is_some()) {
             demand.footprint_bytes = workload.footprint_bytes(keys.seed, traces).map_err(WorkloadError::from)?;
         }
-        let stack = StackPlan::new(registry, &keys.stack.0, &keys.layers, &demand).map_err(Fault::Key)?;
+        let plan = |layers| StackPlan::new(registry, &keys.stack.0, layers, &demand).map_err(Fault::Key);
+        let mut stack = plan(&keys.layers)?;
+        let used = stack.resolved_tables();
+        presets.retain(|preset| used.contains_key(&preset.layer));
+        if keys.design.is_some() {
+            // The tables that it leaves unused are another design's, and call for no warning.
+            stack = plan(&keys.layers.clone().into_iter().filter(|(name, _)| used.contains_key(name)).collect())?;
+        }
         memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
-        Ok(Self { keys, machine, workload, stack, preset_warnings, keeps_partial: false })
+        Ok(Self { keys, machine, costs, workload, stack, presets, keeps_partial: false })
     }
 
     /// The scenario with every default filled in.
     pub fn resolved(&self) -> Value {
         json!({
             "format": self.keys.format,
+            "design": self.keys.design,
             "stack": self.keys.stack,
             "seed": self.keys.seed,
             "service_life": self.keys.service_life,
             "effort": self.keys.effort,
             "request_samples": self.keys.request_samples,
             "machine": self.machine,
+            "costs": self.costs,
             "workload": self.workload.resolved_table(),
             "layers": self.stack.resolved_tables(),
         })
@@ -143,7 +161,32 @@ impl<'r> Plan<'r> {
     }
 
     pub fn is_priced(&self) -> bool {
-        self.stack.cost_usd() > 0.0
+        self.stack.cost_usd() > 0.0 || self.is_rented()
+    }
+
+    /// What it costs to buy, and the least that it can cost over its service life.
+    pub fn least_costs_usd(&self) -> [f64; 2] {
+        [self.stack.cost_usd(), self.costs.least_usd(&self.stack, self.keys.service_life)]
+    }
+
+    pub fn estimates(&self) -> &[String] {
+        &self.keys.estimates.0
+    }
+
+    /// Its result, from that of a scenario that differs only in prices and in the power of the layer `redrawn`.
+    pub fn repriced(&self, mut result: RunResult, redrawn: Option<(&str, f64)>) -> RunResult {
+        let outcome = &mut result.outcome;
+        self.stack.reprice(outcome, redrawn);
+        result.service_cost = self.costs.estimate(outcome, &self.stack, self.keys.service_life);
+        RunResult {
+            service_cost_usd: result.service_cost.as_ref().map(ServiceCost::total_usd),
+            scenario: self.resolved(),
+            ..result
+        }
+    }
+
+    pub fn is_rented(&self) -> bool {
+        self.stack.rent_usd_per_month() > 0.0
     }
 
     /// The workload as the stack would get it.
@@ -166,15 +209,17 @@ impl<'r> Plan<'r> {
             None => self.run_once(simulation, on_progress),
         };
         let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
-        outcome.warnings.extend(self.preset_warnings.iter().cloned().chain(workload.warnings()));
+        outcome.warnings.extend(self.presets.iter().filter_map(UsedPreset::warning).chain(workload.warnings()));
         outcome.warnings.extend(unmerged_warning(workload.trace_info(), &outcome));
         outcome.warnings.extend(short_trace_warning(workload.trace_info(), &outcome));
+        let service_cost = self.costs.estimate(&mut outcome, &self.stack, self.keys.service_life);
         Ok(RunResult {
             format: RESULT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             scenario: self.resolved(),
             trace: workload.trace_info().cloned(),
-            service_cost_usd: service_cost::estimate(&mut outcome, self.keys.service_life),
+            service_cost_usd: service_cost.as_ref().map(ServiceCost::total_usd),
+            service_cost,
             outcome,
         })
     }

@@ -94,7 +94,7 @@ pub use plan::StackPlan;
 pub use request::{Argument, Control, Flags, Interface, Op, RecordedNodes, Request, Status};
 pub use shape::Shape;
 pub use simulation::{RunError, Simulation};
-pub use units::{Bandwidth, Bytes, Share, SizeMix, Time};
+pub use units::{Bandwidth, Bytes, Share, SizeMix, Time, Watts};
 pub use workload::{Arrival, Demand, Family, Pace, Preload, WarmUp, Workload, spread_key};
 
 /// The entry at `index` of a table that grows on demand.

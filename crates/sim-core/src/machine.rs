@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bandwidth, Time, link::PerByte};
+use crate::{Bandwidth, Time, Watts, link::PerByte};
 
 /// Each machine of the scenario.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,10 @@ pub struct Machine {
     pub link_latency: Time,
     /// Its price in dollars, without the layers that have a price of their own.
     pub price: f64,
+    /// What it draws when it is idle, without the layers that have a power of their own.
+    pub idle_power: Watts,
+    /// What it draws when all its cores are busy. Left out it is `idle_power`.
+    pub active_power: Option<Watts>,
     /// When one machine stops, counted from the start of the run, or in the long run of measuring. Left out, none does.
     pub fail_at: Option<Time>,
     /// The machine that stops, counted from 0.
@@ -31,6 +35,8 @@ impl Default for Machine {
             link_rate: Bandwidth::mb_per_s(1250),
             link_latency: Time::from_us(100),
             price: 0.0,
+            idle_power: Watts(0.0),
+            active_power: None,
             fail_at: None,
             fail_machine: 0,
         }

@@ -27,6 +27,8 @@ pub struct Outcome {
     pub max_lag_s: f64,
     pub flash_lifetime_years: Option<f64>,
     pub cost_usd: f64,
+    #[serde(default)]
+    pub power_w: f64,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub fingerprint: String,
@@ -75,6 +77,8 @@ pub struct MachinesOutcome {
     pub count: u32,
     pub cores: u32,
     pub cost_usd: f64,
+    #[serde(default)]
+    pub power_w: f64,
     pub core_utilisation: Option<f64>,
     pub link_utilisation: Option<f64>,
     pub bottleneck: Option<Resource>,
@@ -170,6 +174,8 @@ pub struct LayerOutcome {
     pub model: String,
     pub instances: u64,
     pub cost_usd: f64,
+    #[serde(default)]
+    pub power_w: f64,
     pub write_amplification: Option<f64>,
     pub utilisation: Option<f64>,
     #[serde(rename = "in")]

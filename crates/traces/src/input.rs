@@ -59,6 +59,13 @@ impl Deref for Input {
     }
 }
 
+/// A file's text as UTF-8, however it is compressed.
+pub fn open_text(path: &Path) -> io::Result<impl io::BufRead + use<>> {
+    let bytes = Input { name: path.into(), copy: None }.open()?.1;
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    Ok(io::BufReader::new(decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(bytes)))
+}
+
 fn peek(mut stream: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
     stream.by_ref().take(PEEK_BYTES).read_to_end(&mut start)?;

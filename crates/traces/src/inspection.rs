@@ -8,8 +8,8 @@ use stacksim_core::{
 };
 
 use crate::{
-    MissRatioCurve, TraceInfo, TraceProfile, WorkloadError, WriteError,
-    analysis::{Profiler, Reuse},
+    FittedProfile, MissRatioCurve, TraceInfo, TraceProfile, WorkloadError, WriteError,
+    analysis::{Fitter, Profiler, Reuse},
     record::Record,
     trace::{Merged, Records, Survey, TraceKeys},
     write::Target,
@@ -56,6 +56,23 @@ impl TraceFiles {
         let mut profiler = Profiler::new(records.reading().interface);
         let survey = self.survey(records, false, |record, object| profiler.add(record, object))?;
         Ok(profiler.finish(survey))
+    }
+
+    /// A profile that plays like them, and what may mislead about it.
+    pub fn fit(&self) -> Result<(FittedProfile, Vec<String>), WorkloadError> {
+        let (records, mut fitter) = (self.open()?, Fitter::default());
+        let interface = records.reading().interface;
+        let message =
+            format!("it holds {interface}, and only block traces can be fitted. A scenario can replay it as it is");
+        require(interface == Interface::Block, "trace", message)?;
+        let mut survey = self.survey(records, false, |record, object| fitter.add(record, object))?;
+        let (profile, discards) = (fitter.finish(&survey.info), survey.info.discards);
+        require(profile.requests > 0, "trace", "it holds no read and no write")?;
+        survey
+            .reading
+            .warnings
+            .extend((discards > 0).then(|| format!("The profile leaves out the trace's {discards} discards.")));
+        Ok((profile, survey.reading.warnings))
     }
 
     /// The curve at `sizes_bytes`, or without any at sizes of its own choice; and what may mislead about the trace.

@@ -12,9 +12,10 @@ mod trace;
 mod write;
 mod ycsb;
 
-pub use analysis::{CurvePoint, MissRatioCurve, Sizes, TraceProfile, VolumeProfile};
+pub use analysis::{CurvePoint, FittedProfile, MissRatioCurve, Pool, Sizes, TraceProfile, VolumeProfile};
 pub use error::{TraceError, WorkloadError};
 pub use formats::format_names;
+pub use input::open_text;
 pub use inspection::TraceFiles;
 pub use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Timing};
 pub use totals::TraceInfo;

@@ -9,7 +9,7 @@ use stacksim_core::config::Registry;
 use super::{print_warnings, spinner};
 use crate::{
     Error, RunResult, Scenario, files,
-    report::{charts, comparison},
+    report::{charts, comparison, notes::Notes},
 };
 
 /// Shows scenarios or saved results side by side, each as a multiple of the first.
@@ -57,7 +57,7 @@ impl Compare {
         print_warnings(&warnings);
         let Some(folder) = &self.out else { return Ok(()) };
         let outcomes: Vec<_> = runs.iter().map(|(name, run)| (name.as_str(), &run.outcome)).collect();
-        document.write_page(folder, "Comparison", &warnings, &charts::run::of_comparison(&outcomes))
+        document.write_page(folder, "Comparison", &Notes::ranked(&warnings), &charts::run::of_comparison(&outcomes))
     }
 
     fn result_of(&self, registry: &Registry, path: &Path) -> Result<RunResult, Error> {

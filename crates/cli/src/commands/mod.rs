@@ -3,8 +3,10 @@
 mod calibrate;
 mod compare;
 mod completions;
+mod headroom;
 pub(crate) mod init;
 mod models;
+mod presets;
 mod report;
 mod run;
 mod schema;
@@ -41,6 +43,7 @@ pub(crate) struct Cli {
 enum Command {
     Run(run::Run),
     Sweep(sweep::SweepCommand),
+    Headroom(headroom::HeadroomCommand),
     Report(report::Report),
     Compare(compare::Compare),
     /// Works with trace files.
@@ -49,6 +52,7 @@ enum Command {
     Init(init::Init),
     Calibrate(calibrate::Calibrate),
     Models(models::Models),
+    Presets(presets::Presets),
     Validate(validate::Validate),
     Schema(schema::Schema),
     Completions(completions::Completions),
@@ -59,6 +63,7 @@ impl Cli {
         match self.command {
             Command::Run(command) => command.execute(registry),
             Command::Sweep(command) => command.execute(registry),
+            Command::Headroom(command) => command.execute(registry),
             Command::Report(command) => command.execute(),
             Command::Compare(command) => command.execute(registry),
             Command::Trace(command) => command.execute(registry),
@@ -67,6 +72,7 @@ impl Cli {
             Command::Validate(command) => command.execute(registry),
             Command::Schema(command) => command.execute(registry),
             Command::Completions(command) => command.execute(),
+            Command::Presets(command) => command.execute(registry),
             Command::Models(command) => command.execute(registry),
         }
     }

@@ -7,15 +7,18 @@ use stacksim_core::{
 use stacksim_workloads::describe_workloads;
 
 use crate::{
-    Error, files,
+    Error,
+    calibration::Datasheet,
+    files,
     report::text::{described_list, paragraph},
+    service_cost::Costs,
 };
 
 /// Lists the models, presets and workloads; or, for one of them, every key with its unit, default and meaning.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stacksim models\n  stacksim models cache\n  stacksim models synthetic")]
 pub(super) struct Models {
-    /// A model, a preset, a policy, `machine`, `trace` or a generator.
+    /// A model, a preset, a policy, `machine`, `costs`, `datasheet`, `trace` or a generator.
     name: Option<String>,
 }
 
@@ -41,6 +44,13 @@ impl Models {
             )
         } else if name == "machine" {
             format!("Keys of [machine]\n{}", key_list(registry, &describe_keys::<Machine>()))
+        } else if name == "costs" {
+            format!("Keys of [costs]\n{}", key_list(registry, &describe_keys::<Costs>()))
+        } else if name == "datasheet" {
+            format!(
+                "Keys of a file for `stacksim calibrate --datasheet`\n{}",
+                key_list(registry, &describe_keys::<Datasheet>())
+            )
         } else if let Some(page) = policy_page(registry, name) {
             page
         } else {
@@ -54,12 +64,14 @@ impl Models {
 fn overview(registry: &Registry, workloads: Vec<&str>) -> String {
     let first_sentence = |text: &str| text.split_inclusive(". ").next().unwrap_or_default().trim().to_owned();
     let models = registry.models().map(|model| (model.name.to_owned(), first_sentence(&model.summary)));
-    let presets =
-        registry.presets().map(|(name, preset)| (name.to_owned(), format!("{} ({}).", preset.summary, preset.model)));
+    let presets = paragraph("  ", &Vec::from_iter(registry.presets().map(|preset| preset.0)).join(", "));
+    let policies =
+        registry.policy_families().map(|family| (family.to_owned(), registry.policy_names(family).join(", ")));
     format!(
-        "Models\n{}\nPresets\n{}\nWorkloads\n  {}\n\n`stacksim models NAME` lists the keys of any of these, or the parameters of a policy.\n`stacksim models machine` lists those of the machines.\n",
+        "Models\n{}\nPolicies\n{}\nPresets, which `stacksim presets` compares\n{presets}\n\nWorkloads\n  {}\n\n\
+         `stacksim models NAME` lists the keys of any of these, or of `machine`, `costs` or `datasheet`.\n",
         described_list(models),
-        described_list(presets),
+        described_list(policies),
         workloads.join(", ")
     )
 }
@@ -89,7 +101,8 @@ fn policy_page(registry: &Registry, name: &str) -> Option<String> {
 
 fn preset_page(name: &str, preset: &Preset) -> String {
     let values = preset.keys.iter().map(|(key, value)| {
-        (key.clone(), format!("{value}{}", if preset.estimates.contains(key) { " (an estimate)" } else { "" }))
+        let marks = [(&preset.estimates, " (an estimate)"), (&preset.fitted, " (fitted)")];
+        (key.clone(), format!("{value}{}", marks.iter().find(|mark| mark.0.contains(key)).map_or("", |mark| mark.1)))
     });
     format!(
         "{}\n{}\n\nKeys; the rest are the defaults of `{}`\n{}",

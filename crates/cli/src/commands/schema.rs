@@ -7,7 +7,7 @@ use stacksim_core::{
 };
 use stacksim_workloads::describe_workloads;
 
-use crate::{Error, files, scenario::ScenarioKeys};
+use crate::{Error, files, scenario::ScenarioKeys, service_cost::Costs};
 
 /// Prints a JSON Schema of scenario files, with which editors complete and explain their keys.
 #[derive(clap::Args)]
@@ -31,10 +31,12 @@ impl Schema {
         schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
         schema["title"] = "A stacksim scenario".into();
         schema["properties"]["machine"] = table(registry, &describe_keys::<Machine>());
+        schema["properties"]["costs"] = table(registry, &describe_keys::<Costs>());
         schema["properties"]["workload"] = workload;
         schema["properties"]["layers"] = layers;
         schema["properties"]["sweep"] = json!({ "description": "By dotted path, the values of each axis." });
         schema["properties"]["study"] = json!({ "description": "What a sweep minimises, requires and repeats." });
+        schema["properties"]["designs"] = json!({ "description": "By name, tables that are laid over the rest." });
         schema["definitions"] = definitions.into();
         files::print(&files::to_json(&schema))
     }
@@ -86,7 +88,7 @@ fn table(registry: &Registry, keys: &[KeyHelp]) -> Value {
             _ if !key.choices.is_empty() => schema["enum"] = key.choices.clone().into(),
             (_, "count" | "number") => schema["type"] = "number".into(),
             (_, "true or false") => schema["type"] = "boolean".into(),
-            (_, "size" | "duration" | "bandwidth" | "share") => schema["type"] = json!(["string", "number"]),
+            (_, "size" | "duration" | "bandwidth" | "share" | "power") => schema["type"] = json!(["string", "number"]),
             _ => {}
         }
         (key.name.clone(), schema)

@@ -2,6 +2,7 @@
 
 use std::{io::Write, num::NonZeroUsize, path::PathBuf};
 
+use indicatif::ProgressBar;
 use serde_json::json;
 use stacksim_core::{Bytes, config::Registry};
 
@@ -11,12 +12,12 @@ use crate::{
     sweep::{
         analysis::Analysis,
         folder::{Folder, NOT_RUN},
-        points::Sweep,
+        points::{Manifest, Sweep},
         runner::Runner,
     },
 };
 
-/// Runs every point of a scenario's [sweep] in parallel. Run again, it does only what is missing.
+/// Compares a scenario's [designs] and the points of its [sweep], and says which is best. Run again, it does only what is missing.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  stacksim sweep scenario.toml --out results\n  stacksim sweep scenario.toml --out results --shard $SLURM_ARRAY_TASK_ID/16"
@@ -76,26 +77,22 @@ impl SweepCommand {
         };
         folder.begin(&sweep.manifest)?;
         let runner = Runner::new(&sweep, folder, self.memory.map(|size| size.0), catch_interrupt());
-        let missing = runner.missing(&chosen);
-        progress.set_length(missing.len() as u64);
+        progress.set_length(0);
         progress.set_style(style("{wide_bar} {pos} of {len} points, {eta} left"));
-        let ran = runner.run(&missing, &progress);
+        let mut manifest = sweep.manifest.clone();
+        let ran = self.run_points(&runner, folder, &chosen, &mut manifest, &progress);
+        let (runs, restarts) = (progress.position(), runner.restarts());
         drop(progress);
-        if let Ok(restarts) = ran {
+        if ran.is_ok() {
             let note = if restarts > 0 {
                 format!(" For want of memory, points started again {restarts} times.")
             } else {
                 String::new()
             };
-            _ = writeln!(
-                std::io::stderr(),
-                "Ran {} of {} points into {}.{note}",
-                missing.len(),
-                chosen.len(),
-                folder.0.display()
-            );
+            let all = chosen.len() + manifest.variations.len();
+            _ = writeln!(std::io::stderr(), "Ran {runs} of {all} points into {}.{note}", folder.0.display());
         }
-        let analysis = report::sweep::write_files(folder, &sweep.manifest);
+        let analysis = report::sweep::write_files(folder, &manifest);
         ran?;
         let analysis = analysis?;
         present(&analysis, self.json)?;
@@ -106,6 +103,28 @@ impl SweepCommand {
                 chosen.len()
             ))),
         }
+    }
+
+    /// Adds the variations of the estimates to the `manifest`, unless only some of its points are `chosen`.
+    fn run_points(
+        &self,
+        runner: &Runner<'_>,
+        folder: &Folder<'_>,
+        chosen: &[usize],
+        manifest: &mut Manifest,
+        progress: &ProgressBar,
+    ) -> Result<(), Error> {
+        let is_whole = chosen.len() == manifest.points.len();
+        if manifest.study.search && is_whole {
+            runner.search(progress)?;
+        } else {
+            runner.run(&Vec::from_iter(chosen.iter().map(|&index| &manifest.points[index])), progress)?;
+        }
+        if manifest.study.uncertainty.is_some() && is_whole {
+            manifest.variations = runner.vary_estimates(&Analysis::new(folder, manifest.clone()), progress)?;
+            folder.begin(manifest)?;
+        }
+        Ok(())
     }
 
     /// In order.
@@ -150,6 +169,10 @@ pub(super) fn present(analysis: &Analysis, as_json: bool) -> Result<(), Error> {
     } else {
         report::sweep::terminal(analysis)
     })?;
-    print_warnings(&analysis.warnings);
+    let (notes, more) = (&analysis.notes, analysis.notes.minor.len());
+    print_warnings(&notes.major);
+    if more > 0 {
+        _ = writeln!(std::io::stderr(), "report.html ends with {more} more notes, which do not bear on the answer.");
+    }
     Ok(())
 }

@@ -51,6 +51,18 @@ pub(super) enum Trace {
         #[arg(long)]
         json: bool,
     },
+    /// Learns a small profile of a block trace, which holds none of its addresses and plays for any length at any scale.
+    #[command(after_help = "Example:\n  stacksim trace fit my-trace.csv.gz --out profile.toml")]
+    Fit {
+        #[command(flatten)]
+        input: Input,
+        /// The profile to write.
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Replaces that file if it exists.
+        #[arg(long)]
+        force: bool,
+    },
     /// Rewrites a trace in a native form.
     #[command(after_help = "Example:\n  stacksim trace convert my-trace.csv.gz --out my-trace.sstrace")]
     Convert {
@@ -164,11 +176,21 @@ impl Trace {
                     document.write_page(
                         folder,
                         "Miss-ratio curve",
-                        &warnings,
+                        &report::notes::Notes::ranked(&warnings),
                         &[report::charts::trace::of_curve(&curve)],
                     )?;
                 }
                 (if json { files::to_json(&curve) } else { document.text() }, warnings)
+            }
+            Self::Fit { input, out, force } => {
+                files::refuse_existing(&out, force)?;
+                let (profile, warnings) = input.open()?.fit().map_err(refuse)?;
+                files::write_whole(&out, toml::to_string(&profile).expect("plain data").as_bytes())?;
+                let out = out.display();
+                (
+                    format!("Wrote {out}. Play it in [workload] with: generator = \"fitted\", profile = \"{out}\"\n"),
+                    warnings,
+                )
             }
             Self::Convert { input, out, by_volume } => {
                 let (written, warnings) = input.open()?.convert(&out, by_volume).map_err(refuse_to_write)?;

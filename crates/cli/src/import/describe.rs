@@ -27,10 +27,6 @@ const IDLE: [(&str, &str); 16] = [
     ("IS_META", "FALSE"),
 ];
 
-pub(super) fn is_description(path: &Path) -> bool {
-    files::read_text(path).is_ok_and(|text| !text.trim_start().starts_with('<') && text.contains("{NAME =>"))
-}
-
 pub(super) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Error> {
     let Some(path) = paths.last() else { return Ok(()) };
     let text = files::read_text(path)?;
@@ -47,6 +43,7 @@ pub(super) fn carry_over(paths: &[PathBuf], draft: &mut Draft) -> Result<(), Err
         let settings = family[1..].iter().filter_map(as_setting).collect();
         hadoop::carry_each(settings, Some(name).filter(|_| names.len() > 1), draft);
     }
+    draft.family_names = names.iter().map(|&name| name.into()).collect();
     // Every cell holds its family's name, so even the only one's matters.
     if draft.has_layer("hbase") && (names.len() > 1 || names.iter().any(|name| name.len() > 1)) {
         draft.name_families(&names, false);

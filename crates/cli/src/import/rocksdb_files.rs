@@ -1,13 +1,10 @@
 //! Reads the options of each of RocksDB's column families from an OPTIONS file, or from the start of a LOG.
 
-use std::{io::Read, path::Path};
+use std::path::Path;
 
 use indexmap::IndexMap;
 
 use crate::{Error, files};
-
-/// A LOG lists its options when the database opens, and may then grow to any size.
-const LOG_HEAD_BYTES: u64 = 4 << 20;
 
 /// The database's own options are kept with this family's.
 pub(super) const DEFAULT_FAMILY: &str = "default";
@@ -23,29 +20,17 @@ pub(super) struct Setting {
     pub origin: String,
 }
 
-fn head(path: &Path) -> Option<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path).ok()?.take(LOG_HEAD_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(encoding_rs::UTF_8.decode(&bytes).0.into())
-}
-
-fn is_options_file(text: &str) -> bool {
+pub(super) fn is_options_file(text: &str) -> bool {
     ["[Version]", "[DBOptions]", "[CFOptions"]
         .iter()
         .any(|start| text.lines().any(|line| line.trim_start().starts_with(start)))
 }
 
-pub(super) fn is_rocksdb_file(path: &Path) -> bool {
-    head(path)
-        .is_some_and(|text| is_options_file(&text) || text.contains(" Options.") && !text.trim_start().starts_with('<'))
-}
-
 pub(super) fn read(path: &Path) -> Result<Settings, Error> {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
-    match head(path).filter(|text| !is_options_file(text)) {
-        Some(log) => Ok(read_log(&log, &file)),
-        None => read_options(path, &file),
-    }
+    // A LOG lists its options when the database opens, and may then grow to any size.
+    let head = files::read_start(path, super::HEAD_BYTES)?;
+    if is_options_file(&head) { read_options(path, &file) } else { Ok(read_log(&head, &file)) }
 }
 
 fn setting(name: &str, value: &str, file: &str, line: usize) -> Setting {

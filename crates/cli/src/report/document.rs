@@ -6,6 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
     charts::Chart,
+    notes::Notes,
     text::{self, printable},
 };
 use crate::{Error, files};
@@ -16,10 +17,17 @@ h1 { font-size: 1.5em; overflow-wrap: anywhere } h2 { font-size: 1.15em; margin:
 div { overflow-x: auto } table { border-collapse: collapse } svg { max-width: 100%; height: auto; margin: 1em 0 }
 th, td { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
 .figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
-ul { background: #fff6e0; border-left: 4px solid #e69f00; padding: .6em 1em .6em 2em }
+ul.major { background: #fff6e0; border-left: 4px solid #e69f00; padding: .6em 1em .6em 2em }
+p.lead { font-size: 1.15em } p, li { overflow-wrap: anywhere }
+@media print {
+  body { font-size: 10pt; max-width: none; margin: 0 } div { overflow-x: visible } th, td { padding: .15em .35em }
+  table { font-size: 8.5pt } .figure { white-space: normal } h2 { break-after: avoid } svg, tr, li { break-inside: avoid }
+}
 ";
 
 pub(crate) enum Body {
+    /// Paragraphs, of which the first leads.
+    Prose(Vec<String>),
     /// Names, each with its description.
     List(Vec<(String, String)>),
     /// The first `text_columns` hold text, and the rest figures.
@@ -37,6 +45,7 @@ impl Body {
 
     fn is_empty(&self) -> bool {
         match self {
+            Self::Prose(paragraphs) => paragraphs.is_empty(),
             Self::List(items) => items.is_empty(),
             Self::Table { rows, .. } => rows.is_empty(),
         }
@@ -44,23 +53,23 @@ impl Body {
 
     pub fn text(&self) -> String {
         match self {
+            Self::Prose(paragraphs) => paragraphs.iter().map(|own| text::paragraph("  ", own) + "\n").collect(),
             Self::List(items) => text::described_list(items.iter().cloned()),
             Self::Table { header, text_columns, rows } => text::table(header, *text_columns, rows.iter().cloned()),
         }
     }
 
     fn markup(&self) -> Markup {
-        html! { div { table {
-            @match self {
-                Self::List(items) => @for (name, text) in items { tr { th { (printable(name)) } td { (printable(text)) } } },
-                Self::Table { header, text_columns, rows } => {
-                    tr { @for (index, cell) in header.iter().enumerate() { th.figure[index >= *text_columns] { (printable(cell)) } } }
-                    @for row in rows {
-                        tr { @for (index, cell) in row.iter().enumerate() { td.figure[index >= *text_columns] { (printable(cell)) } } }
-                    }
+        html! { @match self {
+            Self::Prose(paragraphs) => @for (index, own) in paragraphs.iter().enumerate() { p.lead[index == 0] { (with_code(own)) } },
+            Self::List(items) => div { table { @for (name, text) in items { tr { th { (printable(name)) } td { (with_code(text)) } } } } },
+            Self::Table { header, text_columns, rows } => div { table {
+                tr { @for (index, cell) in header.iter().enumerate() { th.figure[index >= *text_columns] { (printable(cell)) } } }
+                @for row in rows {
+                    tr { @for (index, cell) in row.iter().enumerate() { td.figure[index >= *text_columns] { (printable(cell)) } } }
                 }
-            }
-        } } }
+            } },
+        } }
     }
 }
 
@@ -73,12 +82,21 @@ fn with_code(message: &str) -> Markup {
 
 pub(crate) struct Document {
     sections: Vec<(&'static str, Body)>,
+    /// The sections that a page has before its charts.
+    leading: usize,
 }
 
 impl Document {
     /// The first section has the answers. Empty ones are left out.
     pub fn new(sections: impl IntoIterator<Item = (&'static str, Body)>) -> Self {
-        Self { sections: sections.into_iter().filter(|(_, body)| !body.is_empty()).collect() }
+        Self { sections: sections.into_iter().filter(|(_, body)| !body.is_empty()).collect(), leading: 1 }
+    }
+
+    /// Its own sections all stand before the charts, and those of `rest` after them.
+    pub fn followed_by(mut self, rest: Self) -> Self {
+        self.leading = self.sections.len();
+        self.sections.extend(rest.sections);
+        self
     }
 
     pub fn text(&self) -> String {
@@ -86,7 +104,7 @@ impl Document {
     }
 
     /// Writes `report.html`, and each chart again as a file in `charts/`.
-    pub fn write_page(&self, folder: &Path, title: &str, warnings: &[String], charts: &[Chart]) -> Result<(), Error> {
+    pub fn write_page(&self, folder: &Path, title: &str, notes: &Notes, charts: &[Chart]) -> Result<(), Error> {
         let section = |(title, body): &(&str, Body)| html! { h2 { (title) } (body.markup()) };
         let page = html! {
             (DOCTYPE)
@@ -101,9 +119,11 @@ impl Document {
                 body {
                     h1 { (printable(title)) }
                     @for first in self.sections.iter().take(1) { (section(first)) }
-                    @if !warnings.is_empty() { h2 { "Warnings" } ul { @for warning in warnings { li { (with_code(warning)) } } } }
+                    @if !notes.major.is_empty() { h2 { "Warnings" } ul.major { @for note in &notes.major { li { (with_code(note)) } } } }
+                    @for next in self.sections.iter().take(self.leading).skip(1) { (section(next)) }
                     @for chart in charts { (PreEscaped(&chart.svg)) }
-                    @for other in self.sections.iter().skip(1) { (section(other)) }
+                    @for other in self.sections.iter().skip(self.leading) { (section(other)) }
+                    @if !notes.minor.is_empty() { h2 { "Other notes" } ul { @for note in &notes.minor { li { (with_code(note)) } } } }
                 }
             }
         };

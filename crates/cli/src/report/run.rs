@@ -1,10 +1,12 @@
 //! The report of a run.
 
-use stacksim_core::{Latency, LayerOutcome, LongRun, Method, Outcome, Resource, Stat, units::three_digits};
+use stacksim_core::{Latency, LayerOutcome, LongRun, Method, Outcome, Resource, units::three_digits};
 
 use super::{
     charts,
     document::{Body, Document},
+    labels::statistic,
+    notes::Notes,
     present,
     text::{bytes, count, duration, factor, figure, percent, with_interval, years},
 };
@@ -19,7 +21,12 @@ const MAX_SOURCE_ROWS: usize = 12;
 
 pub(crate) fn write_page(folder: &std::path::Path, result: &RunResult) -> Result<(), Error> {
     let title = label(&result.scenario["stack"]).replace(' ', " / ");
-    document(result).write_page(folder, &title, &result.outcome.warnings, &charts::run::of_run(&result.outcome))
+    document(result).write_page(
+        folder,
+        &title,
+        &Notes::ranked(&result.outcome.warnings),
+        &charts::run::of_run(&result.outcome),
+    )
 }
 
 pub(crate) fn document(result: &RunResult) -> Document {
@@ -36,7 +43,7 @@ pub(crate) fn document(result: &RunResult) -> Document {
 
 fn answers(result: &RunResult) -> Body {
     let outcome = &result.outcome;
-    let (asked_bytes, latency) = (outcome.workload.traffic.write_bytes, &outcome.workload.latency.all);
+    let (asked_bytes, latency) = (outcome.workload.traffic.write_bytes, &outcome.workload.latency);
     let shown = |path: &str, text: &dyn Fn(f64) -> String, value: f64| {
         with_interval(text, value, outcome.long_run.as_ref().and_then(|run| run.intervals.get(path).copied()))
     };
@@ -66,21 +73,31 @@ fn answers(result: &RunResult) -> Body {
             format!("{}: {}{inside} inside the device", bytes(written_bytes), of_workload.unwrap_or_default()),
         ));
     }
-    let [mean, p50, p99, max] =
-        [("mean", latency.mean_s), ("p50", latency.p50_s), ("p99", latency.p99_s), ("max", latency.max_s)].map(
-            |(name, seconds)| {
+    let worst_hour = outcome.workload.worst_hour.as_ref();
+    let kinds = [
+        ("Read latency", "read", &latency.read, worst_hour.map(|worst| &worst.read)),
+        ("Write latency", "write", &latency.write, worst_hour.map(|worst| &worst.write)),
+        ("Latency", "all", &latency.all, worst_hour.map(|worst| &worst.all)),
+    ];
+    // All requests are pooled only where most are neither reads nor writes.
+    let is_shown = |kind: &str, own: &Latency| {
+        own.count > 0 && (kind != "all" || 2 * (latency.read.count + latency.write.count) < own.count)
+    };
+    for (title, kind, own, worst) in kinds.into_iter().filter(|kind| is_shown(kind.1, kind.2)) {
+        let [mean, p50, p99, max] = [("mean", own.mean_s), ("p50", own.p50_s), ("p99", own.p99_s), ("max", own.max_s)]
+            .map(|(name, seconds)| {
                 seconds.map_or(duration(None), |seconds| {
-                    shown(&format!("workload.latency.all.{name}_s"), &duration, seconds)
+                    shown(&format!("workload.latency.{kind}.{name}_s"), &duration, seconds)
                 })
-            },
-        );
-    rows.push(("Latency".into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
-    rows.extend(outcome.workload.worst_hour.as_ref().map(|worst| {
-        let [mean, p50, p99] = [worst.all.mean_s, worst.all.p50_s, worst.all.p99_s].map(duration);
-        let times = worst.all.p99_s.map(|_| format!("mean {mean}, p50 {p50}, p99 {p99}"));
-        let times = times.unwrap_or("unknown, since the stack cannot keep up then".into());
-        ("  in the worst hour".into(), format!("{times} (from {:02}:00)", worst.hour))
-    }));
+            });
+        rows.push((title.into(), format!("mean {mean}, p50 {p50}, p99 {p99}, max {max}")));
+        rows.extend(worst.zip(worst_hour).map(|(own, worst)| {
+            let [mean, p50, p99] = [own.mean_s, own.p50_s, own.p99_s].map(duration);
+            let times = own.p99_s.map(|_| format!("mean {mean}, p50 {p50}, p99 {p99}"));
+            let times = times.unwrap_or("unknown, since the stack cannot keep up then".into());
+            ("  in the worst hour".into(), format!("{times} (from {:02}:00)", worst.hour))
+        }));
+    }
     rows.push((
         "Flash lifetime".into(),
         match outcome.flash_lifetime_years {
@@ -96,25 +113,17 @@ fn answers(result: &RunResult) -> Body {
             rows.push((format!("  of {name}"), format!("{wear} by wear, and {rated} by its rated endurance")));
         }
     }
+    rows.extend((outcome.power_w > 0.0).then(|| ("Power".into(), figure(Unit::Watts, Some(outcome.power_w)))));
     if outcome.cost_usd > 0.0 {
-        let dollars = |usd| figure(Unit::Dollars, Some(usd));
         let priced = present(outcome).filter(|(_, layer)| layer.cost_usd > 0.0);
         let machines =
             outcome.machines.iter().map(|machines| ("machines", machines.cost_usd)).filter(|part| part.1 > 0.0);
         let parts = priced.map(|(name, layer)| (name.as_str(), layer.cost_usd)).chain(machines);
         let parts: Vec<_> = parts.map(|(name, usd)| format!("{name} {}", dollars(usd))).collect();
         rows.push(("Cost".into(), format!("{}: {}", dollars(outcome.cost_usd), parts.join(", "))));
-        let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
-        let replaced = |usd| {
-            format!("{} over {life}, with flash bought again as it wears out", shown("service_cost_usd", &dollars, usd))
-        };
-        rows.extend(
-            result
-                .service_cost_usd
-                .filter(|&usd| usd > outcome.cost_usd)
-                .map(|usd| ("  in service".into(), replaced(usd))),
-        );
     }
+    let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
+    rows.extend(cost_parts(result).map(|parts| (format!("Cost over {life}"), parts)));
     for (name, disk) in present(outcome).filter(|(_, layer)| layer.stats.contains_key("first_stall_s")) {
         let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());
         let [first, all, longest] = ["first_stall_s", "stalled_s", "longest_stall_s"].map(|name| duration(stat(name)));
@@ -134,6 +143,32 @@ fn answers(result: &RunResult) -> Body {
             .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
     );
     Body::List(rows)
+}
+
+fn dollars(usd: f64) -> String {
+    figure(Unit::Dollars, Some(usd))
+}
+
+/// The cost over the service life, with its parts. Results from before those were kept have only the sum.
+pub(super) fn cost_parts(result: &RunResult) -> Option<String> {
+    let interval = result.outcome.long_run.as_ref().and_then(|run| run.intervals.get("service_cost_usd").copied());
+    let total = with_interval(dollars, result.service_cost_usd.filter(|&usd| usd > 0.0)?, interval);
+    let Some(cost) = result.service_cost else { return Some(total) };
+    let parts = [
+        ("machines", cost.machines_usd),
+        ("drives and memory", cost.layers_usd),
+        ("replacements", cost.replacements_usd),
+        ("rent", cost.rent_usd),
+        ("power", cost.power_usd),
+    ];
+    let parts = Vec::from_iter(
+        parts.into_iter().filter(|part| part.1 > 0.0).map(|(name, usd)| format!("{name} {}", dollars(usd))),
+    );
+    let usable = cost.per_usable_tb_usd.zip(cost.usable_bytes);
+    let usable = usable.map(|(usd, usable_bytes)| {
+        format!(". That is {} for each TB of {} usable", dollars(usd), bytes(usable_bytes as u64))
+    });
+    Some(format!("{total}: {}{}", parts.join(", "), usable.unwrap_or_default()))
 }
 
 /// A stack of devices alone uses neither cores nor links.
@@ -290,11 +325,8 @@ fn details(result: &RunResult) -> Body {
     rows.extend(outcome.long_run.as_ref().map(|long_run| ("long run".into(), how_it_was_reached(long_run))));
     rows.extend(result.trace.as_ref().map(|trace| ("trace".into(), super::trace::how_it_was_read(trace))));
     for (name, layer) in present(outcome).filter(|(_, layer)| !layer.stats.is_empty()) {
-        let stats = layer.stats.iter().filter_map(|(name, stat)| match stat {
-            Stat::Count(number) => Some(format!("{name}={number}")),
-            Stat::Figure(_) => stat.value().map(|figure| format!("{name}={}", three_digits(figure))),
-        });
-        rows.push((name.clone(), stats.collect::<Vec<_>>().join("  ")));
+        let stats = layer.stats.iter().filter_map(|(name, stat)| Some(statistic(name, stat.value()?)));
+        rows.push((name.clone(), Vec::from_iter(stats).join("; ")));
     }
     Body::List(rows)
 }

@@ -8,12 +8,13 @@ use super::{
     csv::{results_csv, to_csv, value_cell},
     document::{Body, Document},
     labels::{design_label, metric_name, point_label},
+    recommendation,
     text::{duration, figure, with_interval},
 };
 use crate::{
     Error, files,
     sweep::{
-        analysis::{Analysis, Design, Flaw},
+        analysis::{Analysis, Design, Flaw, MEAN_LATENCY, TAIL_LATENCY},
         estimate::Estimate,
         folder::Folder,
         points::Manifest,
@@ -61,13 +62,21 @@ fn verdict(design: &Design) -> String {
     }
 }
 
-/// The metrics that some design has a figure for.
-fn shown_metrics(analysis: &Analysis) -> Vec<usize> {
+/// The metrics that some design has a figure for. Those that pool reads and writes are shown only if the study needs them.
+pub(super) fn shown_metrics(analysis: &Analysis) -> Vec<usize> {
+    let named = analysis.manifest.study.named_fields();
+    let is_wanted = |&metric: &usize| {
+        let field = &*analysis.metrics[metric];
+        ![MEAN_LATENCY, TAIL_LATENCY].contains(&field)
+            || metric == analysis.latency
+            || named.iter().any(|own| own.1 == field)
+    };
     let has_figure =
         |&metric: &usize| analysis.designs.iter().any(|design| design.mean(metric).is_some_and(f64::is_finite));
     (0..analysis.metrics.len())
         .filter(|&metric| analysis.is_priced || metric != analysis.cost)
         .filter(has_figure)
+        .filter(is_wanted)
         .collect()
 }
 
@@ -91,7 +100,7 @@ fn design_table<'a>(
             Some(status) if status != crate::sweep::folder::NOT_RUN => "failed".into(),
             None if design.flaw.is_none() && !missed.is_empty() => format!("misses {missed}"),
             _ => verdict(design),
-        };
+        } + if design.has_idle_seeds { " (seeds changed nothing)" } else { "" };
         design_label(analysis, design)
             .into_iter()
             .chain([short])
@@ -101,61 +110,21 @@ fn design_table<'a>(
     Body::table(&header, analysis.axes.len() + 1, designs.map(row))
 }
 
-fn answer(analysis: &Analysis) -> Body {
-    let (study, points) = (&analysis.manifest.study, analysis.manifest.points.len());
-    let goal = format!(
-        "{} {}",
-        if study.maximize.is_some() { "Highest" } else { "Lowest" },
-        metric_name(&analysis.metrics[analysis.goal])
-    );
-    let requirements = study.require.0.join(" and ");
-    let mut rows = Vec::from_iter((!requirements.is_empty()).then(|| ("Required".to_owned(), requirements.clone())));
-    rows.push((
-        goal,
-        match analysis.best.map(|best| &analysis.designs[best]) {
-            Some(best) => {
-                let names = analysis.axes.iter().map(|&axis| analysis.manifest.axes[axis].short_name());
-                let settings = names.zip(design_label(analysis, best)).map(|(name, value)| format!("{name} = {value}"));
-                Some(settings.collect::<Vec<_>>().join(", "))
-                    .filter(|text| !text.is_empty())
-                    .unwrap_or("the only design".into())
-            }
-            None if analysis.designs.iter().all(|design| design.failure.is_some()) => {
-                "none: no design has all its results".into()
-            }
-            None if analysis.designs.iter().any(Design::is_acceptable) => "none: no design has that figure".into(),
-            None if analysis.designs.iter().any(|design| design.flaw == Some(Flaw::Inconclusive)) => {
-                "none: no design that reached the long run will do".into()
-            }
-            None if requirements.is_empty() => {
-                "none: no design keeps up with the workload, holds its data and serves every request".into()
-            }
-            None => "none: no design meets the requirements".into(),
-        },
-    ));
-    for best in analysis.best.iter().map(|&best| &analysis.designs[best]) {
-        let figure = |metric: usize| {
-            (
-                format!("  {}", metric_name(&analysis.metrics[metric])),
-                estimate_text(&analysis.metrics[metric], best.figures[metric]),
-            )
-        };
-        rows.extend(shown_metrics(analysis).into_iter().map(figure));
-    }
-    let (failed, unfinished) = (analysis.failures().count(), analysis.unfinished.len());
-    let mut counts = format!("{} of {points} done", points - unfinished);
-    if unfinished > 0 {
-        counts += &format!(", {failed} failed, {} not run. The answer leaves those out", unfinished - failed);
-    }
-    rows.push(("Points".into(), counts));
+fn best_figures(analysis: &Analysis) -> Body {
+    let Some(best) = analysis.best.map(|best| &analysis.designs[best]) else { return Body::List(Vec::new()) };
+    let row = |metric: usize| {
+        (metric_name(&analysis.metrics[metric]), estimate_text(&analysis.metrics[metric], best.figures[metric]))
+    };
+    let has_figure = |&metric: &usize| best.mean(metric).is_some_and(f64::is_finite);
+    let mut rows = Vec::from_iter(shown_metrics(analysis).into_iter().filter(has_figure).map(row));
     let is_long_run =
         analysis.designs.iter().flat_map(|design| design.figures.iter().flatten()).any(|own| own.bounds.is_some());
-    let meaning = match analysis.designs.iter().map(|design| design.runs).max() {
+    let meaning = match analysis.designs.iter().map(|design| design.points.len()).max() {
         Some(runs @ 2..) if is_long_run => Some(format!("means of {runs} long runs, with their 95% intervals")),
         Some(runs @ 2..) => Some(format!("means of {runs} runs, ± their 95% confidence intervals")),
         _ => is_long_run.then(|| "those of the long run, with their 95% intervals".to_owned()),
     };
-    rows.extend(meaning.map(|meaning| ("Figures".into(), meaning)));
+    rows.extend(meaning.map(|meaning| ("These are".into(), meaning)));
     Body::List(rows)
 }
 
@@ -183,15 +152,18 @@ fn document(analysis: &Analysis, most_rows: usize) -> Document {
     };
     let mut front: Vec<_> = analysis.designs.iter().filter(|design| design.is_on_front).collect();
     front.sort_by(|a, b| a.mean(analysis.cost).unwrap_or(0.0).total_cmp(&b.mean(analysis.cost).unwrap_or(0.0)));
-    let all = analysis.designs.iter().filter(|_| analysis.designs.len() <= most_rows);
+    let was_tried = |design: &&Design| {
+        !analysis.manifest.study.search || design.failure.as_deref() != Some(crate::sweep::folder::NOT_RUN)
+    };
+    let is_short = analysis.designs.iter().filter(was_tried).count() <= most_rows;
+    let all = analysis.designs.iter().filter(was_tried).filter(|_| is_short);
     let compared = all.clone().filter(|design| design.changes.iter().any(Option::is_some));
-    Document::new([
-        ("Answer", answer(analysis)),
+    recommendation::document(analysis, best_figures(analysis)).followed_by(Document::new([
         ("Pareto front of cost against latency", design_table(analysis, front.into_iter(), figure)),
         ("All designs", design_table(analysis, all, figure)),
         ("Change from the baseline", design_table(analysis, compared, change)),
         ("Failed points", point_table(&analysis.manifest, analysis.failures().take(most_rows).cloned())),
-    ])
+    ]))
 }
 
 pub(crate) fn terminal(analysis: &Analysis) -> String {
@@ -205,12 +177,13 @@ fn summary_row(analysis: &Analysis, index: usize) -> serde_json::Map<String, Val
         .axes
         .iter()
         .map(|&axis| {
-            (format!("scenario.{}", manifest.axes[axis].key), manifest.points[design.point].values[axis].clone())
+            (format!("scenario.{}", manifest.axes[axis].key), manifest.points[design.points[0]].values[axis].clone())
         })
         .collect();
     let facts = [
         ("verdict", json!(verdict(design))),
-        ("runs", json!(design.runs)),
+        ("runs", json!(design.points.len())),
+        ("seeds_changed_nothing", json!(design.has_idle_seeds)),
         ("on_front", json!(design.is_on_front)),
         ("best", json!(analysis.best == Some(index))),
     ];
@@ -238,9 +211,16 @@ pub(crate) fn json(analysis: &Analysis) -> Value {
         "points": points,
         "failed": failed,
         "not_run": analysis.unfinished.len() - failed,
+        "answer": recommendation::verdict(analysis),
         "best": analysis.best.map(|best| &rows[best]),
         "designs": rows,
-        "warnings": analysis.warnings,
+        "estimates": Vec::from_iter(analysis.effects.iter().map(|effect| json!({
+            "estimate": effect.what,
+            "changes_best": effect.winners != [analysis.best; 2],
+            "goal_shift": effect.shifts[0],
+            "latency_shift": effect.shifts[1],
+        }))),
+        "warnings": analysis.notes.all(),
     })
 }
 
@@ -256,7 +236,7 @@ pub(crate) fn write_files(folder: &Folder<'_>, manifest: &Manifest) -> Result<An
             &to_csv(header, rows.iter().map(|row| row.values().map(value_cell).collect())),
         )?;
         let (title, charts) = (format!("Sweep of {}", manifest.name), charts::sweep::of_sweep(&analysis));
-        document(&analysis, MAX_PAGE_ROWS).write_page(folder.0, &title, &analysis.warnings, &charts)?;
+        document(&analysis, MAX_PAGE_ROWS).write_page(folder.0, &title, &analysis.notes, &charts)?;
         // While points are missing, the shard that runs them will write again.
         let is_whole = || {
             manifest

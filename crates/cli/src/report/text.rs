@@ -72,6 +72,7 @@ pub(crate) fn figure(unit: Unit, number: Option<f64>) -> String {
         Unit::BytesPerSecond => bytes(number as u64) + "/s",
         Unit::Seconds => duration(number),
         Unit::Years => years(number),
+        Unit::Watts => stacksim_core::Watts(number).to_string(),
         Unit::Dollars if number < 1000.0 => format!("${number:.2}"),
         Unit::Dollars => format!("${}", count(number.round() as u64)),
     }

@@ -12,11 +12,11 @@ pub(crate) fn title(error: &ConfigError) -> String {
     format!("{}: {}", keys.map(String::as_str).collect::<Vec<_>>().join("."), error.message)
 }
 
-pub(super) fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> String {
+pub(crate) fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> String {
     render(&format!("the scenario is not valid TOML: {}", error.message()), path, text, error.span())
 }
 
-pub(super) fn key_error(path: &Path, text: &str, error: &ConfigError) -> String {
+pub(crate) fn key_error(path: &Path, text: &str, error: &ConfigError) -> String {
     let document = DeTable::parse(text).ok().map(|table| DeValue::Table(table.into_inner()));
     render(&title(error), path, text, document.and_then(|document| locate(&document, &error.path)))
 }

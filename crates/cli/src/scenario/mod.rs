@@ -1,6 +1,7 @@
 //! A scenario's text, and the settings laid over it.
 
-mod diagnostic;
+mod designs;
+pub(crate) mod diagnostic;
 mod preset_files;
 
 use std::path::{Path, PathBuf};
@@ -14,17 +15,20 @@ use stacksim_core::{
 };
 
 pub(crate) use diagnostic::title as fault_title;
+pub(crate) use preset_files::UsedPreset;
 
 use crate::{Error, files};
 
 const SCENARIO_FORMAT: u64 = 1;
 
-/// The tables that only a sweep reads.
-const SWEEP_TABLES: [&str; 2] = ["sweep", "study"];
+/// The tables that are no part of one run.
+const SWEEP_TABLES: [&str; 3] = ["sweep", "study", DESIGNS];
+pub(crate) const DESIGNS: &str = "designs";
 
 /// The top level of a scenario.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
+#[allow(rustdoc::broken_intra_doc_links, reason = "the brackets name a TOML table in the help")]
 pub(crate) struct ScenarioKeys {
     /// The version of the scenario's layout.
     pub format: u64,
@@ -38,7 +42,12 @@ pub(crate) struct ScenarioKeys {
     pub effort: f64,
     /// How many of the devices' requests are kept for requests.csv.
     pub request_samples: u32,
+    /// The one of the tables in [designs] that is laid over the rest.
+    pub design: Option<String>,
+    /// The settings, by dotted path, whose values are guesses. A study with an `uncertainty` varies them.
+    pub estimates: OneOrMany,
     pub machine: Keys,
+    pub costs: Keys,
     pub workload: Keys,
     pub layers: Keys,
 }
@@ -52,7 +61,10 @@ impl Default for ScenarioKeys {
             service_life: Time::YEAR * 5,
             effort: 1.0,
             request_samples: 0,
+            design: None,
+            estimates: OneOrMany::default(),
             machine: Keys::new(),
+            costs: Keys::new(),
             workload: Keys::new(),
             layers: Keys::new(),
         }
@@ -74,6 +86,8 @@ pub struct Scenario {
     text: String,
     tables: Keys,
     settings: Vec<Setting>,
+    /// Every change since the text was read, which a design does not undo.
+    changes: Vec<(Vec<String>, Value)>,
 }
 
 impl Scenario {
@@ -92,9 +106,21 @@ impl Scenario {
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let table: toml::Table =
             text.parse().map_err(|error| Error::Input(diagnostic::syntax_error(path, text, &error)))?;
-        let scenario = Self { path: path.into(), text: text.to_owned(), tables: to_keys(table), settings: Vec::new() };
+        let scenario = Self {
+            path: path.into(),
+            text: text.to_owned(),
+            tables: to_keys(table),
+            settings: Vec::new(),
+            changes: Vec::new(),
+        };
         scenario.check_format().map_err(|error| scenario.refuse(&error))?;
         Ok(scenario)
+    }
+
+    /// A scenario that was never text.
+    pub(crate) fn of(tables: Value, path: &Path) -> Self {
+        let tables = serde_json::from_value(tables).unwrap_or_default();
+        Self { path: path.into(), text: String::new(), tables, settings: Vec::new(), changes: Vec::new() }
     }
 
     /// It comes first, since a newer layout would seem to have other faults.
@@ -145,7 +171,8 @@ impl Scenario {
             }
             table = inner.as_object_mut().ok_or_else(|| format!("`{name}` is not a table"))?;
         }
-        table.insert(last.clone(), value);
+        table.insert(last.clone(), value.clone());
+        self.changes.push((path.into(), value));
         Ok(())
     }
 
@@ -177,7 +204,7 @@ impl Scenario {
     }
 
     pub(crate) fn unchecked_keys(&self) -> Result<ScenarioKeys, ConfigError> {
-        parse_keys(&self.tables, &SWEEP_TABLES)
+        parse_keys(&self.with_design()?.tables, &SWEEP_TABLES)
     }
 
     pub(crate) fn keys(&self) -> Result<ScenarioKeys, ConfigError> {
@@ -208,12 +235,12 @@ impl Scenario {
             Some(setting) => {
                 format!("{}\n --> --set {}, over {}", diagnostic::title(error), setting.text, self.path.display())
             }
-            None => diagnostic::key_error(&self.path, &self.text, error),
+            None => diagnostic::key_error(&self.path, &self.text, &self.in_design(error)),
         })
     }
 }
 
-fn to_keys(table: toml::Table) -> Keys {
+pub(crate) fn to_keys(table: toml::Table) -> Keys {
     table.into_iter().map(|(key, value)| (key, to_json(value))).collect()
 }
 

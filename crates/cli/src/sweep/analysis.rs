@@ -9,13 +9,17 @@ use super::{
     estimate::Estimate,
     fields::{Fields, is_lifetime},
     folder::{Folder, NOT_RUN},
-    points::Manifest,
-    study::unknown_field,
+    notes::Warnings,
+    points::{DESIGN, Manifest},
+    sensitivity::Effect,
+    study::{COSTS, Study, unknown_field},
 };
+use crate::{RunResult, report::notes::Notes};
 
-const MEAN_LATENCY: &str = "workload.latency.all.mean_s";
-const TAIL_LATENCY: &str = "workload.latency.all.p99_s";
-const MAX_WARNINGS: usize = 12;
+pub(crate) const MEAN_LATENCY: &str = "workload.latency.all.mean_s";
+pub(crate) const TAIL_LATENCY: &str = "workload.latency.all.p99_s";
+/// Reads and writes differ too much to be pooled in an answer.
+const TAILS: [&str; 2] = ["workload.latency.read.p99_s", "workload.latency.write.p99_s"];
 
 /// Why a design cannot be chosen, whatever its figures say.
 #[derive(Debug, Clone, PartialEq)]
@@ -31,8 +35,10 @@ pub(crate) enum Flaw {
 }
 
 impl Flaw {
-    /// A study that has a requirement on failures `tolerates_failures` as far as that says.
-    fn of(outcome: &Outcome, tolerates_failures: bool) -> Option<Self> {
+    /// A study that has a requirement on failures tolerates them as far as that says.
+    pub fn of(outcome: &Outcome, study: &Study) -> Option<Self> {
+        let tolerates_failures =
+            study.requirements().any(|(_, condition)| condition.left.starts_with("workload.failed."));
         // A file that a trace finds missing is missing on any hardware.
         if !tolerates_failures && outcome.workload.failed.keys().any(|&status| status != Status::Missing) {
             return Some(Self::FailsRequests);
@@ -48,9 +54,9 @@ impl Flaw {
 
 /// The points that differ only in the axes that are averaged over.
 pub(crate) struct Design {
-    /// The index of its first point.
-    pub point: usize,
-    pub runs: usize,
+    pub points: Vec<usize>,
+    /// Whether it ran with several seeds, which all gave the same figures.
+    pub has_idle_seeds: bool,
     /// Why it has no figures.
     pub failure: Option<String>,
     /// By metric. A change is from the baseline, run by run.
@@ -90,7 +96,12 @@ pub(crate) struct Analysis {
     pub unfinished: Vec<(usize, String)>,
     /// Why the study's question cannot be answered as it is asked.
     pub unknown_field: Option<String>,
-    pub warnings: Vec<String>,
+    pub notes: Notes,
+    /// For each set of hardware that has results, its design under the worst load: first those that will do, by the goal.
+    pub ranking: Vec<usize>,
+    /// That of the best design's first point.
+    pub best_result: Option<RunResult>,
+    pub effects: Vec<Effect>,
 }
 
 /// What is kept of one result.
@@ -100,33 +111,22 @@ struct Run {
     flaw: Option<Flaw>,
 }
 
-/// A warning of several points, in the words of the first.
-struct SharedWarning {
-    text: String,
-    point: usize,
-    count: usize,
-    varies: bool,
-}
-
-impl SharedWarning {
-    fn text_among(&self, points: usize) -> String {
-        let Self { text, point, count, varies } = self;
-        let example = if *varies || *count < points { format!(", as in point {}", point + 1) } else { String::new() };
-        format!("In {count} of {points} points{example}: {text}")
-    }
-}
-
 impl Analysis {
     pub fn new(folder: &Folder<'_>, manifest: Manifest) -> Self {
         let (study, named) = (&manifest.study, manifest.study.named_fields());
         // `metrics` only add columns, and must not change the answer.
         let deciding = || named.iter().filter(|entry| entry.0 != "metrics").map(|entry| entry.1);
-        let cost = deciding().find(|&field| field == "service_cost_usd").unwrap_or("cost_usd");
+        let is_rented = || {
+            let mut results = manifest.points.iter().filter_map(|point| folder.load(point).ok()?.service_cost);
+            study.minimize.is_none() && results.any(|cost| cost.rent_usd > 0.0)
+        };
+        let cost = COSTS[usize::from(deciding().any(|field| field == COSTS[1]) || is_rented())];
         let is_latency = |field: &&str| field.contains("latency.") && field.ends_with("_s");
         let latency = study.latency.as_deref().or(deciding().find(is_latency)).unwrap_or(MEAN_LATENCY);
         let usual = [MEAN_LATENCY, TAIL_LATENCY]
             .into_iter()
             .filter(|_| latency == MEAN_LATENCY)
+            .chain(TAILS)
             .chain(["write_amplification", "flash_lifetime_years"]);
         let metrics: IndexSet<_> = [cost, latency]
             .into_iter()
@@ -135,24 +135,14 @@ impl Analysis {
             .map(String::from)
             .collect();
 
-        let tolerates_failures =
-            study.requirements().any(|(_, condition)| condition.left.starts_with("workload.failed."));
-        let (mut known, mut warnings) = (IndexSet::new(), IndexMap::<_, SharedWarning>::new());
-        let mut read = |point: usize, result: crate::RunResult| {
+        let (mut known, mut warnings) = (IndexSet::new(), Warnings::default());
+        let mut read = |point: usize, result: RunResult| {
             let fields = Fields::of(&result);
             let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
-            let (intervals, flaw) = (
-                metrics.iter().map(|metric| fields.interval(metric)).collect(),
-                Flaw::of(&result.outcome, tolerates_failures),
-            );
+            let (intervals, flaw) =
+                (metrics.iter().map(|metric| fields.interval(metric)).collect(), Flaw::of(&result.outcome, study));
             known.extend(fields.0.into_keys());
-            let distinct: IndexMap<_, _> =
-                result.outcome.warnings.into_iter().map(|warning| (gist(&warning), warning)).collect();
-            for (gist, warning) in distinct {
-                let first = || SharedWarning { text: warning.clone(), point, count: 0, varies: false };
-                let shared = warnings.entry(gist).or_insert_with(first);
-                (shared.count, shared.varies) = (shared.count + 1, shared.varies || shared.text != warning);
-            }
+            warnings.add(point, &result.outcome.warnings);
             Run { figures, intervals, flaw }
         };
         let runs: Vec<Result<_, String>> =
@@ -181,16 +171,24 @@ impl Analysis {
                 .collect(),
             unknown_field: unknown
                 .map(|(key, field)| format!("study.{key}: {}", unknown_field(field, known.iter().map(String::as_str)))),
-            warnings: warnings.values().take(MAX_WARNINGS).map(|warning| warning.text_among(runs.len())).collect(),
+            notes: Notes::default(),
+            ranking: Vec::new(),
+            best_result: None,
+            effects: Vec::new(),
             metrics,
             manifest,
         };
-        analysis
-            .warnings
-            .extend((warnings.len() > MAX_WARNINGS).then(|| "The column `warnings` of results.csv has more.".into()));
         analysis.group(&runs);
-        analysis.warn_of_idle_seeds(&runs);
+        analysis.warn_of_idle_seeds();
         analysis.judge();
+        let best = analysis.best.map(|best| &analysis.designs[best]);
+        let is_asked = analysis.is_priced || !analysis.manifest.study.require.0.is_empty();
+        let ranked =
+            warnings.ranked(runs.len(), |point| best.is_none_or(|best| !is_asked || best.points.contains(&point)));
+        analysis.best_result = best.and_then(|best| folder.load(&analysis.manifest.points[best.points[0]]).ok());
+        analysis.notes.major.extend(ranked.major);
+        analysis.notes.minor.extend(ranked.minor);
+        analysis.effects = analysis.effects(folder);
         analysis
     }
 
@@ -234,8 +232,8 @@ impl Analysis {
                 Some(estimate?.within(points.values().map(|&point| runs[point].as_ref().ok()?.intervals[metric])))
             };
             Design {
-                point: points[0],
-                runs: points.len(),
+                points: points.values().copied().collect(),
+                has_idle_seeds: self.are_seeds_idle(points.values().copied(), runs),
                 failure: points.values().find_map(|&point| runs[point].as_ref().err().cloned()),
                 figures: (0..self.metrics.len()).map(estimate).collect(),
                 changes: (0..self.metrics.len())
@@ -250,32 +248,75 @@ impl Analysis {
         self.designs = groups.iter().map(design).collect();
     }
 
-    fn warn_of_idle_seeds(&mut self, runs: &[Result<Run, String>]) {
-        let Some(seed) = self.manifest.axes.iter().position(|axis| axis.key == "seed") else { return };
+    fn are_seeds_idle(&self, points: impl Iterator<Item = usize>, runs: &[Result<Run, String>]) -> bool {
+        let Some(seed) = self.manifest.axes.iter().position(|axis| axis.key == "seed") else { return false };
         let (mut first_runs, mut comparisons) = (IndexMap::new(), Vec::new());
-        for (point, run) in
-            self.manifest.points.iter().zip(runs).filter_map(|(point, run)| Some((point, run.as_ref().ok()?)))
+        for (choices, run) in
+            points.filter_map(|point| Some((&self.manifest.points[point].choices, runs[point].as_ref().ok()?)))
         {
-            let others = [&point.choices[..seed], &point.choices[seed + 1..]].concat();
+            let others = [&choices[..seed], &choices[seed + 1..]].concat();
             comparisons.extend(first_runs.insert(others, run).map(|earlier| earlier.figures == run.figures));
         }
-        if !comparisons.is_empty() && !comparisons.contains(&false) {
-            let advice =
-                "Nothing in this scenario is random. Average over something that varies, such as `workload.volume`.";
-            self.warnings
-                .insert(0, format!("The seeds changed nothing, so the intervals show no real certainty. {advice}"));
-        }
+        !comparisons.is_empty() && !comparisons.contains(&false)
+    }
+
+    fn warn_of_idle_seeds(&mut self) {
+        let (idle, all) = (self.designs.iter().filter(|design| design.has_idle_seeds).count(), self.designs.len());
+        self.notes.major.extend((idle > 0).then(|| {
+            format!(
+                "The seeds changed nothing in {idle} of {all} designs, so their intervals show no real certainty. Nothing \
+                 in those is random. Average over something that varies, such as `workload.volume`."
+            )
+        }));
+    }
+
+    /// The axes that are choices, and not loads or repeats.
+    pub fn hardware_axes(&self) -> Vec<usize> {
+        self.axes.iter().copied().filter(|&axis| !self.manifest.study.is_condition(&self.manifest.axes[axis])).collect()
     }
 
     /// The designs that differ only in their load, which is a condition and no choice. Each set is as good as its worst.
-    fn designs_by_hardware(&self) -> Vec<Vec<usize>> {
-        let Manifest { axes, study, points, .. } = &self.manifest;
-        let mut sets = IndexMap::<Vec<usize>, Vec<usize>>::new();
+    pub(super) fn designs_by_hardware(&self) -> Vec<Vec<usize>> {
+        let (axes, mut sets) = (self.hardware_axes(), IndexMap::<Vec<usize>, Vec<usize>>::new());
         for (index, design) in self.designs.iter().enumerate() {
-            let chosen_axes = self.axes.iter().filter(|&&axis| !study.is_condition(&axes[axis]));
-            sets.entry(chosen_axes.map(|&axis| points[design.point].choices[axis]).collect()).or_default().push(index);
+            let choices = &self.manifest.points[design.points[0]].choices;
+            sets.entry(axes.iter().map(|&axis| choices[axis]).collect()).or_default().push(index);
         }
         sets.into_values().collect()
+    }
+
+    /// Lower is better.
+    pub fn badness(&self, design: usize) -> Option<f64> {
+        Some(self.designs[design].mean(self.goal)? * if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 })
+    }
+
+    /// The designs worth naming beside the best. With named designs they are the best try of each other name. Otherwise
+    /// they are the next that will do, and those that would have beaten the best by least.
+    pub fn runners_up(&self) -> Vec<usize> {
+        let best = self.best.and_then(|best| self.badness(best));
+        let (fit, mut unfit): (Vec<_>, Vec<_>) =
+            self.ranking.iter().partition(|&&design| self.designs[design].is_acceptable());
+        unfit.reverse();
+        let Some(axis) = self.manifest.axes.iter().position(|axis| axis.key == DESIGN) else {
+            let nearest = unfit.into_iter().filter(|&design| best.is_none() || self.badness(design) < best);
+            return fit.into_iter().skip(1).take(2).chain(nearest.take(3)).collect();
+        };
+        let mut by_name = IndexMap::new();
+        for design in fit.into_iter().chain(unfit) {
+            by_name.entry(self.manifest.points[self.designs[design].points[0]].choices[axis]).or_insert(design);
+        }
+        by_name.into_values().filter(|&design| Some(design) != self.best).collect()
+    }
+
+    /// The best design, the next that will do, and the nearest that would have beaten it.
+    pub fn contenders(&self) -> Vec<usize> {
+        let Some(best) = self.best else { return Vec::new() };
+        let (next, beats) = (
+            |&design: &usize| self.designs[design].is_acceptable(),
+            |&design: &usize| self.badness(design) < self.badness(best),
+        );
+        let rivals = self.runners_up().into_iter().filter(|&design| self.designs[design].flaw.is_none());
+        [Some(best), rivals.clone().find(next), rivals.clone().find(beats)].into_iter().flatten().collect()
     }
 
     fn judge(&mut self) {
@@ -312,10 +353,24 @@ impl Analysis {
         let sound = sound.filter_map(|own| worst(own, &|design| [slowness(design), 0.0]));
         let sign = if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 };
         let badness = |design: &Design| [sign * design.mean(goal).unwrap_or(f64::NAN), slowness(design)];
-        let ranked = loads.iter().filter_map(|own| worst(own, &badness));
-        let ranked = ranked.filter(|(_, design)| design.is_acceptable() && design.mean(goal).is_some());
-        let best =
-            ranked.min_by(|a, b| badness(a.1).partial_cmp(&badness(b.1)).unwrap_or(Ordering::Equal)).map(|best| best.0);
+        let has_missed =
+            |&index: &usize| !self.designs[index].is_acceptable() && !self.designs[index].misses_other_load;
+        let worst_load =
+            |own: &Vec<usize>| own.iter().copied().find(has_missed).or(worst(own, &badness).map(|worst| worst.0));
+        let mut ranking =
+            Vec::from_iter(loads.iter().filter_map(worst_load).filter(|&index| self.designs[index].failure.is_none()));
+        ranking.sort_by(|&a, &b| {
+            let ([a, b], [of_a, of_b]) =
+                ([a, b].map(|index| &self.designs[index]), [a, b].map(|index| badness(&self.designs[index])));
+            let order = |place: usize| {
+                of_a[place].is_nan().cmp(&of_b[place].is_nan()).then(of_a[place].total_cmp(&of_b[place]))
+            };
+            b.is_acceptable().cmp(&a.is_acceptable()).then(order(0)).then(order(1))
+        });
+        let best = ranking
+            .first()
+            .copied()
+            .filter(|&index| self.designs[index].is_acceptable() && self.designs[index].mean(goal).is_some());
         let mut placed: Vec<_> =
             sound.filter_map(|(index, design)| Some((design.mean(cost)?, design.mean(latency)?, index))).collect();
         placed.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -324,47 +379,24 @@ impl Analysis {
             self.designs[index].is_on_front = latency_s < fastest_s;
             fastest_s = fastest_s.min(latency_s);
         }
-        self.best = best;
+        (self.best, self.ranking) = (best, ranking);
         for (_, text) in close_calls.into_iter().filter(|call| Some(call.0) == self.best) {
-            self.warnings.insert(
-                0,
-                format!("The best design meets `{text}` by less than its confidence interval, so it may miss it."),
-            );
+            self.notes.major.push(format!(
+                "The best design meets `{text}` by less than its confidence interval, so it may miss it."
+            ));
         }
+        let best_usd = self.best.and_then(|best| self.designs[best].mean(cost)).filter(|_| goal == cost);
+        let is_cheaper = |design: &&Design| Some(self.manifest.points[design.points[0]].least_cost_usd) < best_usd;
+        let open =
+            self.designs.iter().filter(|design| design.flaw == Some(Flaw::Inconclusive)).filter(is_cheaper).count();
+        self.notes.major.extend((open > 0).then(|| {
+            format!(
+                "{open} designs that may be cheaper did not reach the long run. A larger `effort` would settle them."
+            )
+        }));
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &(usize, String)> {
         self.unfinished.iter().filter(|(_, status)| status != NOT_RUN)
-    }
-}
-
-/// Warnings that differ only in their figures are one.
-fn gist(warning: &str) -> String {
-    let is_figure = |word: &str| word.starts_with(|first: char| first.is_ascii_digit());
-    // The first word is often a layer's name, which may begin with a digit.
-    let is_name = |index: usize, word: &str| index == 0 && word.contains(char::is_alphabetic);
-    let words =
-        warning.split_whitespace().enumerate().skip_while(|&(index, word)| is_figure(word) && !is_name(index, word));
-    words.take_while(|&(index, word)| index == 0 || !is_figure(word)).map(|entry| entry.1).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_warning_names_the_point_whose_figures_it_gives() {
-        let text = |varies| SharedWarning { text: "2 s late".into(), point: 0, count: 2, varies }.text_among(2);
-        assert_eq!(
-            [text(true), text(false)],
-            ["In 2 of 2 points, as in point 1: 2 s late", "In 2 of 2 points: 2 s late"]
-        );
-    }
-
-    #[test]
-    fn warnings_are_one_only_if_they_differ_in_figures_alone() {
-        assert_eq!(gist("3 lines were skipped at 5"), gist("12 lines were skipped at 7"));
-        assert_ne!(gist("3 lines were skipped"), gist("3 requests failed"));
-        assert_ne!(gist("870evo is worn"), gist("990pro is worn"));
     }
 }

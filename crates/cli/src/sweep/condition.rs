@@ -47,6 +47,11 @@ impl<'a> Condition<'a> {
         left.partial_cmp(&right).is_some_and(|order| self.accepted.contains(&order))
     }
 
+    /// Whether it sets a most, and not a least.
+    pub fn is_ceiling(&self) -> bool {
+        !self.accepted.contains(&Ordering::Greater)
+    }
+
     pub fn is_equality(&self) -> bool {
         self.accepted.contains(&Ordering::Less) == self.accepted.contains(&Ordering::Greater)
     }

@@ -13,19 +13,23 @@ use super::{
     axes::{self, Axis},
     condition::Condition,
     quantity,
-    study::{Study, find_axis},
+    sensitivity::Variation,
+    study::{COSTS, Study, find_axis},
 };
 use crate::{
     Error, Scenario,
     run::{Fault, Plan},
+    scenario::DESIGNS,
 };
 
 pub(crate) const SWEEP_FORMAT: u32 = 1;
+/// The axis that the tables in `[designs]` make.
+pub(crate) const DESIGN: &str = "design";
 const MAX_POINTS: usize = 100_000;
 /// The axes whose points take different parts of one trace.
 const PART_KEYS: [&str; 5] = ["workload", "workload.volume", "workload.start", "workload.end", "workload.limit"];
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Point {
     /// By axis, the index of its value, and that value in the units of results.
     pub choices: Vec<usize>,
@@ -33,6 +37,12 @@ pub(crate) struct Point {
     /// A hash of its resolved scenario, its trace and the program; or why it cannot run.
     pub key: Option<String>,
     pub error: Option<String>,
+    /// Further settings, for a point that tries another value of an estimate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<(String, Value)>,
+    /// The least that the study's cost can be, as far as is known before it runs.
+    #[serde(default)]
+    pub least_cost_usd: f64,
 }
 
 /// What `sweep.json` holds.
@@ -43,6 +53,8 @@ pub(crate) struct Manifest {
     pub axes: Vec<Axis>,
     pub study: Study,
     pub points: Vec<Point>,
+    #[serde(default)]
+    pub variations: Vec<Variation>,
 }
 
 pub(crate) struct Sweep<'r> {
@@ -61,6 +73,7 @@ struct Checked {
     /// By axis, whether the resolved scenario has its key.
     has_key: Vec<bool>,
     is_priced: bool,
+    is_rented: bool,
     /// Each device without a price, and its keys.
     unpriced: Vec<(String, Value)>,
 }
@@ -71,45 +84,68 @@ impl<'r> Sweep<'r> {
         let combinations = combinations(&axes, &study).map_err(|error| scenario.refuse(&error))?;
         let varies_part = axes.iter().any(|axis| PART_KEYS.contains(&axis.key.as_str()));
         let traces = if varies_part { TraceCache::of_whole_traces() } else { TraceCache::default() };
-        let manifest = Manifest { format: SWEEP_FORMAT, name: scenario.name(), axes, study, points: Vec::new() };
+        let manifest = Manifest {
+            format: SWEEP_FORMAT,
+            name: scenario.name(),
+            axes,
+            study,
+            points: Vec::new(),
+            variations: Vec::new(),
+        };
         let mut sweep = Self { manifest, registry, scenario, traces, program_digest: program_digest()? };
         let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices)).collect();
         sweep.refuse_if_hopeless(&checked)?;
         sweep.check_prices(&checked).map_err(|error| sweep.scenario.refuse(&error))?;
         sweep.manifest.points = checked.into_iter().map(|checked| checked.point).collect();
+        if find_axis(&sweep.manifest.axes, DESIGN).is_ok() {
+            // An axis of a layer that a design lacks gives that design one point, and not one for each value.
+            let mut seen = std::collections::HashSet::new();
+            sweep.manifest.points.retain(|point| point.key.is_none() || seen.insert(point.key.clone()));
+        }
         Ok(sweep)
     }
 
     /// A file that the point names may have been edited since it got its key.
     pub fn plan_again(&self, point: &Point) -> Result<Plan<'r>, Fault> {
-        let plan = self.plan(&point.choices)?;
+        let plan = self.plan(point)?;
         if point.key != Some(self.key(&plan)) {
             return Err(Fault::Other(Error::Failed("a file that it uses changed while the sweep ran".into())));
         }
         Ok(plan)
     }
 
-    fn key(&self, plan: &Plan<'_>) -> String {
+    pub(super) fn key(&self, plan: &Plan<'_>) -> String {
         let (program, input) = (self.program_digest, plan.workload.digest());
         format!("{:032x}", xxh3_128(format!("{program} {input} {} {:?}", plan.resolved(), plan.warnings()).as_bytes()))
     }
 
-    fn plan(&self, choices: &[usize]) -> Result<Plan<'r>, Fault> {
+    pub(super) fn plan(&self, point: &Point) -> Result<Plan<'r>, Fault> {
+        Plan::new(self.registry, &self.scenario_of(point)?, &self.traces)
+    }
+
+    pub(super) fn scenario_of(&self, point: &Point) -> Result<Scenario, Fault> {
         let mut scenario = self.scenario.clone();
-        for (axis, &choice) in self.manifest.axes.iter().zip(choices) {
+        for (axis, &choice) in self.manifest.axes.iter().zip(&point.choices) {
             scenario
                 .vary(&axis.key, axis.values[choice].clone())
                 .map_err(|message| Fault::Key(axis.refuse(message)))?;
         }
-        Plan::new(self.registry, &scenario, &self.traces)
+        for (key, value) in &point.changes {
+            scenario.vary(key, value.clone()).map_err(|message| Fault::Other(Error::Input(message)))?;
+        }
+        Ok(scenario)
     }
 
     fn check(&self, choices: Vec<usize>) -> Checked {
-        let plan = self.plan(&choices);
+        let plan = self.plan(&Point { choices: choices.clone(), ..Point::default() });
         let resolved = plan.as_ref().map(Plan::resolved).unwrap_or_default();
         let find = |axis: &Axis| axis.key.split('.').try_fold(&resolved, entry);
         let value = |(axis, &choice): (&Axis, &usize)| {
             let written = &axis.values[choice];
+            let layer = axis.key.strip_prefix("layers.").and_then(|rest| rest.split('.').next());
+            if !resolved[DESIGN].is_null() && layer.is_some_and(|layer| resolved["layers"][layer].is_null()) {
+                return Value::Null;
+            }
             let is_text = find(axis).is_some_and(Value::is_string) && axis.key != "workload.warmup";
             let number = find(axis)
                 .and_then(Value::as_f64)
@@ -117,7 +153,9 @@ impl<'r> Sweep<'r> {
             if written.is_u64() { written.clone() } else { number.map_or(written.clone(), quantity::plain) }
         };
         let key = plan.as_ref().ok().map(|plan| self.key(plan));
-        let is_priced = plan.as_ref().is_ok_and(Plan::is_priced);
+        let [is_priced, is_rented] = [Plan::is_priced, Plan::is_rented].map(|is| plan.as_ref().is_ok_and(is));
+        let is_over_life = self.manifest.study.minimize.as_deref() == Some(COSTS[1]);
+        let least_cost_usd = plan.as_ref().map_or(0.0, |plan| plan.least_costs_usd()[usize::from(is_over_life)]);
         let unpriced = plan.iter().flat_map(Plan::unpriced_devices);
         let unpriced = unpriced.map(|name| (name.to_owned(), resolved["layers"][name].clone())).collect();
         let (axes, fault) = (&self.manifest.axes, plan.err());
@@ -127,9 +165,12 @@ impl<'r> Sweep<'r> {
                 choices,
                 key,
                 error: fault.as_ref().map(Fault::summary),
+                changes: Vec::new(),
+                least_cost_usd,
             },
             fault,
             is_priced,
+            is_rented,
             unpriced,
             layers: resolved["layers"].as_object().map(|layers| layers.keys().cloned().collect()).unwrap_or_default(),
             // A policy's parameter is resolved only as part of its table.
@@ -140,9 +181,16 @@ impl<'r> Sweep<'r> {
     /// A device without a price would look free. That is harmless only if no goal is named, and all designs have it.
     fn check_prices(&self, checked: &[Checked]) -> Result<(), ConfigError> {
         let (study, mut sound) = (&self.manifest.study, checked.iter().filter(|checked| checked.fault.is_none()));
+        let omits_rent = study.minimize.as_deref() == Some(COSTS[0]) && sound.clone().any(|checked| checked.is_rented);
+        require(
+            !omits_rent,
+            "minimize",
+            "`cost_usd` leaves out the rent of a `price_per_month`. Minimize `service_cost_usd`",
+        )
+        .map_err(|error| error.within(&["study"]))?;
         let Some(lacking) = sound.clone().find(|checked| !checked.unpriced.is_empty()) else { return Ok(()) };
         let is_misled = match study.minimize.as_ref().or(study.maximize.as_ref()) {
-            Some(goal) => ["cost_usd", "service_cost_usd"].contains(&goal.as_str()),
+            Some(goal) => COSTS.contains(&goal.as_str()),
             None => {
                 sound.clone().any(|checked| checked.is_priced)
                     && sound.any(|checked| checked.unpriced != lacking.unpriced)
@@ -205,6 +253,12 @@ fn entry<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
 
 fn read_tables(scenario: &Scenario) -> Result<(Vec<Axis>, Study), ConfigError> {
     let mut axes = Vec::new();
+    let names = Vec::from_iter(scenario.table(DESIGNS)?.keys().cloned().map(Value::from));
+    axes.extend((!names.is_empty()).then(|| Axis {
+        key: DESIGN.into(),
+        values: names,
+        written_at: vec![DESIGNS.into()],
+    }));
     axes::read(&scenario.table("sweep")?, &["sweep".into()], &mut axes)?;
     let study: Study = parse_keys(&scenario.table("study")?, &[]).map_err(|error| error.within(&["study"]))?;
     for axis in &mut axes {
@@ -223,7 +277,7 @@ fn read_tables(scenario: &Scenario) -> Result<(Vec<Axis>, Study), ConfigError> {
     require(
         !axes.is_empty(),
         "sweep",
-        "has no axis. Add a table [sweep] with lines such as \"layers.cache.size\" = [\"1 GB\", \"2 GB\"]",
+        "has no axis. Add a table [sweep] with lines such as \"layers.cache.size\" = [\"1 GB\", \"2 GB\"], or named [designs]",
     )?;
     study.check(&axes).map_err(|error| error.within(&["study"]))?;
     Ok((axes, study))
@@ -265,8 +319,7 @@ fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigE
 fn program_digest() -> Result<u128, Error> {
     static DIGEST: LazyLock<io::Result<u128>> =
         LazyLock::new(|| std::env::current_exe().and_then(std::fs::read).map(|bytes| xxh3_128(&bytes)));
-    DIGEST
-        .as_ref()
-        .copied()
-        .map_err(|error| Error::Failed(format!("cannot read the program's own file, which keys the results: {error}")))
+    DIGEST.as_ref().copied().map_err(|error| {
+        Error::Failed(format!("cannot read the stacksim executable, whose hash identifies saved results: {error}"))
+    })
 }

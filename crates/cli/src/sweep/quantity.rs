@@ -1,7 +1,7 @@
 //! A scenario's value as a number in the units of results.
 
 use serde_json::Value;
-use stacksim_core::{Bandwidth, Bytes, Time};
+use stacksim_core::{Bandwidth, Bytes, Time, Watts};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -12,13 +12,19 @@ pub(crate) enum Unit {
     BytesPerSecond,
     Years,
     Dollars,
+    Watts,
 }
 
 impl Unit {
     /// A result's field ends in its unit, or is one of a table whose name does.
     pub fn of_field(path: &str) -> Self {
-        let endings =
-            [("_s", Self::Seconds), ("_bytes", Self::Bytes), ("_years", Self::Years), ("_usd", Self::Dollars)];
+        let endings = [
+            ("_s", Self::Seconds),
+            ("_bytes", Self::Bytes),
+            ("_years", Self::Years),
+            ("_usd", Self::Dollars),
+            ("power_w", Self::Watts),
+        ];
         let tables = [("time_by_layer.", Self::Seconds), ("_bytes_by_", Self::Bytes)];
         let by_table = tables.into_iter().find(|(name, _)| path.contains(name));
         by_table.or(endings.into_iter().find(|(ending, _)| path.ends_with(ending))).map_or(Self::None, |entry| entry.1)
@@ -43,7 +49,9 @@ impl Unit {
 
 /// In a large unit, unless that would round it.
 pub(crate) fn exact_size(bytes: u64) -> String {
-    Some(Bytes(bytes).to_string()).filter(|text| text.parse() == Ok(Bytes(bytes))).unwrap_or(format!("{bytes} B"))
+    let texts = [Bytes(bytes).to_string(), format!("{} TB", bytes as f64 / 1e12)];
+    let is_exact = |text: &String| text.len() <= 10 && text.parse() == Ok(Bytes(bytes));
+    texts.into_iter().find(is_exact).unwrap_or(format!("{bytes} B"))
 }
 
 /// A whole number where it is one, and without the noise that adding up steps leaves.
@@ -62,6 +70,7 @@ pub(crate) fn of_text(text: &str) -> Option<(f64, Unit)> {
         .or_else(|| text.parse().ok().map(|bytes: Bytes| (bytes.0 as f64, Unit::Bytes)))
         .or_else(|| text.parse().ok().map(|time: Time| (time.s(), Unit::Seconds)))
         .or_else(|| text.parse().ok().map(|rate: Bandwidth| (rate.bytes_per_s(), Unit::BytesPerSecond)))
+        .or_else(|| text.parse().ok().map(|power: Watts| (power.0, Unit::Watts)))
 }
 
 pub(crate) fn of(value: &Value) -> Option<(f64, Unit)> {

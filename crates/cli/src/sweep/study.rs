@@ -3,11 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use stacksim_core::config::{ConfigError, Keys, OneOrMany, require, require_within, unknown_name};
+use stacksim_core::{
+    Share,
+    config::{ConfigError, Keys, OneOrMany, require, require_within, unknown_name},
+};
 
 use super::{axes::Axis, condition::Condition, quantity};
 
-const TOP_FIGURES: [&str; 8] = [
+const TOP_FIGURES: [&str; 9] = [
+    "power_w",
     "cost_usd",
     "service_cost_usd",
     "flash_lifetime_years",
@@ -17,6 +21,7 @@ const TOP_FIGURES: [&str; 8] = [
     "settle_s",
     "max_lag_s",
 ];
+pub(crate) const COSTS: [&str; 2] = ["cost_usd", "service_cost_usd"];
 const FAILURES: [&str; 3] = ["missing", "corrupt", "io_error"];
 const TRAFFIC_FIGURES: [&str; 4] = ["reads", "writes", "read_bytes", "write_bytes"];
 const LATENCY_FIGURES: [&str; 7] = ["count", "mean_s", "p50_s", "p90_s", "p99_s", "p999_s", "max_s"];
@@ -34,6 +39,8 @@ pub(crate) struct Study {
     pub skip: OneOrMany,
     pub average_over: OneOrMany,
     pub baseline: Keys,
+    pub search: bool,
+    pub uncertainty: Option<Share>,
 }
 
 pub(super) fn find_axis(axes: &[Axis], name: &str) -> Result<usize, String> {
@@ -103,7 +110,7 @@ impl Study {
         Ok(choices)
     }
 
-    pub(super) fn requirements(&self) -> impl Iterator<Item = (&String, Condition<'_>)> {
+    pub fn requirements(&self) -> impl Iterator<Item = (&String, Condition<'_>)> {
         self.require.0.iter().flat_map(|text| {
             Condition::parse_all(text).unwrap_or_default().into_iter().map(move |condition| (text, condition))
         })
@@ -123,7 +130,14 @@ impl Study {
     }
 
     /// Refuses what can be known to be wrong before any point has run.
-    pub(super) fn check(&self, axes: &[Axis]) -> Result<(), ConfigError> {
+    pub fn check(&self, axes: &[Axis]) -> Result<(), ConfigError> {
+        let seeks_cheapest = self.minimize.as_deref().is_some_and(|goal| COSTS.contains(&goal));
+        require(
+            !self.search || seeks_cheapest,
+            "search",
+            "finds the cheapest design, so `minimize` must be `cost_usd` or `service_cost_usd`",
+        )?;
+        require_within("uncertainty", self.uncertainty.map_or(0.5, Share::get), 0.01..=1.0)?;
         require(self.minimize.is_none() || self.maximize.is_none(), "maximize", "give this or `minimize`, not both")?;
         require_within("repeats", self.repeats.unwrap_or(1), 1..=10_000)?;
         for name in &self.average_over.0 {
@@ -155,15 +169,20 @@ impl Study {
     }
 
     /// Stats, causes and activities are known only from results.
-    pub(super) fn check_fields(&self, layers: &[String]) -> Result<(), ConfigError> {
-        let (mut known, mut open) =
-            (Vec::from(TOP_FIGURES.map(String::from)), vec!["scenario.".to_owned(), "trace.".into()]);
+    pub fn check_fields(&self, layers: &[String]) -> Result<(), ConfigError> {
+        let (mut known, mut open) = (
+            Vec::from(TOP_FIGURES.map(String::from)),
+            vec!["scenario.".to_owned(), "trace.".into(), "service_cost.".into()],
+        );
         let within =
             |table: &str, names: &[&str]| names.iter().map(|name| format!("{table}.{name}")).collect::<Vec<_>>();
         known.extend(within("workload", &[&TRAFFIC_FIGURES[..], &["requests"]].concat()));
         known.extend(within("workload.failed", &FAILURES));
-        open.extend(within("workload", &["time_by_layer."]));
-        known.extend(within("machines", &["count", "cores", "cost_usd", "core_utilisation", "link_utilisation"]));
+        open.extend(within("workload", &["time_by_layer.", "worst_hour."]));
+        known.extend(within(
+            "machines",
+            &["count", "cores", "cost_usd", "power_w", "core_utilisation", "link_utilisation"],
+        ));
         open.extend(within("machines", &["busy_cores_by_layer."]));
         for table in layers.iter().map(|name| format!("layers.{name}")).chain(["workload".into()]) {
             known.extend(
@@ -173,7 +192,10 @@ impl Study {
             );
             open.extend(within(&table, &["latency.by_activity."]));
             if table != "workload" {
-                known.extend(within(&table, &["instances", "write_amplification", "utilisation", "cost_usd"]));
+                known.extend(within(
+                    &table,
+                    &["instances", "write_amplification", "utilisation", "cost_usd", "power_w"],
+                ));
                 known.extend(within(&table, &["in", "out"]).iter().flat_map(|side| within(side, &TRAFFIC_FIGURES)));
                 open.extend(within(
                     &table,

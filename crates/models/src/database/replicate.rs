@@ -57,6 +57,10 @@ impl Model for Replicate {
         Some(Nodes::new(self.copies, self.failover).linked(self.network_bandwidth, self.network_latency))
     }
 
+    fn usable_share(&self) -> f64 {
+        f64::from(self.copies).recip()
+    }
+
     fn fan_out(&self) -> u32 {
         self.copies
     }

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bandwidth, Bytes, Context, Demand, Interface, Layer, Link, Miniature, Op, Request, RequestId, Shape, Shrinking, Time,
+    Bandwidth, Bytes, Context, Demand, Interface, Layer, Link, Miniature, Op, Request, RequestId, Shape, Shrinking,
+    Time,
     config::{Built, ConfigError, Model, Site, require_within},
 };
 

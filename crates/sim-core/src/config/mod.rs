@@ -4,15 +4,18 @@ mod idle;
 mod keys;
 mod model;
 mod policy;
+mod preset;
 mod registry;
 
 pub use idle::IdleKeys;
 pub use keys::{KeyHelp, describe_keys, nearest_name, parse_keys, unknown_name};
 pub use model::{Built, Model, SideStack, Site};
 pub use policy::{Policy, PolicyChoice, PolicyFamily};
-pub use registry::{ModelEntry, Preset, Registry};
+pub use preset::Preset;
+pub use registry::{ModelEntry, Registry};
 
 pub(crate) use model::{AnyModel, Notes};
+pub(crate) use preset::PRICE_KEYS;
 
 /// The keys of a config struct, with its values.
 pub fn to_keys(config: &impl serde::Serialize) -> Keys {

@@ -54,6 +54,11 @@ pub trait Model: Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'stat
         1
     }
 
+    /// The share of the room below it that holds distinct data, and not replicas or parity.
+    fn usable_share(&self) -> f64 {
+        1.0
+    }
+
     /// The stacks beside it, such as a flash tier.
     fn side_stacks(&self) -> Vec<SideStack> {
         Vec::new()
@@ -218,6 +223,7 @@ impl Site<'_> {
 pub(crate) trait AnyModel: Send + Sync {
     fn demand_below(&self, demand: &Demand) -> Demand;
     fn fan_out(&self) -> u32;
+    fn usable_share(&self) -> f64;
     fn side_stacks(&self) -> Vec<SideStack>;
     fn side_layout(&self) -> (Interface, u32);
     fn drops_old_data(&self) -> bool;
@@ -248,6 +254,10 @@ impl<M: Model> AnyModel for M {
 
     fn fan_out(&self) -> u32 {
         Model::fan_out(self)
+    }
+
+    fn usable_share(&self) -> f64 {
+        Model::usable_share(self)
     }
 
     fn side_stacks(&self) -> Vec<SideStack> {

@@ -103,6 +103,10 @@ impl Policies {
         self.0.iter().filter(|entry| entry.family == family).map(|entry| entry.name).collect()
     }
 
+    pub fn families(&self) -> indexmap::IndexSet<&'static str> {
+        self.0.iter().map(|entry| entry.family).collect()
+    }
+
     pub fn keys(&self, name: &str) -> Vec<(&'static str, Vec<KeyHelp>)> {
         self.0.iter().filter(|entry| entry.name == name).map(|entry| (entry.family, (entry.keys)())).collect()
     }

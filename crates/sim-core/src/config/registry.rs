@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::{
-    AnyModel, ConfigError, KeyHelp, Keys, Model, Policy, PolicyFamily, describe_keys, parse_keys, policy::Policies,
-    to_keys,
+    AnyModel, ConfigError, KeyHelp, Keys, Model, Policy, PolicyFamily, Preset, describe_keys, parse_keys,
+    policy::Policies, preset, to_keys,
 };
 use crate::{Demand, Interface};
 
@@ -27,37 +27,6 @@ pub struct ModelEntry {
     pub(crate) keys_by_capacity: &'static [&'static str],
     pub(crate) defaults: fn() -> Keys,
     pub(crate) resolve: Resolver,
-}
-
-/// The keys of one real product, and where each came from.
-#[derive(Debug, Clone, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Preset {
-    /// The model that it sets up.
-    pub model: String,
-    /// What it is, in a line.
-    pub summary: String,
-    /// Where the figures that are not estimates come from.
-    pub source: String,
-    /// The keys whose values are estimates.
-    #[serde(default)]
-    pub estimates: Vec<String>,
-    /// The values.
-    pub keys: Keys,
-}
-
-impl Preset {
-    /// Names the estimates that a layer's own `table` does not override, if there are any.
-    pub fn estimates_warning(&self, name: &str, layer: &str, table: &Keys) -> Option<String> {
-        let kept: Vec<_> = self.estimates.iter().map(String::as_str).filter(|key| !table.contains_key(*key)).collect();
-        (!kept.is_empty()).then(|| {
-            format!(
-                "The preset {name} rests on estimates of {}. Set them in [layers.{layer}] if you have measurements.",
-                kept.join(", ")
-            )
-        })
-    }
 }
 
 /// Everything that a scenario can name. A later entry replaces an earlier one of the same name.
@@ -120,6 +89,21 @@ impl Registry {
     /// The preset of this name.
     pub fn preset(&self, name: &str) -> Option<&Preset> {
         self.presets.get(name)
+    }
+
+    /// The preset that a layer's `table` gets by this name: of its family, the one nearest to a `capacity` there.
+    pub fn preset_for(&self, name: &str, table: &Keys) -> Option<(&str, &Preset)> {
+        let (name, named) = self.presets.get_key_value(name)?;
+        let wanted_bytes = preset::size_of(table, "capacity").filter(|&bytes| bytes > 0.0);
+        let distance = |other: &Preset| Some((preset::size_of(&other.keys, "capacity")? / wanted_bytes?).ln().abs());
+        let family = self.presets().filter(|(_, other)| other.family.is_some() && other.family == named.family);
+        let nearest = family.filter_map(|other| Some((distance(other.1)?, other))).min_by(|a, b| a.0.total_cmp(&b.0));
+        Some(nearest.map_or((name, named), |nearest| nearest.1))
+    }
+
+    /// The kinds of decision that have policies.
+    pub fn policy_families(&self) -> impl Iterator<Item = &'static str> {
+        self.policies.families().into_iter()
     }
 
     /// The names of a family's policies.

@@ -1,6 +1,6 @@
 //! What the ledger is told about a run, beyond the requests that it counts.
 
-use crate::{Findings, Machine, Miniature, Pace, Scale, Time};
+use crate::{Findings, Machine, Miniature, Pace, Scale, Time, Watts};
 
 /// What the ledger does not know by itself.
 pub(crate) struct RunFacts<'a> {
@@ -28,6 +28,8 @@ pub(crate) struct LayerFacts<'a> {
     /// 0 for the layers of an absent side stack.
     pub instances: u64,
     pub cost_usd: f64,
+    pub idle_power: Watts,
+    pub active_power: Option<Watts>,
     pub is_device: bool,
     pub miniature: Miniature,
 }

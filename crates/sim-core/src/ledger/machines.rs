@@ -31,10 +31,14 @@ impl Ledger {
         let (resource, busiest) = if cores >= links { (Resource::Cores, cores) } else { (Resource::Links, links) };
         let busy_cores = |time: Time| elapsed_s.map_or(0.0, |seconds| time.s() / seconds * facts.scale.machines);
         let by_layer = layers.keys().zip(&self.layers).filter(|(_, book)| book.cpu > Time::ZERO);
+        let (machine, count) = (facts.machine, f64::from(facts.machine_count));
+        let busy_share =
+            self.layers.iter().map(|book| busy_cores(book.cpu)).sum::<f64>() / count / f64::from(machine.cores);
         MachinesOutcome {
             count: facts.machine_count,
             cores: facts.machine.cores,
-            cost_usd: facts.machine.price * f64::from(facts.machine_count),
+            cost_usd: machine.price * count,
+            power_w: machine.idle_power.mean_with(machine.active_power, busy_share.min(1.0)) * count,
             core_utilisation: cores.map(|share| share.min(1.0)),
             link_utilisation: links.map(|share| share.min(1.0)),
             bottleneck: (busiest >= Some(least)).then_some(resource),

@@ -89,6 +89,7 @@ impl Ledger {
             max_lag_s: facts.max_lag.s(),
             flash_lifetime_years,
             cost_usd: layers.values().map(|layer| layer.cost_usd).sum::<f64>() + machines.cost_usd,
+            power_w: layers.values().map(|layer| layer.power_w).sum::<f64>() + machines.power_w,
             machines: Some(machines),
             warnings: warnings.into_iter().collect(),
             fingerprint: format!("{:016x}", self.workload.fingerprint),
@@ -138,12 +139,15 @@ impl Ledger {
             split(&book.incoming, |chain| chains.activity_name(chain));
         let [read_bytes_by_cause, write_bytes_by_cause] = split(&sent, |chain| chains.own_cause_name(chain, layer));
         let instances = self.instances.iter().filter(|instance| instance.layer == layer);
+        let busy_shares = Vec::from_iter(instances.filter_map(|instance| self.utilisation(instance)));
+        let mean_busy_share = busy_shares.iter().sum::<f64>() / busy_shares.len().max(1) as f64;
         LayerOutcome {
             model: plan.model.to_owned(),
             instances: plan.instances,
             cost_usd: plan.cost_usd,
+            power_w: plan.idle_power.mean_with(plan.active_power, mean_busy_share) * plan.instances as f64,
             write_amplification: ratio(outgoing.write_bytes, incoming.write_bytes),
-            utilisation: instances.filter_map(|instance| self.utilisation(instance)).reduce(f64::max),
+            utilisation: busy_shares.into_iter().reduce(f64::max),
             incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },
             outgoing: Outgoing { traffic: outgoing, read_bytes_by_cause, write_bytes_by_cause },
             latency: book.latency.summary(chains, facts.scale.counts()),

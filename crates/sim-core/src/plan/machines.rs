@@ -81,6 +81,7 @@ impl StackPlan<'_> {
         let Machine { cores, link_latency, price, fail_at, fail_machine, .. } = self.machine;
         require_within("cores", cores, 1..=100_000)?;
         require_within("link_latency", link_latency, Time::ZERO..=Time::DAY)?;
+        super::common_keys::check_power(self.machine.idle_power, self.machine.active_power)?;
         require(price >= 0.0, "price", "cannot be negative")?;
         require(fail_at.is_some() || fail_machine == 0, "fail_machine", "needs `fail_at`, the time at which it stops")?;
         require_within("fail_machine", fail_machine, 0..=self.machine_count() - 1)

@@ -1,42 +1,27 @@
 //! Checks a stack's layers against each other and against the workload.
 
+mod common_keys;
+mod costs;
 mod machines;
 mod miniature;
 mod warnings;
 
 use std::sync::Arc;
 
+use common_keys::COMMON_KEYS;
+pub(crate) use common_keys::CommonKeys;
 pub(crate) use machines::Spread;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Bytes, Demand, Interface, Machine, Miniature,
+    Demand, Interface, Machine, Miniature,
     config::{
-        AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Preset, Registry, describe_keys, parse_keys, require,
-        to_keys, unknown_name,
+        AnyModel, ConfigError, KeyHelp, Keys, ModelEntry, Registry, describe_keys, require, to_keys, unknown_name,
     },
 };
 
 const MAX_LAYERS: usize = 32;
 const MAX_INSTANCES: u64 = 1_000_000;
-
-/// The keys that every layer takes.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-struct CommonKeys {
-    /// The layer's model. Left out, it is the preset's model, or else the layer's name.
-    model: Option<String>,
-    /// A real product's keys, by its name or from a `.toml` file. Keys given beside it override it.
-    preset: Option<String>,
-    /// Dollars for each instance.
-    price: f64,
-    /// Dollars for each 10^9 bytes of its size or capacity.
-    price_per_gb: f64,
-}
-
-const COMMON_KEYS: [&str; 4] = ["model", "preset", "price", "price_per_gb"];
 
 /// One checked layer.
 #[derive(Clone)]
@@ -55,9 +40,7 @@ pub(crate) struct LayerPlan {
     pub sides: Vec<(&'static str, usize)>,
     /// 0 for the layers of an absent side stack.
     pub instances: u64,
-    common: CommonKeys,
-    /// A price of 0 says that it is owned already.
-    has_price_key: bool,
+    pub common: CommonKeys,
     /// What its model was made from.
     keys: Keys,
     pub demand: Demand,
@@ -156,17 +139,6 @@ impl<'r> StackPlan<'r> {
             .fold(0, u64::saturating_add)
     }
 
-    /// The price of all its layers and machines.
-    pub fn cost_usd(&self) -> f64 {
-        self.layers.iter().map(LayerPlan::cost_usd).sum::<f64>() + self.machine.price * f64::from(self.machine_count())
-    }
-
-    /// The devices that have neither a `price` nor a `price_per_gb`.
-    pub fn unpriced_devices(&self) -> Vec<&str> {
-        let devices = self.layers.iter().filter(|layer| layer.instances > 0 && layer.below.is_none());
-        devices.filter(|layer| !layer.has_price_key).map(|layer| layer.name.as_str()).collect()
-    }
-
     /// Adds `names`, which the scenario lists at `listed_at`, below a layer that gives `above`. Returns the top one.
     fn add_stack(
         &mut self,
@@ -184,7 +156,7 @@ impl<'r> StackPlan<'r> {
         for (position, name) in names.iter().enumerate() {
             let in_table = |error: ConfigError| error.within(&["layers", name]);
             self.check_name(name).map_err(|message| refuse(position, message))?;
-            let (common, keys) = self.read_table(name, tables)?;
+            let (common, keys) = common_keys::read_table(self.registry, name, tables)?;
             let entry = self.find_model(name, &common).map_err(|message| match common.model {
                 Some(_) => in_table(ConfigError::new("model", message)),
                 None => refuse(position, message),
@@ -218,9 +190,6 @@ impl<'r> StackPlan<'r> {
                 sides: Vec::new(),
                 instances,
                 common: CommonKeys { model: Some(entry.name.to_owned()), ..common },
-                has_price_key: ["price", "price_per_gb"]
-                    .iter()
-                    .any(|key| tables.get(name).is_some_and(|table| table.get(key).is_some())),
                 keys,
                 demand: own_demand,
             });
@@ -271,44 +240,8 @@ impl<'r> StackPlan<'r> {
         }
     }
 
-    /// A layer's common keys, and all its keys laid over its preset's.
-    fn read_table(&self, name: &str, tables: &Keys) -> Result<(CommonKeys, Keys), ConfigError> {
-        let in_table = |error: ConfigError| error.within(&["layers", name]);
-        let table = match tables.get(name) {
-            None => Keys::new(),
-            Some(Value::Object(table)) => table.clone(),
-            Some(_) => {
-                return Err(ConfigError::new(name, format!("must be a table: [layers.{name}]")).within(&["layers"]));
-            }
-        };
-        let (common, own): (Keys, Keys) = table.into_iter().partition(|(key, _)| COMMON_KEYS.contains(&key.as_str()));
-        let common: CommonKeys = parse_keys(&common, &[]).map_err(in_table)?;
-        for (key, dollars) in [("price", common.price), ("price_per_gb", common.price_per_gb)] {
-            require(dollars >= 0.0, key, "cannot be negative").map_err(in_table)?;
-        }
-        let mut keys =
-            self.find_preset(&common).map_err(in_table)?.map(|preset| preset.keys.clone()).unwrap_or_default();
-        let by_capacity = self.find_model(name, &common).map_or(&[][..], |entry| entry.keys_by_capacity);
-        let bytes =
-            |keys: &Keys, key: &str| Some(serde_json::from_value::<Bytes>(keys.get(key)?.clone()).ok()?.0 as f64);
-        for &key in by_capacity {
-            let scaled = || Some(bytes(&keys, key)? * bytes(&own, "capacity")? / bytes(&keys, "capacity")?);
-            keys.extend(scaled().map(|bytes| (key.to_owned(), (bytes as u64).into())));
-        }
-        keys.extend(own);
-        Ok((common, keys))
-    }
-
-    fn find_preset(&self, common: &CommonKeys) -> Result<Option<&'r Preset>, ConfigError> {
-        let Some(name) = &common.preset else { return Ok(None) };
-        let unknown =
-            || ConfigError::new("preset", unknown_name("preset", name, self.registry.presets().map(|preset| preset.0)));
-        self.registry.preset(name).ok_or_else(unknown).map(Some)
-    }
-
     fn find_model(&self, name: &str, common: &CommonKeys) -> Result<&'r ModelEntry, String> {
-        let preset = common.preset.as_deref().and_then(|preset| self.registry.preset(preset));
-        let model = common.model.as_deref().or(preset.map(|preset| preset.model.as_str())).unwrap_or(name);
+        let model = common.model.as_deref().unwrap_or(name);
         self.registry.model(model).ok_or_else(|| match self.registry.preset(model) {
             Some(_) => format!("`{model}` is a preset, not a model: put `preset = \"{model}\"` in the layer's table"),
             None => unknown_name("model", model, self.registry.models().map(|entry| entry.name)),

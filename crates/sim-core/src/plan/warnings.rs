@@ -38,12 +38,9 @@ impl StackPlan<'_> {
 
     fn warn_of_presets(&mut self, tables: &Keys) {
         for layer in self.layers.iter().filter(|layer| layer.instances > 0) {
-            let Some((name, preset)) =
-                layer.common.preset.as_ref().and_then(|name| Some((name, self.registry.preset(name)?)))
-            else {
-                continue;
-            };
-            let Some(table) = tables[&layer.name].as_object() else { continue };
+            let Some(table) = tables.get(&layer.name).and_then(|table| table.as_object()) else { continue };
+            let found = layer.common.preset.as_ref().and_then(|name| self.registry.preset_for(name, table));
+            let Some((name, preset)) = found else { continue };
             self.warnings.extend(preset.estimates_warning(name, &layer.name, table));
             let sizes = self
                 .registry
@@ -63,7 +60,7 @@ impl StackPlan<'_> {
 
     fn warn_of_missing_prices(&mut self) {
         let unpriced = self.unpriced_devices().join(" and ");
-        if !unpriced.is_empty() && self.cost_usd() > 0.0 {
+        if !unpriced.is_empty() && self.cost_usd() + self.rent_usd_per_month() > 0.0 {
             self.warnings
                 .push(format!("The cost leaves out {unpriced}. Give every device a `price` or a `price_per_gb`."));
         }

@@ -431,6 +431,8 @@ fn layer_facts(plan: &LayerPlan) -> LayerFacts<'_> {
         model: plan.model_name,
         instances: plan.instances,
         cost_usd: plan.cost_usd(),
+        idle_power: plan.common.idle_power,
+        active_power: plan.common.active_power,
         is_device: plan.below.is_none(),
         miniature: plan.miniature.unwrap_or_default(),
     }

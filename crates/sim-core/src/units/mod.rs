@@ -3,6 +3,7 @@
 mod bandwidth;
 mod bytes;
 mod decimal;
+mod power;
 mod share;
 mod size_mix;
 mod time;
@@ -10,6 +11,7 @@ mod time;
 pub use bandwidth::Bandwidth;
 pub use bytes::Bytes;
 pub use decimal::{DecimalError, scale_decimal};
+pub use power::Watts;
 pub use share::Share;
 pub use size_mix::SizeMix;
 pub use time::Time;
@@ -125,6 +127,12 @@ mod tests {
         assert_eq!(per_s("100 MB/s"), Ok(1e8));
         assert_eq!(per_s("1 MiB/s"), Ok(1_048_576.0));
         assert!(per_s("100").is_err() && per_s("0 MB/s").is_err());
+    }
+
+    #[test]
+    fn power_is_in_watts() {
+        assert_eq!(["5 W", "0.25kW", "7"].map(str::parse), [Ok(Watts(5.0)), Ok(Watts(250.0)), Ok(Watts(7.0))]);
+        assert!(["-1 W", "5 MW", "5 V"].iter().all(|text| text.parse::<Watts>().is_err()));
     }
 
     #[test]

@@ -2,15 +2,13 @@
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use stacksim_core::{Interface, Time, random::mix};
+use stacksim_core::{Interface, Time};
 
-use super::{DEFAULT_PAGE_BYTES, Reuse};
+use super::{DEFAULT_PAGE_BYTES, Reuse, runs::Runs};
 use crate::{TraceInfo, record::Record, trace::Survey};
 
 /// Few enough to stay in the processor's cache. The footprint's standard error is then at most 1%.
 const MAX_PAGES: usize = 1 << 15;
-/// A request is sequential if one of about this many earlier ones ended where it begins.
-const RECENT_ENDS: usize = 256;
 /// Beyond this many distinct sizes, new ones are rounded to three digits.
 const MAX_SIZES: usize = 1 << 16;
 
@@ -127,7 +125,7 @@ pub(crate) struct Profiler {
     reuse: Reuse,
     sizes: [SizeCounts; 2],
     volumes: Vec<VolumeProfile>,
-    recent_ends: [u64; RECENT_ENDS],
+    runs: Runs,
     sequential: u64,
     second_ends_at: Time,
     /// Requests and bytes.
@@ -142,7 +140,7 @@ impl Profiler {
             reuse: Reuse::new(DEFAULT_PAGE_BYTES, MAX_PAGES, 1.0, &[]),
             sizes: Default::default(),
             volumes: Vec::new(),
-            recent_ends: [u64::MAX; RECENT_ENDS],
+            runs: Runs::default(),
             sequential: 0,
             second_ends_at: Time::ZERO,
             in_second: [0; 2],
@@ -171,10 +169,7 @@ impl Profiler {
         (*count, *bytes, volume.reach_bytes) =
             (*count + 1, bytes.saturating_add(record.length), volume.reach_bytes.max(end));
 
-        let [from, to] = [record.offset, end]
-            .map(|offset| mix(object.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ offset << 1 ^ u64::from(is_write)));
-        self.sequential += u64::from(self.recent_ends[from as usize % RECENT_ENDS] == from);
-        self.recent_ends[to as usize % RECENT_ENDS] = to;
+        self.sequential += u64::from(self.runs.continues(record, object));
         if record.time >= self.second_ends_at {
             (self.second_ends_at, self.in_second) = (record.time + Time::from_s(1), [0; 2]);
         }

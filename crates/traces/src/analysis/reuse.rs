@@ -126,6 +126,24 @@ impl Reuse {
 
     #[inline]
     pub fn add(&mut self, object: u64, offset: u64, length: u64, is_write: bool) {
+        self.add_noting(object, offset, length, is_write, |_, _| {});
+    }
+
+    /// The sizes in pages that [`Reuse::add_noting`] numbers.
+    pub fn sizes(&self) -> &[u64] {
+        &self.sizes
+    }
+
+    /// `note` hears, for each page that is followed, the first size at which it hits and the pages that it stands for.
+    #[inline]
+    pub fn add_noting(
+        &mut self,
+        object: u64,
+        offset: u64,
+        length: u64,
+        is_write: bool,
+        mut note: impl FnMut(usize, u64),
+    ) {
         let page_of = |offset: u64| {
             if self.page_bytes == DEFAULT_PAGE_BYTES { offset / DEFAULT_PAGE_BYTES } else { offset / self.page_bytes }
         };
@@ -141,11 +159,14 @@ impl Reuse {
                 let half = group << 1 | kept_half(object, level, group);
                 (first >> (level - 1)..=last >> (level - 1)).contains(&half).then_some(half)
             });
-            page.into_iter().for_each(|page| self.touch(object, page, is_write));
+            if let Some(page) = page {
+                let pages = 1 << self.halvings;
+                note(self.touch(object, page, is_write), pages);
+            }
         }
     }
 
-    fn touch(&mut self, object: u64, page: u64, is_write: bool) {
+    fn touch(&mut self, object: u64, page: u64, is_write: bool) -> usize {
         if self.turn == self.marks.0.len() {
             self.renumber();
         }
@@ -168,6 +189,7 @@ impl Reuse {
             self.last_use.retain(|&(object, page), _| is_sampled(object, page, self.halvings));
             self.renumber();
         }
+        first_hit
     }
 
     /// Closes the gaps between the turns.

@@ -4,6 +4,7 @@ mod arrivals;
 mod clones;
 mod file_steps;
 mod filebench;
+mod fitted;
 mod git;
 mod key_value;
 mod lookups;
@@ -77,6 +78,7 @@ macro_rules! variant {
 
 pub(crate) const GENERATORS: &[GeneratorEntry] = &[
     entry::<synthetic::Synthetic>("synthetic"),
+    entry::<fitted::Fitted>("fitted"),
     entry::<key_value::KeyValue>("kv"),
     entry::<messages::Messages>("messages"),
     variant!("makedirs", Tree, Task::Make, false),

@@ -36,6 +36,8 @@ pub(super) struct Synthetic {
     requests: u64,
     /// The size of each, to which its address is aligned, or sizes with weights, as in `[["4 KiB", 9], ["1 MiB", 1]]`.
     size: SizeMix,
+    /// The same for writes, if theirs differs.
+    write_size: Option<SizeMix>,
     /// The addresses, from 0, that they go to. Left out it is the stack's capacity, or 1 GiB if that has no limit.
     span: Option<Bytes>,
     /// The share that are reads.
@@ -87,6 +89,7 @@ impl Default for Synthetic {
         Self {
             requests: 100_000,
             size: SizeMix::fixed(Bytes::kib(4)),
+            write_size: None,
             span: None,
             read_share: Share::new(0.5),
             flush_every: None,
@@ -108,17 +111,23 @@ impl Default for Synthetic {
 
 impl Generator for Synthetic {
     fn resolve(&mut self) -> Result<(), ConfigError> {
-        self.size
-            .extremes()
-            .into_iter()
-            .try_for_each(|size| require_within("size", size, Bytes(1)..=MAX_BLOCK_REQUEST))?;
+        for (key, sizes) in [("size", &self.size), ("write_size", self.size_of(Op::Write))] {
+            sizes
+                .extremes()
+                .into_iter()
+                .try_for_each(|size| require_within(key, size, Bytes(1)..=MAX_BLOCK_REQUEST))?;
+        }
         require(self.flush_every != Some(0), "flush_every", "must be at least 1")?;
         require_within("streams", self.streams, 1..=65_536)?;
         let is_sequential = matches!(self.pattern, Pattern::Sequential);
         require(is_sequential || self.streams == 1, "streams", "needs `pattern = \"sequential\"`")?;
         require(is_sequential || self.stride.is_none(), "stride", "needs `pattern = \"sequential\"`")?;
         let is_plain = self.streams == 1 && self.stride.is_none();
-        require(is_plain || self.size.is_fixed(), "size", "must be a single size with `streams` or a `stride`")?;
+        require(
+            is_plain || self.size.is_fixed() && self.write_size.is_none(),
+            "size",
+            "must be a single size with `streams` or a `stride`",
+        )?;
         let unit = self.unit();
         require_within("stride", self.stride.unwrap_or(unit), unit..=MAX_BLOCK_REQUEST)?;
         let is_whole = self.stride.is_none_or(|stride| stride.0.is_multiple_of(unit.0));
@@ -193,7 +202,12 @@ impl Synthetic {
 
     /// Addresses are chosen in steps of the smallest size.
     fn unit(&self) -> Bytes {
-        self.size.extremes()[0]
+        self.size.extremes()[0].min(self.size_of(Op::Write).extremes()[0])
+    }
+
+    #[inline]
+    fn size_of(&self, op: Op) -> &SizeMix {
+        self.write_size.as_ref().filter(|_| op == Op::Write).unwrap_or(&self.size)
     }
 
     fn places(&self) -> u64 {
@@ -202,7 +216,8 @@ impl Synthetic {
 
     /// The most that one request of each stream covers.
     fn turn_bytes(&self) -> u64 {
-        self.stride.unwrap_or(self.size.extremes()[1]).0 * u64::from(self.streams)
+        self.stride.unwrap_or(self.size.extremes()[1].max(self.size_of(Op::Write).extremes()[1])).0
+            * u64::from(self.streams)
     }
 }
 
@@ -280,7 +295,16 @@ impl Requests {
             }
         };
         let (clock, ops) = (Clock::new(&config.offered(), tempo, seed), random::stream(seed, "workload/ops"));
-        Self { left: config.requests, unflushed_writes: 0, unit_bytes: config.unit().0, config, clock, picker, addresses, ops }
+        Self {
+            left: config.requests,
+            unflushed_writes: 0,
+            unit_bytes: config.unit().0,
+            config,
+            clock,
+            picker,
+            addresses,
+            ops,
+        }
     }
 
     /// A stream goes on from the end of a request that is larger than the smallest. Any other is aligned to its size.
@@ -299,11 +323,14 @@ impl Workload for Requests {
         self.left = left;
         if self.config.flush_every == Some(self.unflushed_writes) {
             self.unflushed_writes = 0;
-            return Ok(Some(Arrival { request: Request::new(Op::Flush, 0, 0, Chain::USER), time: self.clock.next_call(1) }));
+            return Ok(Some(Arrival {
+                request: Request::new(Op::Flush, 0, 0, Chain::USER),
+                time: self.clock.next_call(1),
+            }));
         }
         let op = if self.ops.random_bool(self.config.read_share.get()) { Op::Read } else { Op::Write };
         self.unflushed_writes += u64::from(op == Op::Write);
-        let (size, time) = (self.config.size.draw(&mut self.ops), self.clock.next_call(1));
+        let (size, time) = (self.config.size_of(op).draw(&mut self.ops), self.clock.next_call(1));
         let mut offset = self.picker.pick(&mut self.addresses, time) * self.unit_bytes;
         if size > self.unit_bytes {
             offset = self.place_larger(offset, size);

@@ -1,10 +1,17 @@
 //! Lines and points.
 
-use plotters::prelude::*;
+use std::ops::Range;
 
-use super::{Area, COLOURS, Chart, FONT, GRID, INK, Look, canvas, draw_legend, marker, scale::Scale, shortened};
+use plotters::{element::DashedPathElement, prelude::*, style::text_anchor::HPos};
+
+use super::{
+    Area, COLOURS, Chart, FONT, GRID, INK, Look, canvas, draw_legend, marker, scale::Scale, shortened, text_style,
+};
 
 const HEIGHT: u32 = 400;
+const LIMIT_COLOUR: usize = 5;
+/// About that of a name, in pixels.
+const LETTER_WIDTH: i32 = 6;
 
 pub(super) struct Series {
     pub name: String,
@@ -20,8 +27,17 @@ pub(super) struct Plot {
     pub y: Scale,
     pub legend: String,
     pub series: Vec<Series>,
+    pub marks: Marks,
+}
+
+#[derive(Default)]
+pub(super) struct Marks {
     /// A place to ring, and what to say of it.
     pub highlight: Option<(f64, f64, String)>,
+    /// A height to draw a line at, and what to say of it.
+    pub limit: Option<(f64, String)>,
+    /// Places to name, the most important first. A name that would cover another is left out.
+    pub names: Vec<(f64, f64, String)>,
 }
 
 pub(super) type Axes<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Scale, Scale>>;
@@ -77,7 +93,51 @@ impl Plot {
                 let entry = (series.name.clone(), series.colour, series.look);
                 entries.extend((!entries.contains(&entry) && !series.name.is_empty()).then_some(entry));
             }
-            if let Some((x, y, text)) = &self.highlight {
+            let (columns, rows) = axes.plotting_area().get_pixel_range();
+            if let Some((y, text)) = &self.marks.limit {
+                let row = axes.backend_coord(&(0.0, *y)).1 - area.get_base_pixel().1;
+                let ends = [columns.start, columns.end].map(|column| (column - area.get_base_pixel().0, row));
+                area.draw(&DashedPathElement::new(ends, 8, 5, COLOURS[LIMIT_COLOUR].stroke_width(2)))?;
+                entries.push((text.clone(), LIMIT_COLOUR, Look::Line));
+            }
+            let places = self
+                .series
+                .iter()
+                .flat_map(|series| &series.points)
+                .map(|point| axes.backend_coord(&(point.0, point.1)));
+            let mut taken = Vec::from_iter(places.map(|(column, row)| (column - 5..column + 5, row)));
+            for (x, y, name) in &self.marks.names {
+                let ((column, row), name) = (axes.backend_coord(&(*x, *y)), shortened(name, 40));
+                let width = LETTER_WIDTH * name.chars().count() as i32;
+                let sides = [
+                    (14, 0),
+                    (-14 - width, 0),
+                    (-width / 2, -19),
+                    (-width / 2, 19),
+                    (0, -19),
+                    (-width, -19),
+                    (0, 19),
+                    (-width, 19),
+                ];
+                let is_free = |(span, own): &(Range<i32>, i32)| {
+                    let is_inside = columns.start < span.start
+                        && span.end < columns.end + 20
+                        && rows.start - 8 < *own
+                        && own + 8 < rows.end;
+                    is_inside
+                        && taken.iter().all(|(other, row)| {
+                            (row - own).abs() > 14 || other.end < span.start || span.end < other.start
+                        })
+                };
+                let mut spots =
+                    sides.into_iter().map(|(across, down)| (column + across..column + across + width, row + down));
+                if let Some((span, row)) = spots.find(is_free) {
+                    let (left, top) = area.get_base_pixel();
+                    area.draw_text(&name, &text_style(14, HPos::Left), (span.start - left, row - top))?;
+                    taken.push((span, row));
+                }
+            }
+            if let Some((x, y, text)) = &self.marks.highlight {
                 axes.draw_series([Circle::new((*x, *y), 11, INK.stroke_width(2))])?;
                 entries.push((text.clone(), 0, Look::Ring));
             }

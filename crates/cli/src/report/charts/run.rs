@@ -104,7 +104,8 @@ fn percentiles<'a>(latencies: impl Iterator<Item = (&'a str, &'a Latency)>) -> C
         series.iter().flat_map(|series| &series.points).map(|point| point.1),
         [true, true],
     );
-    Plot { title: "Latency distribution".into(), x, y, legend: String::new(), series, highlight: None }.draw("latency")
+    Plot { title: "Latency distribution".into(), x, y, legend: String::new(), series, marks: Default::default() }
+        .draw("latency")
 }
 
 /// How a column's cells make one point of a longer interval.
@@ -180,7 +181,8 @@ fn timelines(outcome: &Outcome) -> Vec<Chart> {
             [true, unit == Unit::Seconds],
         );
         let title = format!("{} over time{note}", quantity.trim_end_matches(" (%)"));
-        (!series.is_empty()).then(|| Plot { title, x, y, legend: String::new(), series, highlight: None }.draw(name))
+        (!series.is_empty())
+            .then(|| Plot { title, x, y, legend: String::new(), series, marks: Default::default() }.draw(name))
     };
     charts.into_iter().filter_map(draw).collect()
 }

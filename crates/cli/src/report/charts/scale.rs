@@ -28,6 +28,7 @@ fn multiple(unit: Unit, value: f64) -> (f64, &'static str) {
         Unit::Bytes => &[(1.0, "B"), (1e3, "KB"), (1e6, "MB"), (1e9, "GB"), (1e12, "TB"), (1e15, "PB")],
         Unit::BytesPerSecond => &[(1.0, "B/s"), (1e3, "KB/s"), (1e6, "MB/s"), (1e9, "GB/s")],
         Unit::Seconds => &[(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "s")],
+        Unit::Watts => &[(1.0, "W"), (1e3, "kW")],
         Unit::Years => &[(1.0, "years")],
         Unit::Dollars => &[(1.0, "$")],
     };

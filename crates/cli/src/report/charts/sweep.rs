@@ -4,11 +4,15 @@ use indexmap::IndexMap;
 
 use super::{
     Chart, GREY, Look,
-    plot::{Plot, Series},
+    plot::{Marks, Plot, Series},
     scale::Scale,
 };
 use crate::{
-    report::labels::{design_label, metric_name},
+    report::{
+        labels::{design_name, metric_name},
+        sweep::shown_metrics,
+        text::figure,
+    },
     sweep::{
         analysis::{Analysis, Design},
         quantity::{Unit, label},
@@ -17,16 +21,32 @@ use crate::{
 
 /// With more lines than this, only their points are drawn.
 const MAX_LINES: usize = 40;
+/// With more designs than this, only the best and the runners-up are named.
+const MAX_NAMES: usize = 12;
 
 pub(crate) fn of_sweep(analysis: &Analysis) -> Vec<Chart> {
     let varied: Vec<_> =
         analysis.axes.iter().copied().filter(|&axis| analysis.manifest.axes[axis].values.len() > 1).collect();
-    let metrics = (0..analysis.metrics.len()).filter(|&metric| metric != analysis.cost);
+    // Axes that move together make one chart, along the first of them.
+    let is_follower = |axis: usize| varied.iter().any(|&other| other < axis && move_together(analysis, axis, other));
+    let varied = Vec::from_iter(varied.iter().copied().filter(|&axis| !is_follower(axis)));
+    let metrics = shown_metrics(analysis).into_iter().filter(|&metric| metric != analysis.cost);
     let pairs = metrics.flat_map(|metric| varied.iter().map(move |&axis| (metric, axis)));
     front(analysis)
         .into_iter()
         .chain(pairs.filter_map(|(metric, axis)| against_axis(analysis, metric, axis, &varied)))
         .collect()
+}
+
+fn move_together(analysis: &Analysis, axis: usize, other: usize) -> bool {
+    analysis.manifest.points.iter().all(|point| point.choices[axis] == point.choices[other])
+}
+
+/// The line of the study's first requirement on a metric.
+fn limit(analysis: &Analysis, metric: usize) -> Option<(f64, String)> {
+    let field = &analysis.metrics[metric];
+    let limit = analysis.manifest.study.requirements().find(|own| own.1.left == field)?.1.limit().ok()?;
+    (limit > 0.0).then(|| (limit, format!("required: {}", figure(Unit::of_field(field), Some(limit)))))
 }
 
 fn metric_scale(
@@ -36,6 +56,7 @@ fn metric_scale(
     needs_zero: bool,
 ) -> Scale {
     let field = &analysis.metrics[metric];
+    let values = values.chain(limit(analysis, metric).map(|limit| limit.0));
     Scale::of(&metric_name(field), Unit::of_field(field), values, [needs_zero, true])
 }
 
@@ -62,12 +83,19 @@ fn front(analysis: &Analysis) -> Option<Chart> {
     all().next().filter(|_| analysis.is_priced)?;
     let x = metric_scale(analysis, analysis.cost, all().map(|point| point.0), false);
     let y = metric_scale(analysis, analysis.latency, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
-    let best = analysis.best.map(|best| &analysis.designs[best]);
-    let highlight = best.and_then(|best| {
-        place(best).map(|(x, y, _)| (x, y, format!("best: {}", design_label(analysis, best).join(", "))))
-    });
+    let named = |index: usize| {
+        place(&analysis.designs[index]).map(|(x, y, _)| (x, y, design_name(analysis, &analysis.designs[index])))
+    };
+    let few = analysis.ranking.iter().copied().filter(|_| analysis.ranking.len() <= MAX_NAMES);
+    let worth_naming =
+        indexmap::IndexSet::<_>::from_iter(analysis.best.into_iter().chain(analysis.runners_up()).chain(few));
+    let marks = Marks {
+        highlight: analysis.best.and_then(named).map(|(x, y, _)| (x, y, "the best design".into())),
+        limit: limit(analysis, analysis.latency),
+        names: worth_naming.into_iter().filter_map(named).collect(),
+    };
     Some(
-        Plot { title: "Cost against latency".into(), x, y, legend: String::new(), series: series.into(), highlight }
+        Plot { title: "Cost against latency".into(), x, y, legend: String::new(), series: series.into(), marks }
             .draw("front"),
     )
 }
@@ -75,14 +103,13 @@ fn front(analysis: &Analysis) -> Option<Chart> {
 /// A line for each combination of the other axes, coloured by one of them.
 fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usize]) -> Option<Chart> {
     let (axes, points) = (&analysis.manifest.axes, &analysis.manifest.points);
-    let moves_along = |axis: usize| points.iter().all(|point| point.choices[axis] == point.choices[along]);
-    let others: Vec<_> = varied.iter().copied().filter(|&axis| !moves_along(axis)).collect();
+    let others: Vec<_> = varied.iter().copied().filter(|&axis| axis != along).collect();
     let coloured_by = others.iter().copied().rfind(|&axis| axes[axis].values.len() <= GREY);
-    let is_numeric = points.iter().all(|point| point.values[along].is_number());
+    let is_numeric = points.iter().all(|point| point.values[along].is_number() || point.values[along].is_null());
     let mut lines = IndexMap::<Vec<usize>, Series>::new();
-    for design in &analysis.designs {
+    for design in analysis.designs.iter().filter(|design| !points[design.points[0]].values[along].is_null()) {
         let (point, Some(figure)) =
-            (&points[design.point], design.figures[metric].filter(|figure| figure.mean.is_finite()))
+            (&points[design.points[0]], design.figures[metric].filter(|figure| figure.mean.is_finite()))
         else {
             continue;
         };
@@ -97,8 +124,8 @@ fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usiz
         ));
     }
     let (count, mut series) = (lines.len(), lines.into_values().collect::<Vec<_>>());
-    // Nothing lies between two names, so a line joins them only to show which points belong together.
-    let is_joined = count <= MAX_LINES && (is_numeric || others.iter().any(|&axis| Some(axis) != coloured_by));
+    // Nothing lies between two names.
+    let is_joined = count <= MAX_LINES && is_numeric;
     for line in &mut series {
         line.points.sort_by(|a, b| a.0.total_cmp(&b.0));
         line.look = if is_joined { line.look } else { Look::Points };
@@ -121,11 +148,17 @@ fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usiz
     let y = metric_scale(analysis, metric, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
     let unshown: Vec<_> =
         others.iter().filter(|&&other| Some(other) != coloured_by).map(|&other| axes[other].short_name()).collect();
-    let note = if unshown.is_empty() { String::new() } else { format!(", a line for each {}", unshown.join(" and ")) };
-    let title = format!("{} against {}{note}", metric_name(&analysis.metrics[metric]), axis.short_name());
+    let note = if unshown.is_empty() { String::new() } else { format!(", for each {}", unshown.join(" and ")) };
+    let moving = analysis
+        .axes
+        .iter()
+        .filter(|&&other| move_together(analysis, other, along))
+        .map(|&other| axes[other].short_name());
+    let title =
+        format!("{} against {}{note}", metric_name(&analysis.metrics[metric]), Vec::from_iter(moving).join(" and "));
     let legend = coloured_by.map_or("", |axis| axes[axis].short_name()).into();
     Some(
-        Plot { title, x, y, legend, series, highlight: None }
+        Plot { title, x, y, legend, series, marks: Marks { limit: limit(analysis, metric), ..Marks::default() } }
             .draw(&format!("{}-by-{}", analysis.metrics[metric], axis.key)),
     )
 }

@@ -25,6 +25,6 @@ pub(crate) fn of_curve(curve: &MissRatioCurve) -> Chart {
     let x =
         Scale::of("Cache size", Unit::Bytes, curve.points.iter().map(|point| point.size_bytes as f64), [true, true]);
     let y = Scale::of("Page accesses that miss (%)", Unit::None, [100.0].into_iter(), [true, false]);
-    Plot { title: "Miss ratio of an LRU cache".into(), x, y, legend: String::new(), series, highlight: None }
+    Plot { title: "Miss ratio of an LRU cache".into(), x, y, legend: String::new(), series, marks: Default::default() }
         .draw("mrc")
 }

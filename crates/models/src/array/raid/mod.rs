@@ -115,6 +115,17 @@ impl Model for Raid {
         require_within("rebuild_window", self.rebuild_window, 1..=4096)
     }
 
+    fn usable_share(&self) -> f64 {
+        let count = f64::from(self.fan_out());
+        match self.level {
+            0 => 1.0,
+            1 => 1.0 / count,
+            5 => 1.0 - 1.0 / count,
+            6 => 1.0 - 2.0 / count,
+            _ => 0.5,
+        }
+    }
+
     fn fan_out(&self) -> u32 {
         self.count.unwrap_or(2)
     }

@@ -120,6 +120,10 @@ impl Model for Ceph {
         Some(nodes)
     }
 
+    fn usable_share(&self) -> f64 {
+        f64::from(self.replicas).recip()
+    }
+
     fn fan_out(&self) -> u32 {
         self.nodes * self.osds_per_node
     }

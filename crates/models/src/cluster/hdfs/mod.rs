@@ -225,12 +225,8 @@ impl Model for Hdfs {
     }
 
     fn demand_below(&self, demand: &Demand) -> Demand {
-        let copies = match self.ec_data {
-            Some(data) => f64::from(data + self.ec_parity) / f64::from(data),
-            None => self.replicas.unwrap_or(1).into(),
-        };
         let mut below = Demand::new(Interface::File);
-        below.stored_bytes = (demand.stored_bytes as f64 * copies) as u64;
+        below.stored_bytes = (demand.stored_bytes as f64 / self.usable_share()).round() as u64;
         below
     }
 
@@ -238,6 +234,13 @@ impl Model for Hdfs {
         let mut nodes = Nodes::new(self.nodes?, self.dead_after).linked(self.link_rate, self.link_latency);
         (nodes.racks, nodes.hosts_servers) = (self.rack_link_rate.map(|rate| (self.racks, rate)), true);
         Some(nodes)
+    }
+
+    fn usable_share(&self) -> f64 {
+        match self.ec_data {
+            Some(data) => f64::from(data) / f64::from(data + self.ec_parity),
+            None => f64::from(self.replicas.unwrap_or(1)).recip(),
+        }
     }
 
     fn fan_out(&self) -> u32 {

@@ -62,7 +62,8 @@ impl Cleaning {
         for (op, bytes) in [(Op::Read, read_bytes), (Op::Write, write_bytes)].into_iter().filter(|part| part.1 > 0) {
             ctx.record_media(op, &share(bytes, &self.owners).collect::<Parts>());
         }
-        let credited = self.uncredited_extents * arm.job_time().s() / (arm.job_time() + self.time_left(arm)).s().max(1e-9);
+        let credited =
+            self.uncredited_extents * arm.job_time().s() / (arm.job_time() + self.time_left(arm)).s().max(1e-9);
         self.uncredited_extents -= credited;
         credited
     }

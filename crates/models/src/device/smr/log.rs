@@ -81,8 +81,9 @@ impl Log {
     }
 
     /// Ends the entry being gathered. Returns its addresses, as if the log did not wrap within it.
-    pub fn close_entry(&mut self) -> Range<u64> {
-        let (start, bytes) = (self.head_address(), std::mem::take(&mut self.gathered_bytes).max(self.entry_min_bytes));
+    pub fn close_entry(&mut self, is_padded: bool) -> Range<u64> {
+        let least_bytes = if is_padded { self.entry_min_bytes } else { 0 };
+        let (start, bytes) = (self.head_address(), std::mem::take(&mut self.gathered_bytes).max(least_bytes));
         self.head += bytes;
         start..start + bytes
     }

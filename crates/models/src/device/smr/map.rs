@@ -184,7 +184,7 @@ mod tests {
             let bytes = start..(start + random.random_range(1..30)).min(band + 100);
             if random.random_bool(0.7) {
                 map.insert(&mut log, band, bytes.clone(), std::iter::empty());
-                bytes.zip(log.close_entry()).for_each(|(offset, address)| table[offset as usize] = Some(address));
+                bytes.zip(log.close_entry(true)).for_each(|(offset, address)| table[offset as usize] = Some(address));
             } else {
                 map.remove(&mut log, band, &bytes);
                 bytes.for_each(|offset| table[offset as usize] = None);

@@ -2,6 +2,7 @@
 
 /// At the limits a band still earns this share, since room is then checked for each write.
 const LEAST_EARNED_SHARE: f64 = 0.5;
+const NEAR_SHARE: f64 = 0.98;
 
 pub(super) struct Pacing {
     from_share: f64,
@@ -15,6 +16,11 @@ impl Pacing {
 
     pub fn is_on(&self, fill_share: f64) -> bool {
         fill_share > self.from_share
+    }
+
+    /// Cleaning a band takes the cache a little below `from_share`, and that is no end of pacing.
+    pub fn is_near(&self, fill_share: f64) -> bool {
+        fill_share > NEAR_SHARE * self.from_share
     }
 
     pub fn admit(&mut self, fill_share: f64) -> bool {

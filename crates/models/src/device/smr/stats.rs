@@ -93,7 +93,8 @@ pub(super) struct Stats {
 
 impl Stats {
     pub fn start_cleaning(&mut self, now: Time, urgency: Urgency) {
-        if std::mem::take(&mut self.is_stall_over) && self.stalled_route.take_if(|route| *route == Route::Log).is_some() {
+        if std::mem::take(&mut self.is_stall_over) && self.stalled_route.take_if(|route| *route == Route::Log).is_some()
+        {
             self.stalls.close(self.cleaned_at);
         }
         self.is_cleaning = true;

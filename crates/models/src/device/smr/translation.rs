@@ -34,6 +34,7 @@ pub(super) struct Translation {
     /// Begun and not finished. The host may have the arm between its steps.
     cleaning: Option<Cleaning>,
     pacing: Pacing,
+    writes_back: bool,
     clean_step: Time,
     stats: Stats,
     /// The bytes of the entry being gathered.
@@ -59,6 +60,7 @@ impl Translation {
             streams: Streams::new(config),
             cleaning: None,
             pacing: Pacing::new(config.clean_from.get()),
+            writes_back: config.write_back,
             clean_step: config.clean_step,
             stats: Stats::default(),
             entry_parts: Vec::new(),
@@ -178,7 +180,9 @@ impl Recording for Translation {
     fn write_entry(&mut self, ctx: &mut Context<'_>, arm: &mut Arm) {
         ctx.record_media(Op::Write, &self.entry_parts);
         self.entry_parts.clear();
-        arm.sweep(self.log.close_entry());
+        // Writes that are let in one by one could have waited in the buffer for each other, and so share an entry's room.
+        let is_packed = self.writes_back && self.pacing.is_near(self.fill().share());
+        arm.sweep(self.log.close_entry(!is_packed));
         arm.hold(self.entry_overhead);
         self.logged_entries += 1;
         if self.logged_entries.is_multiple_of(self.map_save_entries) {
@@ -199,7 +203,8 @@ impl Recording for Translation {
             return;
         }
         let mut cleaning = self.cleaning.take().unwrap_or_else(|| self.next_cleaning(ctx, urgency));
-        let freed_writes = cleaning.step(ctx, arm, if urgency == Urgency::Settling { Time::DAY } else { self.clean_step });
+        let freed_writes =
+            cleaning.step(ctx, arm, if urgency == Urgency::Settling { Time::DAY } else { self.clean_step });
         self.pacing.earn(freed_writes, self.fill().share());
         self.cleaning = Some(cleaning);
     }

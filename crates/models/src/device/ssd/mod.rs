@@ -80,7 +80,7 @@ struct Ssd {
     suspend: Suspend,
     /// The time to interrupt one.
     suspend_time: Time,
-    /// It runs in pulses of this length, and can be interrupted only between them. With 0 it can be at any time.
+    /// It can be interrupted only between its pulses. This is the mean wait for that, which is drawn at random.
     pulse_time: Time,
     /// How often one may be interrupted.
     max_suspends: u32,
@@ -273,7 +273,11 @@ impl Model for Ssd {
                 &["suspend_time", "pulse_time", "max_suspends"],
             ),
             IdleKeys::when(self.slc_cache.0 == 0, "it has no `slc_cache`", &["slc_idle_delay"]),
-            IdleKeys::when(self.slc_cache.0 == 0 && self.cell_bits == 1, "it has no `slc_cache`", &["slc_program_time"]),
+            IdleKeys::when(
+                self.slc_cache.0 == 0 && self.cell_bits == 1,
+                "it has no `slc_cache`",
+                &["slc_program_time"],
+            ),
             IdleKeys::when(self.cell_bits == 1, "`cell_bits` is 1", &["read_spread"]),
             IdleKeys::when(self.power_loss_protection, "it has `power_loss_protection`", &["flush_time"]),
             IdleKeys::when(

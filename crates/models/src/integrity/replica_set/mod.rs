@@ -66,6 +66,10 @@ impl Model for ReplicaSet {
         Some(Nodes::new(self.replicas, self.failover.unwrap_or_default()).linked(None, self.link_latency))
     }
 
+    fn usable_share(&self) -> f64 {
+        f64::from(self.replicas).recip()
+    }
+
     fn fan_out(&self) -> u32 {
         self.replicas
     }

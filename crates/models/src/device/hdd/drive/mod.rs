@@ -114,7 +114,10 @@ impl<R: Recording> Drive<R> {
                 config.segment_bytes(),
                 config.capacity.0,
             ),
-            buffer: WriteBuffer::new(config.buffer_size.0, config.write_segments.unwrap_or(config.buffer_segments) as usize),
+            buffer: WriteBuffer::new(
+                config.buffer_size.0,
+                config.write_segments.unwrap_or(config.buffer_segments) as usize,
+            ),
             bus: Link::new(config.bus_rate),
             outside: VecDeque::new(),
             blocked: VecDeque::new(),
@@ -171,10 +174,13 @@ impl<R: Recording> Drive<R> {
     /// Whether a write waits for cleaning to earn its place. The buffer then fills first, to make one large log entry.
     fn is_held_back(&self, choice: Option<Choice>) -> bool {
         let is_waiting = |write: &Blocked| {
-            write.route == Route::Log && self.buffer.has_room_for(&(write.request.offset..write.request.end()), write.route)
+            write.route == Route::Log
+                && self.buffer.has_room_for(&(write.request.offset..write.request.end()), write.route)
         };
         let can_wait = |choice| match choice {
-            Choice::Run(index) => self.buffer.runs[index].route == Route::Log && self.buffer.flushes.first_waiter().is_none(),
+            Choice::Run(index) => {
+                self.buffer.runs[index].route == Route::Log && self.buffer.flushes.first_waiter().is_none()
+            }
             Choice::Command(_) => false,
         };
         self.blocked.front().is_some_and(is_waiting) && choice.is_none_or(can_wait)

@@ -51,7 +51,8 @@ impl Dies {
 
     fn room_pages(&self, index: usize) -> u64 {
         let batch = &self.dies[index].batch;
-        let plane_pages = if batch.uses_slc { self.geometry.pages_per_sense } else { self.geometry.pages_per_program() };
+        let plane_pages =
+            if batch.uses_slc { self.geometry.pages_per_sense } else { self.geometry.pages_per_program() };
         (self.geometry.planes_per_die * plane_pages).saturating_sub(batch.pages)
     }
 

@@ -7,13 +7,13 @@ mod suspending;
 use std::collections::VecDeque;
 
 use batch::Batch;
-use stacksim_core::{Cause, Chain, Context, Link, Op, Time, config::Site};
+use stacksim_core::{Cause, Chain, Context, Link, Op, Time, config::Site, random::Stream};
 
 use super::{
     Ssd, Suspend,
     buffer::WriteBuffer,
     ftl::Ftl,
-    geometry::Geometry,
+    geometry::{Geometry, Location},
     mapping_cache::MappingCache,
     plane::Content,
     slc::{Cached, SlcCache},
@@ -23,6 +23,8 @@ use super::{
 
 /// Reads go before programs and erases, but only this many in a row. An estimate.
 const MAX_READS_IN_A_ROW: u32 = 16;
+
+const CODE_WORD_BYTES: u64 = 4096;
 
 /// What a die's operation does for the controller.
 #[derive(Debug, Clone, Copy)]
@@ -43,10 +45,17 @@ pub(super) enum Task {
 
 const ONE_PAGE_OF_UPKEEP: Task = Task::Upkeep { pages: 1 };
 
+#[derive(Clone, Copy)]
+struct Read {
+    task: Task,
+    sense_time: Time,
+    /// The block and the place in it of a flash page that holds several pages.
+    flash_page: Option<(u32, u64)>,
+}
+
 #[derive(Default)]
 struct PlaneQueue {
-    /// Each with its time to sense.
-    reads: VecDeque<(Task, Time)>,
+    reads: VecDeque<Read>,
     /// The next page of its victim, once that has been read and waits to be programmed.
     to_move: Option<Content>,
     /// The block and the flash page that were last sensed for a move.
@@ -112,6 +121,7 @@ pub(super) struct Dies {
     suspend: Suspend,
     suspend_time: Time,
     pulse_time: Time,
+    pulses: Stream,
     max_suspends: u32,
     fold_cause: Cause,
     map_cause: Cause,
@@ -158,6 +168,7 @@ impl Dies {
             suspend: config.suspend,
             suspend_time: config.suspend_time,
             pulse_time: config.pulse_time,
+            pulses: site.random_stream(),
             max_suspends: config.max_suspends,
             fold_cause: site.cause("slc-folding"),
             map_cause: site.cause("mapping"),
@@ -180,11 +191,16 @@ impl Dies {
     /// Queues a read of a logical page, unless it holds no data.
     #[inline]
     pub fn read(&mut self, ctx: &mut Context<'_>, page: u64, mut chain: Chain, task: Task) -> bool {
-        let Some(plane) = self.slc.plane_of(page).or_else(|| Some(self.ftl.locate(page)?.plane)) else { return false };
+        let pages_per_sense = self.geometry.pages_per_sense;
+        let in_main_flash =
+            |at: Location| (at.plane, (pages_per_sense > 1).then(|| (at.block, u64::from(at.page) / pages_per_sense)));
+        let place =
+            self.slc.plane_of(page).map(|plane| (plane, None)).or_else(|| self.ftl.locate(page).map(in_main_flash));
+        let Some((plane, flash_page)) = place else { return false };
         if let Task::FillRead(_) = task {
             chain = ctx.because(chain, self.partial_page_cause);
         }
-        self.queue_read(ctx, plane, chain, (task, self.sense_time(page)));
+        self.queue_read(ctx, plane, chain, Read { task, sense_time: self.sense_time(page), flash_page });
         true
     }
 
@@ -201,11 +217,11 @@ impl Dies {
     }
 
     #[inline]
-    fn queue_read(&mut self, ctx: &mut Context<'_>, plane: usize, chain: Chain, read: (Task, Time)) {
+    fn queue_read(&mut self, ctx: &mut Context<'_>, plane: usize, chain: Chain, read: Read) {
         ctx.record_media(Op::Read, &[(chain, self.geometry.page_bytes)]);
         self.planes[plane].reads.push_back(read);
         let index = plane / self.geometry.planes_per_die as usize;
-        if matches!(read.0, Task::HostRead { .. } | Task::MapRead { .. }) {
+        if matches!(read.task, Task::HostRead { .. } | Task::MapRead { .. }) {
             self.suspend(ctx, index);
         }
         if !self.dies[index].is_busy && self.woken.last() != Some(&index) {
@@ -221,7 +237,12 @@ impl Dies {
         };
         let chain = ctx.because(chain, self.map_cause);
         self.map_programs.extend(miss.evicts_dirty_page.then_some(chain));
-        self.queue_read(ctx, (miss.map_page % self.geometry.planes) as usize, chain, (task, self.read_time));
+        self.queue_read(
+            ctx,
+            (miss.map_page % self.geometry.planes) as usize,
+            chain,
+            Read { task, sense_time: self.read_time, flash_page: None },
+        );
         false
     }
 
@@ -231,7 +252,12 @@ impl Dies {
             && let Some((cached, plane)) = self.slc.begin_folding()
         {
             let chain = ctx.because(cached.content.chain(), self.fold_cause);
-            self.queue_read(ctx, plane, chain, (Task::FoldRead(cached), self.read_time));
+            self.queue_read(
+                ctx,
+                plane,
+                chain,
+                Read { task: Task::FoldRead(cached), sense_time: self.read_time, flash_page: None },
+            );
         }
     }
 
@@ -259,6 +285,10 @@ impl Dies {
             die.ready_at = match task {
                 Task::Program(_) => now,
                 Task::Upkeep { pages } => channel.carry(now, pages * self.geometry.page_bytes),
+                // Today's controllers fetch only the code words that they need.
+                Task::HostRead { bytes, .. } if self.geometry.cell_bits > 1 => {
+                    channel.carry(now, bytes.next_multiple_of(CODE_WORD_BYTES).min(self.geometry.page_bytes))
+                }
                 _ => channel.carry(now, self.geometry.page_bytes),
             };
             done.push((task, die.ready_at));
@@ -354,9 +384,16 @@ impl Dies {
     fn start_reads(&mut self, index: usize, start: Time) -> Option<Time> {
         let planes = self.planes_of(index);
         let (die, mut slowest) = (&mut self.dies[index], Time::ZERO);
-        for (task, time) in self.planes[planes].iter_mut().filter_map(|plane| plane.reads.pop_front()) {
-            die.tasks.push(task);
-            slowest = slowest.max(time);
+        for plane in &mut self.planes[planes] {
+            let Some(first) = plane.reads.pop_front() else { continue };
+            die.tasks.push(first.task);
+            slowest = slowest.max(first.sense_time);
+            // One sensing serves all that wait for the same flash page.
+            while let Some(next) =
+                plane.reads.pop_front_if(|next| next.flash_page.is_some() && next.flash_page == first.flash_page)
+            {
+                die.tasks.push(next.task);
+            }
         }
         die.reads_in_a_row = if die.tasks.is_empty() { 0 } else { die.reads_in_a_row.saturating_add(1) };
         if die.suspended.is_none() {
@@ -367,7 +404,13 @@ impl Dies {
 
     /// Erases, moves and programs, in that order.
     #[inline]
-    fn start_writes(&mut self, ctx: &mut Context<'_>, buffer: &mut WriteBuffer, index: usize, start: Time) -> Option<Time> {
+    fn start_writes(
+        &mut self,
+        ctx: &mut Context<'_>,
+        buffer: &mut WriteBuffer,
+        index: usize,
+        start: Time,
+    ) -> Option<Time> {
         (self.dies[index].reads_in_a_row, self.dies[index].suspends_left) = (0, 0);
         if self.geometry.pages_per_program() > 1 {
             return self.start_batch(ctx, buffer, index, start);

@@ -1,5 +1,6 @@
 //! Interrupts programs and erases for the host's reads.
 
+use rand::RngExt;
 use stacksim_core::{Context, Time};
 
 use super::Dies;
@@ -12,11 +13,11 @@ impl Dies {
         if die.suspends_left == 0 || !die.is_busy || die.suspended.is_some() {
             return;
         }
-        let pulse_end = match self.pulse_time.ns() {
-            0 => ctx.now(),
-            pulse_ns => {
-                let run_ns = ctx.now().ns().saturating_sub(die.pulses_from.ns());
-                die.pulses_from + Time::from_ns(run_ns.next_multiple_of(pulse_ns))
+        let pulse_end = match self.pulse_time {
+            Time::ZERO => ctx.now(),
+            // Pulses and their verifying differ in length, as the cells near their levels.
+            mean => {
+                ctx.now().max(die.pulses_from) + Time::from_s_f64(-mean.s() * (1.0 - self.pulses.random::<f64>()).ln())
             }
         };
         let stopped_at = pulse_end + self.suspend_time;
