@@ -12,6 +12,7 @@ import pandas as pd
 from . import _program
 from ._errors import InputError, ResultWarning
 from ._files import output_folder, read_table
+from ._policies import Policies
 from ._program import PathLike
 from ._scenario import Scenario
 
@@ -26,7 +27,7 @@ class RunResult(Mapping[str, Any]):
     warnings: list[str]
     """The figures that are likely to mislead."""
 
-    def __init__(self, fields: dict[str, Any], folder: Path) -> None:
+    def __init__(self, fields: dict[str, Any], folder: Path, has_latencies: bool = False) -> None:
         self._fields = fields
         self._by_path = dict(_paths(fields, ""))
         self.warnings = fields["warnings"]
@@ -35,6 +36,14 @@ class RunResult(Mapping[str, Any]):
         # The folder may hold a file of the user's by that name.
         has_sample = self["scenario.request_samples"] and (folder / "requests.csv").exists()
         self._requests = read_table(folder / "requests.csv") if has_sample else None
+        self._latencies = read_table(folder / "latencies.csv") if has_latencies else None
+
+    @property
+    def latencies(self) -> pd.DataFrame:
+        """A row for each measured request."""
+        if self._latencies is None:
+            raise InputError("the latencies were not kept: run with latencies=True")
+        return self._latencies
 
     @property
     def requests(self) -> pd.DataFrame:
@@ -79,23 +88,28 @@ def run(
     settings: Mapping[str, Any] | None = None,
     *,
     out: PathLike | None = None,
+    latencies: bool = False,
     program: PathLike | None = None,
 ) -> RunResult:
     """Simulates one scenario. Each of its warnings is issued as a `ResultWarning`.
 
     Args:
         scenario: A TOML file, or a dict of the same shape whose paths are relative to the working directory.
-        settings: Overrides by dotted path, such as `{"layers.cache.size": "4 GiB"}`.
+        settings: Overrides by dotted path, such as `{"layers.cache.size": "4 GiB"}`. Here and in a dict, a
+            policy can be a class of your own, or an instance of one.
         out: A folder in which to keep result.json, the tables and report.html.
+        latencies: Whether to keep every request's latency, for the result's `latencies`.
         program: Another build of the program. Left out, it is STACKSIM or else the one installed with the package.
 
     Raises:
         InputError: The scenario or its trace is wrong.
         RunError: The run could not finish.
     """
-    with Scenario.of(scenario, settings).arguments() as arguments, output_folder(out) as folder:
-        printed = _program.call(_program.find(program), ["run", *arguments, "--json", f"--out={folder}"])
-        result = RunResult(json.loads(printed), folder)
+    policies = Policies()
+    source = Scenario.of(policies.named(scenario), policies.named(settings))
+    with source.arguments() as arguments, output_folder(out) as folder, policies.command(program) as (path, first):
+        options = ["--json", f"--out={folder}", *(["--latencies"] if latencies else [])]
+        result = RunResult(json.loads(_program.call(path, [*first, "run", *arguments, *options])), folder, latencies)
     for message in result.warnings:
         warnings.warn(message, ResultWarning, stacklevel=2)
     return result

@@ -1,5 +1,6 @@
 """A scenario and its settings, in a form that the program takes and that can be sent to another machine."""
 
+import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -27,6 +28,14 @@ class Scenario:
                 None, _toml.document(source).encode(), (_workload_setting(source), *_preset_settings(source), *given)
             )
         return Scenario(Path(source).expanduser().absolute(), None, given)
+
+    def searches(self) -> bool:
+        """Whether its study runs only some points. A scenario that cannot be read is left for the program to refuse."""
+        with suppress(OSError, ValueError, AttributeError):
+            contents = self.contents or Path(str(self.path)).read_bytes()
+            is_set = "study.search=true" in self.settings
+            return is_set or bool(tomllib.loads(contents.decode("utf-8-sig")).get("study", {}).get("search"))
+        return False
 
     def portable(self) -> "Scenario":
         """The same, for a machine that may not have the file."""

@@ -1,9 +1,13 @@
 """Many simulations."""
 
 import json
+import os
+import threading
 import warnings
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,6 +15,7 @@ import pandas as pd
 from . import _program
 from ._errors import InputError, ResultWarning
 from ._files import output_folder, read_table
+from ._policies import Policies
 from ._program import PathLike
 from ._scenario import Scenario
 
@@ -28,6 +33,8 @@ class SweepResult:
     """summary.csv: a row for each design, with its verdict."""
     warnings: list[str]
     """The figures that are likely to mislead, and the points that failed."""
+    answer: str
+    """The recommendation, in a sentence or two."""
 
     def __repr__(self) -> str:
         return f"<SweepResult of {len(self.results):,} points>"
@@ -58,22 +65,47 @@ def sweep(
     """
     if client is not None and jobs is not None:
         raise InputError("give jobs or client, not both: a cluster runs a point on each of its workers' threads")
-    source = Scenario.of(scenario, settings)
+    policies = Policies()
+    source = Scenario.of(policies.named(scenario), policies.named(settings))
+    if client is not None and policies.by_name:
+        raise InputError("policies in Python run on this machine only: leave out client=")
     with output_folder(out) as folder:
         if client is None:
-            with source.arguments() as arguments:
+            with source.arguments() as arguments, policies.command(program) as (path, first):
+                command = [*first, "sweep", *arguments, "--json", f"--out={folder}"]
+                if policies.by_name and not source.searches():
+                    _run_shards(path, command, jobs or os.cpu_count() or 1)
+                jobs = 1 if policies.by_name else jobs
                 limit = [] if jobs is None else [f"--jobs={jobs}"]
-                command = ["sweep", *arguments, *limit, "--json", f"--out={folder}"]
-                printed = _program.call(_program.find(program), command, allow_failed_points=True)
+                printed = _program.call(path, [*command, *limit], allow_failed_points=True)
         else:
             from . import _cluster  # Dask is optional.
 
             printed = _cluster.sweep(client, source, folder, program)
         results, summary = read_table(folder / "results.csv"), read_table(folder / "summary.csv")
-    result = SweepResult(results, summary, _failure_warnings(results) + json.loads(printed)["warnings"])
+    report = json.loads(printed)
+    # A search leaves out the points that it has ruled out.
+    tried = results[results["status"] != "not run"]
+    result = SweepResult(results, summary, _failure_warnings(tried) + report["warnings"], report.get("answer", ""))
     for message in result.warnings:
         warnings.warn(message, ResultWarning, stacklevel=2)
     return result
+
+
+def _run_shards(program: Path, command: list[str], count: int) -> None:
+    """One process runs one policy at a time, so each core gets a process."""
+    should_stop = threading.Event()
+
+    def run(shard: int) -> None:
+        arguments = [*command, "--jobs=1", f"--shard={shard}/{count}"]
+        _program.call(program, arguments, allow_failed_points=True, should_stop=should_stop.is_set)
+
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            for shard in as_completed([pool.submit(run, shard + 1) for shard in range(count)]):
+                shard.result()
+        finally:
+            should_stop.set()
 
 
 def _failure_warnings(results: pd.DataFrame) -> list[str]:

@@ -20,22 +20,29 @@ mod solve;
 mod sweep;
 mod validation;
 
-use std::{io::Write, process::ExitCode};
+use std::{ffi::OsString, io::Write, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 pub use error::Error;
 pub use run::{RunResult, run};
-pub use scenario::Scenario;
+pub use scenario::{Input, Scenario};
 pub use service_cost::ServiceCost;
 use stacksim_core::config::Registry;
 
 /// Runs the command that the process's arguments give.
 pub fn main(registry: &Registry) -> ExitCode {
-    match commands::Cli::parse().execute(registry) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            _ = writeln!(std::io::stderr(), "error: {error}");
-            ExitCode::from(error.exit_status())
-        }
-    }
+    ExitCode::from(execute(registry, std::env::args_os()))
+}
+
+/// The same from a `library` that another program has loaded. Its file and the `additions` to the registry take the
+/// place of the executable in telling which saved points of a sweep still hold. Returns the exit status.
+pub fn main_in_library(registry: &Registry, arguments: Vec<OsString>, library: PathBuf, additions: Vec<u8>) -> u8 {
+    _ = sweep::points::HOSTED.set((library, additions));
+    execute(registry, arguments)
+}
+
+fn execute(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Err(error) = commands::Cli::parse_from(arguments).execute(registry) else { return 0 };
+    _ = writeln!(std::io::stderr(), "error: {error}");
+    error.exit_status()
 }

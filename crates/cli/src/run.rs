@@ -14,7 +14,7 @@ use stacksim_workloads::WorkloadPlan;
 
 use crate::{
     Error, Scenario, files, memory,
-    scenario::{ScenarioKeys, UsedPreset},
+    scenario::{Input, ScenarioKeys, UsedPreset},
     service_cost::{Costs, ServiceCost},
 };
 
@@ -28,6 +28,12 @@ pub struct RunResult {
     pub format: u32,
     /// The version of the program.
     pub version: String,
+    /// The commit that it was built from, if that is known.
+    pub commit: Option<String>,
+    /// A hash of what the workload read from files, if it did.
+    pub trace_hash: Option<String>,
+    /// What `stacksim run` needs to run it again.
+    pub input: Option<Input>,
     /// The scenario with every default filled in.
     pub scenario: Value,
     /// What was read, if the workload is a trace.
@@ -44,6 +50,23 @@ pub struct RunResult {
 impl RunResult {
     pub(crate) fn load(path: &Path) -> Result<Self, Error> {
         files::read_versioned(path, "a result", RESULT_FORMAT)
+    }
+
+    /// A sentence for each of the program and the trace, if it differs between some `results`.
+    pub(crate) fn differences(results: &[&Self]) -> Vec<String> {
+        let distinct = |of: fn(&Self) -> Option<String>| {
+            Vec::from_iter(indexmap::IndexSet::<_>::from_iter(results.iter().filter_map(|own| of(own))))
+        };
+        let programs =
+            distinct(|own| Some(format!("{} ({})", own.version, own.commit.as_deref().unwrap_or("commit unknown"))));
+        let hashes = distinct(|own| own.trace_hash.as_deref().map(|hash| hash.chars().take(12).collect()));
+        let sentences = [
+            (programs.len() > 1)
+                .then(|| format!("The results come from different builds of stacksim: {}.", programs.join(" and "))),
+            (hashes.len() > 1)
+                .then(|| format!("The results are of different traces, whose hashes begin {}.", hashes.join(" and "))),
+        ];
+        sentences.into_iter().flatten().collect()
     }
 }
 
@@ -102,6 +125,7 @@ pub(crate) struct Plan<'r> {
     keys: ScenarioKeys,
     machine: Machine,
     costs: Costs,
+    input: Input,
     pub workload: WorkloadPlan,
     stack: StackPlan<'r>,
     pub presets: Vec<UsedPreset>,
@@ -132,7 +156,8 @@ impl<'r> Plan<'r> {
             stack = plan(&keys.layers.clone().into_iter().filter(|(name, _)| used.contains_key(name)).collect())?;
         }
         memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
-        Ok(Self { keys, machine, costs, workload, stack, presets, keeps_partial: false })
+        let input = scenario.input(registry).map_err(Fault::Key)?;
+        Ok(Self { keys, machine, costs, input, workload, stack, presets, keeps_partial: false })
     }
 
     /// The scenario with every default filled in.
@@ -169,6 +194,11 @@ impl<'r> Plan<'r> {
         [self.stack.cost_usd(), self.costs.least_usd(&self.stack, self.keys.service_life)]
     }
 
+    pub fn log_latencies(&mut self, folder: &Path) {
+        let folder = folder.to_owned();
+        self.stack.log_latencies(move || crate::report::latencies::LatencyFile::log(&folder));
+    }
+
     pub fn estimates(&self) -> &[String] {
         &self.keys.estimates.0
     }
@@ -181,6 +211,7 @@ impl<'r> Plan<'r> {
         RunResult {
             service_cost_usd: result.service_cost.as_ref().map(ServiceCost::total_usd),
             scenario: self.resolved(),
+            input: Some(self.input.clone()),
             ..result
         }
     }
@@ -216,6 +247,9 @@ impl<'r> Plan<'r> {
         Ok(RunResult {
             format: RESULT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
+            commit: option_env!("STACKSIM_COMMIT").map(String::from),
+            trace_hash: Some(workload.digest()).filter(|&digest| digest != 0).map(|digest| format!("{digest:032x}")),
+            input: Some(self.input.clone()),
             scenario: self.resolved(),
             trace: workload.trace_info().cloned(),
             service_cost_usd: service_cost.as_ref().map(ServiceCost::total_usd),

@@ -145,7 +145,7 @@ impl Chains {
     }
 
     /// The causes from top to bottom.
-    pub(crate) fn names(&self, chain: Chain) -> Vec<String> {
+    pub fn names(&self, chain: Chain) -> Vec<String> {
         let mut names: Vec<_> =
             self.path(chain).map(|link| self.cause_name(link.cause.0 as usize).to_owned()).collect();
         names.reverse();

@@ -85,6 +85,7 @@ mod workload;
 pub use chain::{Cause, Chain, Chains};
 pub use findings::{Findings, Scale};
 pub use kernel::{Abort, Completion, Context, Layer, PREFETCH_AHEAD_REQUESTS, Port, Reply, RequestId};
+pub use ledger::{LatencyLog, LatencySink};
 pub use link::Link;
 pub use machine::{CpuCost, Machine, Nodes, Peer};
 pub use miniature::{AlikeNodes, CacheSize, Miniature, Shrinking};

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Op, Status};
+use crate::{LatencyLog, Op, Status};
 
 /// Everything that a run measured.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -41,6 +41,8 @@ pub struct Outcome {
     pub timeline: Timeline,
     #[serde(skip)]
     pub device_requests: Vec<DeviceRequest>,
+    #[serde(skip)]
+    pub latency_log: Option<LatencyLog>,
 }
 
 /// How the figures of a system that has long been in service were reached, and how sure they are.
@@ -156,6 +158,16 @@ pub struct Latency {
     pub p99_s: Option<f64>,
     pub p999_s: Option<f64>,
     pub max_s: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub histogram: Option<Histogram>,
+}
+
+/// The buckets that hold any latency, in order. Each is at most 3.2% wide.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Histogram {
+    pub upper_s: Vec<f64>,
+    pub counts: Vec<u64>,
 }
 
 /// The bytes that one cause chain put on one device's media.

@@ -14,7 +14,10 @@ mod ycsb;
 
 pub use analysis::{CurvePoint, FittedProfile, MissRatioCurve, Pool, Sizes, TraceProfile, VolumeProfile};
 pub use error::{TraceError, WorkloadError};
-pub use formats::format_names;
+pub use formats::{
+    added::{LineFormat, Row, add_format},
+    format_names,
+};
 pub use input::open_text;
 pub use inspection::TraceFiles;
 pub use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Timing};

@@ -6,4 +6,6 @@ mod recorded;
 mod shaping;
 mod source;
 
+pub use generators::{FolderOf, Generator, add_generator};
 pub use plan::{WorkloadPlan, describe_workloads};
+pub use source::Source;

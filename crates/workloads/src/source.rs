@@ -10,11 +10,14 @@ use stacksim_core::{
 use stacksim_traces::{Capacity, Timing, Trace, TraceError};
 
 /// A checked workload that can be started any number of times.
-pub(crate) trait Source: Send + Sync {
+pub trait Source: Send + Sync {
+    /// What it gives to the stack.
     fn demand(&self) -> Demand;
 
+    /// What the times of its requests mean.
     fn timing(&self) -> Timing;
 
+    /// How its rate varies.
     fn rhythm(&self) -> Rhythm {
         Rhythm::default()
     }
@@ -47,6 +50,7 @@ pub(crate) trait Source: Send + Sync {
         Ok(())
     }
 
+    /// Its requests, from the first.
     fn start(&self, seed: u64) -> Box<dyn Workload + '_>;
 
     /// Gets ready to go on for ever, if it can.
@@ -62,6 +66,7 @@ pub(crate) trait Source: Send + Sync {
     /// Its keys, with every default filled in.
     fn keys(&self) -> Keys;
 
+    /// What may mislead about it.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
@@ -76,6 +81,7 @@ pub(crate) trait Source: Send + Sync {
         Vec::new()
     }
 
+    /// The trace that it is, if it is one.
     fn trace(&self) -> Option<&Trace> {
         None
     }

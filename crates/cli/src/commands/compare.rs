@@ -53,7 +53,8 @@ impl Compare {
         let warnings = runs
             .iter()
             .flat_map(|(name, run)| run.outcome.warnings.iter().map(move |warning| format!("{name}: {warning}")));
-        let warnings: Vec<_> = warnings.collect();
+        let mut warnings: Vec<_> = warnings.collect();
+        warnings.splice(..0, RunResult::differences(&Vec::from_iter(runs.iter().map(|run| &run.1))));
         print_warnings(&warnings);
         let Some(folder) = &self.out else { return Ok(()) };
         let outcomes: Vec<_> = runs.iter().map(|(name, run)| (name.as_str(), &run.outcome)).collect();

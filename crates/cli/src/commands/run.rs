@@ -14,7 +14,10 @@ use super::{catch_interrupt, print_warnings, spinner, style};
 use crate::{
     Error, RunResult, Scenario,
     files::{self, to_json},
-    report::{self, csv},
+    report::{
+        self, csv,
+        latencies::{self, LatencyFile},
+    },
     run::{Plan, Progress, log_progress},
 };
 
@@ -22,7 +25,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stacksim run scenario.toml --set layers.cache.size=4GiB --out results")]
 pub(super) struct Run {
-    /// A scenario file.
+    /// A scenario file, or a result.json to run again.
     scenario: PathBuf,
     /// Overrides a key, named by its dotted path.
     #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -33,17 +36,40 @@ pub(super) struct Run {
     /// Also writes result.json, timeline.csv, instances.csv, report.html and charts into this folder.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Also writes latencies.csv there, with a row for each measured request.
+    #[arg(long, requires = "out")]
+    latencies: bool,
 }
 
 impl Run {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
-        let scenario = Scenario::load_with(&self.scenario, &self.settings)?;
+        let (mut scenario, saved) = self.load()?;
+        self.settings.iter().try_for_each(|setting| scenario.set(setting))?;
         self.out.as_deref().map(|folder| files::claim_folder(folder, files::RUN_FILE)).transpose()?;
-        let result = run_with_progress(registry, &scenario)?;
+        let result = run_with_progress(registry, &scenario, self.out.as_deref().filter(|_| self.latencies))?;
         files::print(&if self.json { to_json(&result) } else { report::run::document(&result).text() })?;
         print_warnings(&result.outcome.warnings);
+        if let Some(saved) = saved {
+            print_warnings(&RunResult::differences(&[&saved, &result]));
+            let differs = self.settings.is_empty() && saved.outcome.fingerprint != result.outcome.fingerprint;
+            print_warnings(&Vec::from_iter(differs.then(|| "The fingerprint is not that of the saved result.".into())));
+        }
         self.out.as_deref().map(|folder| write_files(folder, &result)).transpose()?;
         if result.outcome.partial { Err(Error::Interrupted(", so the results are partial")) } else { Ok(()) }
+    }
+
+    fn load(&self) -> Result<(Scenario, Option<RunResult>), Error> {
+        if !self.scenario.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            return Ok((Scenario::load(&self.scenario)?, None));
+        }
+        let saved = RunResult::load(&self.scenario)?;
+        let too_old = || {
+            Error::Input(format!(
+                "{}: it is from before results kept their input. Run its scenario file",
+                self.scenario.display()
+            ))
+        };
+        Ok((Scenario::of_input(saved.input.clone().ok_or_else(too_old)?, &self.scenario), Some(saved)))
     }
 }
 
@@ -51,24 +77,31 @@ fn write_files(folder: &Path, result: &RunResult) -> Result<(), Error> {
     files::write_whole(&folder.join(files::RUN_FILE), to_json(result).as_bytes())?;
     files::write_whole(&folder.join("timeline.csv"), &csv::timeline_csv(&result.outcome.timeline))?;
     if result.outcome.device_requests.is_empty() {
-        remove_old_sample(&folder.join("requests.csv"));
+        remove_old_table(&folder.join("requests.csv"), &csv::requests_csv(&[]));
     } else {
         files::write_whole(&folder.join("requests.csv"), &csv::requests_csv(&result.outcome.device_requests))?;
+    }
+    match &result.outcome.latency_log {
+        Some(log) => LatencyFile::keep(log)?,
+        None => remove_old_table(&folder.join(latencies::FILE), latencies::HEADER.join(",").as_bytes()),
     }
     files::write_whole(&folder.join("instances.csv"), &csv::instances_csv(&result.outcome.instances))?;
     report::run::write_page(folder, result)
 }
 
 /// An earlier run's would pass for this one's. A user's own file of that name stays.
-fn remove_old_sample(path: &Path) {
-    let header = csv::requests_csv(&[]);
+fn remove_old_table(path: &Path, header: &[u8]) {
     let mut start = vec![0; header.len()];
     if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == header {
         _ = std::fs::remove_file(path);
     }
 }
 
-fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResult, Error> {
+fn run_with_progress(
+    registry: &Registry,
+    scenario: &Scenario,
+    latencies_in: Option<&Path>,
+) -> Result<RunResult, Error> {
     let (bar, mut interrupt, mut shown_phase) = (spinner("checking the workload"), None, None);
     let mut on_progress = |Progress { phase, issued, total }| {
         // Until there is something to keep, Ctrl-C ends the program at once.
@@ -95,6 +128,7 @@ fn run_with_progress(registry: &Registry, scenario: &Scenario) -> Result<RunResu
     };
     let run = |mut plan: Plan<'_>| {
         plan.keeps_partial = true;
+        latencies_in.inspect(|folder| plan.log_latencies(folder));
         plan.run(&mut on_progress)
     };
     Plan::new(registry, scenario, &Default::default()).and_then(run).map_err(|fault| fault.into_error(scenario))

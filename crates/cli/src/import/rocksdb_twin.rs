@@ -50,12 +50,20 @@ impl<'a> Load<'a> {
         let lowest = if family.compacted.entries > 0.0 { family.compacted } else { flushed };
         let by_files = family.level_files.iter().map(|files| files * lowest.bytes / lowest.count).reduce(f64::max);
         let largest_bytes = family.level_bytes.iter().copied().reduce(f64::max).or(by_files).unwrap_or(flushed.bytes);
+        let live_keys = (largest_bytes / lowest.bytes * lowest.entries).max(1.0);
+        // That level lags behind the deletes. Without skew, the overwrites within a memtable tell how far.
+        let each = writes / family.flushes.len() as f64;
+        let even_keys = each * writes / 2.0 / (writes - flushed.entries).max(1.0);
         Self {
             name,
             family,
             writes_per_s: if last.0 > first.0 { (writes - first.2) / (last.0 - first.0) } else { writes / log_s },
             value_bytes: value_bytes.max(0.0),
-            keys: (largest_bytes / lowest.bytes * lowest.entries * writes / puts).max(1.0),
+            keys: (live_keys * writes / puts).min(if even_keys > 0.9 * live_keys {
+                even_keys.max(live_keys)
+            } else {
+                f64::MAX
+            }),
         }
     }
 

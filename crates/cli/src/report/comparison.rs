@@ -62,7 +62,8 @@ pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
     let of_layers = paths
         .iter()
         .filter(|path| path.starts_with("layers.") && LAYER_FIGURES.iter().any(|ending| path.ends_with(ending)));
-    let settings = paths.iter().filter(|path| path.starts_with("scenario.") || **path == "version");
+    let settings =
+        paths.iter().filter(|path| path.starts_with("scenario.") || ["version", "commit", "trace_hash"].contains(path));
     let state = |run: &(String, RunResult)| match &run.1.outcome.long_run {
         Some(long_run) if long_run.reached => "reached, with 95% intervals".to_owned(),
         Some(_) => "NOT REACHED".to_owned(),

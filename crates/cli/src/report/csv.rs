@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Keeps a spreadsheet from running a user's text as a formula.
-fn text_cell(text: &str) -> String {
+pub(super) fn text_cell(text: &str) -> String {
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}") } else { text.to_owned() }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod comparison;
 pub(crate) mod csv;
 pub(crate) mod document;
 pub(crate) mod labels;
+pub(crate) mod latencies;
 pub(crate) mod notes;
 mod recommendation;
 pub(crate) mod run;

@@ -3,6 +3,7 @@
 mod designs;
 pub(crate) mod diagnostic;
 mod preset_files;
+mod saved;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,7 @@ use stacksim_core::{
 
 pub(crate) use diagnostic::title as fault_title;
 pub(crate) use preset_files::UsedPreset;
+pub use saved::Input;
 
 use crate::{Error, files};
 

@@ -12,7 +12,10 @@ impl Fields {
     pub fn of(result: &RunResult) -> Self {
         fn add(path: String, value: Value, fields: &mut IndexMap<String, Value>) {
             let Value::Object(table) = value else { return drop(fields.insert(path, value)) };
-            for (name, inner) in table {
+            // These are no figures, and would swell every table.
+            for (name, inner) in
+                table.into_iter().filter(|(name, _)| !(name == "histogram" || path.is_empty() && name == "input"))
+            {
                 add(if path.is_empty() { name } else { format!("{path}.{name}") }, inner, fields);
             }
         }

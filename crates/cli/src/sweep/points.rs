@@ -1,6 +1,10 @@
 //! Lists a sweep's points, checks each, and gives it the key under which its result is kept.
 
-use std::{io, sync::LazyLock};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{LazyLock, OnceLock},
+};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -315,10 +319,16 @@ fn combinations(axes: &[Axis], study: &Study) -> Result<Vec<Vec<usize>>, ConfigE
     Ok(all)
 }
 
+/// The library that this is, and what it has added to the registry, unless it is an executable.
+pub(crate) static HOSTED: OnceLock<(PathBuf, Vec<u8>)> = OnceLock::new();
+
 /// A rebuilt model must not inherit old numbers.
 fn program_digest() -> Result<u128, Error> {
-    static DIGEST: LazyLock<io::Result<u128>> =
-        LazyLock::new(|| std::env::current_exe().and_then(std::fs::read).map(|bytes| xxh3_128(&bytes)));
+    static DIGEST: LazyLock<io::Result<u128>> = LazyLock::new(|| {
+        let (file, additions) =
+            HOSTED.get().cloned().map_or_else(|| std::env::current_exe().map(|file| (file, Vec::new())), Ok)?;
+        Ok(xxh3_128(&std::fs::read(file)?) ^ xxh3_128(&additions))
+    });
     DIGEST.as_ref().copied().map_err(|error| {
         Error::Failed(format!("cannot read the stacksim executable, whose hash identifies saved results: {error}"))
     })

@@ -29,6 +29,7 @@ pub(crate) struct Variation {
 struct Estimate {
     /// Each setting's path, its unit, and whether it falls as the others rise.
     settings: Vec<(String, Unit, bool)>,
+    is_speed: bool,
 }
 
 fn leaf(key: &str) -> &str {
@@ -76,7 +77,10 @@ fn estimates_of(plan: &Plan<'_>, scenario: &Scenario) -> IndexMap<String, Estima
             whole.map_or(vec![key.clone()], |owner| vec![format!("{owner}idle_power"), format!("{owner}active_power")]);
         let what =
             whole.map_or(format!("`{key}`"), |owner| format!("the power of {}", leaf(owner.trim_end_matches('.'))));
-        estimates.insert(what, Estimate { settings: keys.into_iter().map(|key| (key, unit, false)).collect() });
+        estimates.insert(
+            what,
+            Estimate { settings: keys.into_iter().map(|key| (key, unit, false)).collect(), is_speed: false },
+        );
     }
     for used in &plan.presets {
         for key in used.preset.kept_estimates(&used.table) {
@@ -89,6 +93,7 @@ fn estimates_of(plan: &Plan<'_>, scenario: &Scenario) -> IndexMap<String, Estima
                 _ => continue,
             };
             let estimate = estimates.entry(format!("the {aspect} of {}", used.name)).or_default();
+            estimate.is_speed = aspect == "speed";
             estimate.settings.push((format!("layers.{}.{key}", used.layer), unit, unit == Unit::Seconds));
         }
     }
@@ -100,7 +105,8 @@ impl Runner<'_> {
     pub fn vary_estimates(&self, analysis: &Analysis, progress: &ProgressBar) -> Result<Vec<Variation>, Error> {
         let (manifest, mut variations) = (&self.sweep.manifest, Vec::new());
         let Some(factor) = manifest.study.uncertainty.map(|share| 1.0 + share.get()) else { return Ok(variations) };
-        for of_point in analysis.contenders().into_iter().map(|design| analysis.designs[design].points[0]) {
+        for design in analysis.contenders() {
+            let (of_point, will_do) = (analysis.designs[design].points[0], analysis.designs[design].is_acceptable());
             let base = &manifest.points[of_point];
             let (Ok(scenario), Ok(plan), Ok(result)) =
                 (self.sweep.scenario_of(base), self.sweep.plan(base), self.folder.load(base))
@@ -108,7 +114,12 @@ impl Runner<'_> {
                 continue;
             };
             for (what, estimate) in estimates_of(&plan, &scenario) {
-                for factor in [factor.recip(), factor] {
+                // Only slower drives can unseat the best design, and only faster ones can help one that misses.
+                let can_matter = |&factor: &f64| {
+                    !estimate.is_speed
+                        || if will_do { factor < 1.0 && Some(design) == analysis.best } else { factor > 1.0 }
+                };
+                for factor in [factor.recip(), factor].into_iter().filter(can_matter) {
                     let mut point = Point { changes: estimate.changes(&result.scenario, factor), ..base.clone() };
                     let varied = self.sweep.plan(&point).ok().map(|varied| (self.sweep.key(&varied), varied));
                     let Some((key, varied)) = varied.filter(|varied| Some(&varied.0) != base.key.as_ref()) else {

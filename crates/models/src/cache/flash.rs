@@ -69,7 +69,7 @@ impl Flash {
         };
         let capacity_pages = slots.count;
         let policy = site.policy("flash_policy", &config.flash_policy, TierSetup { capacity_pages, foresight })?;
-        let setup = AdmissionSetup { capacity_pages, random: site.random_stream() };
+        let setup = AdmissionSetup { capacity_pages, page_bytes: config.page.0, random: site.random_stream() };
         let admission = site.policy("flash_admission", &config.flash_admission, setup)?;
         Ok(side.map(|(port, _)| Self {
             tier: Tier::new(policy, capacity_pages),
@@ -154,7 +154,17 @@ impl Flash {
     /// Takes those that it wants of the pages that memory has evicted.
     pub fn offer(&mut self, now: Time, (span, chunk): Gone) {
         let candidates = Span { mask: span.mask & !self.barred.get(chunk as usize).copied().unwrap_or(0), ..span };
-        let admitted = candidates.runs().filter(|pages| self.admission.admits(now, span.key.object, pages.clone()));
+        let admitted = candidates.runs().filter(|pages| {
+            let (object, bytes) = (span.key.object, length(pages) * self.page_bytes);
+            self.admission.admits_offer(&super::Offer {
+                now,
+                object,
+                pages: pages.clone(),
+                bytes,
+                hits: None,
+                hint: None,
+            })
+        });
         let mask = admitted.map(|pages| Span::within(span.key, &pages).mask).sum::<u16>();
         self.rejected_pages += u64::from((span.mask & !mask).count_ones());
         self.store(Span { mask, ..span });

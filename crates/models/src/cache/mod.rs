@@ -14,16 +14,17 @@ mod layer;
 mod lookahead;
 mod lower;
 mod miniature;
+mod objects;
 mod slots;
 mod streams;
 mod throttle;
 mod tier;
 mod write_back;
 
-pub use admission::{Admission, AdmissionSetup};
+pub use admission::{Admission, AdmissionSetup, Offer};
 pub(crate) use block_tier::BlockTier;
 pub use directory::{Directory, Pages};
-pub use eviction::{Eviction, TierSetup};
+pub use eviction::{Eviction, KeyEviction, ObjectEviction, TierSetup};
 pub use foresight::Foresight;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -51,6 +52,7 @@ stacksim_core::tags! {
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Cache>("cache");
+    registry.add_model::<objects::ObjectCache>("object-cache");
     eviction::register(registry);
     admission::register(registry);
 }

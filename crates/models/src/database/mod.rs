@@ -6,6 +6,7 @@ mod replicate;
 mod rocksdb;
 
 pub use lsm::{CompactionChoice, CompactionLimits, DatedFile};
+pub use rocksdb::priority::{CompactionPriority, TableFile};
 use stacksim_core::config::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -13,4 +14,5 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<rocksdb::RocksDb>("rocksdb");
     registry.add_model::<replicate::Replicate>("replicate");
     lsm::register(registry);
+    rocksdb::priority::register(registry);
 }

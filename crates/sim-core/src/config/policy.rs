@@ -36,6 +36,12 @@ impl<F: ?Sized> PolicyChoice<F> {
     }
 }
 
+impl<F: ?Sized> PartialEq for PolicyChoice<F> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.parameters) == (&other.name, &other.parameters)
+    }
+}
+
 impl<F: ?Sized> Clone for PolicyChoice<F> {
     fn clone(&self) -> Self {
         Self { parameters: self.parameters.clone(), ..Self::named(&self.name) }
@@ -80,7 +86,7 @@ impl<F: PolicyFamily + ?Sized> JsonSchema for PolicyChoice<F> {
     }
 }
 
-type Builder<F> = fn(&Keys, <F as PolicyFamily>::Setup) -> Result<Box<F>, ConfigError>;
+type Builder<F> = Box<dyn Fn(&Keys, <F as PolicyFamily>::Setup) -> Result<Box<F>, ConfigError> + Send + Sync>;
 
 struct Entry {
     family: &'static str,
@@ -95,7 +101,15 @@ pub(crate) struct Policies(Vec<Entry>);
 
 impl Policies {
     pub fn add<F: PolicyFamily + ?Sized, P: Policy<F>>(&mut self, name: &'static str) {
-        let builder: Builder<F> = |keys, setup| parse_keys::<P>(keys, &[])?.build(setup);
+        self.add_made::<F, P>(name, P::build);
+    }
+
+    pub fn add_made<F: PolicyFamily + ?Sized, P: DeserializeOwned + JsonSchema>(
+        &mut self,
+        name: &'static str,
+        make: impl Fn(P, F::Setup) -> Result<Box<F>, ConfigError> + Send + Sync + 'static,
+    ) {
+        let builder: Builder<F> = Box::new(move |keys, setup| make(parse_keys(keys, &[])?, setup));
         self.0.push(Entry { family: F::NAME, name, keys: describe_keys::<P>, builder: Box::new(builder) });
     }
 

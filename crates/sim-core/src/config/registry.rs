@@ -71,6 +71,17 @@ impl Registry {
         self.policies.add::<F, P>(name);
     }
 
+    /// Registers a policy without parameters, which `make` builds from whatever it has captured.
+    pub fn add_policy_with<F: PolicyFamily + ?Sized>(
+        &mut self,
+        name: &'static str,
+        make: impl Fn(F::Setup) -> Result<Box<F>, ConfigError> + Send + Sync + 'static,
+    ) {
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        struct NoKeys {}
+        self.policies.add_made::<F, NoKeys>(name, move |_, setup| make(setup));
+    }
+
     /// The models, in the order of registration.
     pub fn models(&self) -> impl Iterator<Item = &ModelEntry> {
         self.models.values()

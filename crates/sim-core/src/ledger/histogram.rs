@@ -9,6 +9,7 @@ use crate::{Latency, Scale, grow_to};
 const SIGNIFICANT_DIGITS: u8 = 3;
 /// With those digits, the histogram has two to this power of buckets for each doubling.
 const BUCKET_BITS: u32 = 10;
+const SAVED_BUCKET_BITS: u32 = 5;
 const GROUP_BUCKETS: usize = 64;
 const EXACT_FLOATS: u64 = 1 << f64::MANTISSA_DIGITS;
 const EXPONENT_BIAS: u64 = 1023;
@@ -129,6 +130,21 @@ impl Distribution {
             p99_s: at(0.99),
             p999_s: at(0.999),
             max_s: seconds(self.max_ns as f64),
+            histogram: None,
+        }
+    }
+
+    pub fn buckets(&self, weight: f64) -> crate::Histogram {
+        let mut counts = std::collections::BTreeMap::<usize, u64>::new();
+        for step in self.histogram.iter_recorded() {
+            *counts.entry(bucket_of(step.value_iterated_to(), SAVED_BUCKET_BITS)).or_default() += step.count_at_value();
+        }
+        crate::Histogram {
+            upper_s: counts
+                .keys()
+                .map(|&bucket| highest_in(bucket, SAVED_BUCKET_BITS).min(self.max_ns) as f64 / 1e9)
+                .collect(),
+            counts: counts.into_values().map(|count| Scale::times(count, weight)).collect(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Kind, histogram::Distribution};
-use crate::{Chains, Latencies, Time, grow_to};
+use crate::{Chains, Latencies, Latency, Time, grow_to};
 
 const KINDS: usize = 3;
 
@@ -53,12 +53,20 @@ impl LatencyTable {
 
     /// Each request counts `weight` times.
     pub fn summary(&self, chains: &Chains, weight: f64) -> Latencies {
+        self.summarised(chains, |pooled| pooled.summary(weight))
+    }
+
+    pub fn with_histograms(&self, chains: &Chains, weight: f64) -> Latencies {
+        self.summarised(chains, |pooled| Latency { histogram: Some(pooled.buckets(weight)), ..pooled.summary(weight) })
+    }
+
+    fn summarised(&self, chains: &Chains, summary: impl Fn(&Distribution) -> Latency) -> Latencies {
         let Pooled { all, by_kind, by_activity } = self.pooled(chains);
         Latencies {
-            all: all.summary(weight),
-            read: by_kind[Kind::Read as usize].summary(weight),
-            write: by_kind[Kind::Write as usize].summary(weight),
-            by_activity: by_activity.iter().map(|(&name, pooled)| (name.to_owned(), pooled.summary(weight))).collect(),
+            all: summary(&all),
+            read: summary(&by_kind[Kind::Read as usize]),
+            write: summary(&by_kind[Kind::Write as usize]),
+            by_activity: by_activity.iter().map(|(&name, pooled)| (name.to_owned(), summary(pooled))).collect(),
         }
     }
 }

@@ -6,6 +6,7 @@ mod facts;
 mod histogram;
 mod hours;
 mod latency;
+mod latency_log;
 mod machines;
 mod overload;
 mod request_samples;
@@ -23,6 +24,7 @@ pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
 pub(crate) use histogram::Distribution;
 pub(crate) use latency::LatencyTable;
 use latency::cell_of;
+pub use latency_log::{LatencyLog, LatencySink};
 use request_samples::RequestSamples;
 use tails::Tails;
 use tally::{Kind, Tally, total};
@@ -109,6 +111,7 @@ pub(crate) struct Ledger {
     attribution: Attribution,
     timeline: Recorder,
     pub request_samples: RequestSamples,
+    pub latency_log: Option<LatencyLog>,
     /// [`Time::MAX`] until each has happened.
     measured_from: Time,
     workload_end: Time,
@@ -133,6 +136,7 @@ impl Ledger {
             attribution: Attribution::new(layers),
             timeline: Recorder::default(),
             request_samples: RequestSamples::default(),
+            latency_log: None,
             measured_from: Time::MAX,
             workload_end: Time::MAX,
             last_issue: Time::ZERO,
@@ -272,14 +276,18 @@ impl Ledger {
         &mut self,
         request: &Request,
         status: Status,
-        activity: usize,
+        chains: &Chains,
         [arrival, unissued, in_stack]: [Time; 3],
         (below_ns, below_total_ns): (&[u64], u64),
     ) {
         if request.chain.is_warm_up() {
             return;
         }
-        let (book, latency) = (&mut self.workload, unissued + in_stack);
+        let (book, latency, activity) = (&mut self.workload, unissued + in_stack, chains.activity_index(request.chain));
+        if let Some(log) = self.latency_log.as_ref().filter(|_| self.measured_from != Time::MAX) {
+            let since = Time::from_ns(arrival.ns().saturating_sub(self.measured_from.ns()));
+            log.lock().record(since, request, chains.activity_name(request.chain), status, latency);
+        }
         book.requests += 1;
         let kind = Kind::of(request.op);
         book.traffic.count(kind, 1, request.length);

@@ -97,10 +97,11 @@ impl Ledger {
             device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
             instances: self.instance_outcomes(facts),
             timeline,
+            latency_log: self.latency_log.take(),
             workload: WorkloadOutcome {
                 requests: self.workload.requests,
                 traffic: self.workload.traffic.traffic(),
-                latency: self.workload.latency.summary(chains, facts.scale.counts()),
+                latency: self.workload.latency.with_histograms(chains, facts.scale.counts()),
                 worst_hour: self.hours.and_then(|hours| hours.worst(chains, facts.scale.counts())),
                 failed: self.workload.failed,
                 time_by_layer,

@@ -15,6 +15,11 @@ const CLUSTER_EFFORT: f64 = 2.0;
 /// A trace adds this much for each of its requests, so that it can always be played a few times.
 const WORK_PER_TRACED_REQUEST: f64 = 30.0;
 
+/// A unit of work gives about this much preloaded data its place, or writes this much. A store that is too large even to
+/// place is not tried at full size.
+const PLACED_BYTES_PER_WORK: f64 = 2e5;
+const WRITTEN_BYTES_PER_WORK: f64 = 100.0;
+
 /// How many times larger a miniature is than the one before.
 const SHORTEST_STEP: f64 = 1.5;
 const LONGEST_STEP: f64 = 16.0;
@@ -88,11 +93,16 @@ impl<'a> Ladder<'a> {
     fn climb(&mut self) -> Result<(), RunError> {
         let mut needed_work = self.budget;
         if self.terms.divisor.is_none() {
-            match self.try_scale(1.0, self.budget / 6.0, true)? {
-                Ending::Measured(trial) => return self.keep(*trial),
-                Ending::GaveUp { work, requests_per_s } => {
-                    needed_work = work;
-                    self.keep_outage_visible(requests_per_s);
+            let stored_bytes = self.plan.preloaded_bytes();
+            if stored_bytes / PLACED_BYTES_PER_WORK > self.budget / 6.0 && self.plan.shortest_outage().is_none() {
+                needed_work = stored_bytes / WRITTEN_BYTES_PER_WORK;
+            } else {
+                match self.try_scale(1.0, self.budget / 6.0, true)? {
+                    Ending::Measured(trial) => return self.keep(*trial),
+                    Ending::GaveUp { work, requests_per_s } => {
+                        needed_work = work;
+                        self.keep_outage_visible(requests_per_s);
+                    }
                 }
             }
             self.take_slice();

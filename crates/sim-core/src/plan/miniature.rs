@@ -68,6 +68,10 @@ impl StackPlan<'_> {
         self.layers.iter().filter(|layer| layer.instances > 0).filter_map(|layer| layer.built().cache_size()).collect()
     }
 
+    pub(crate) fn preloaded_bytes(&self) -> f64 {
+        self.workload.preload.map_or(0.0, |old| old.rows as f64 * (old.key_bytes + old.value_bytes) as f64)
+    }
+
     pub(crate) fn drops_old_data(&self) -> bool {
         self.main_stack().any(|layer| layer.model.drops_old_data())
     }

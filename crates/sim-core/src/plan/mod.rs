@@ -95,13 +95,15 @@ pub struct StackPlan<'r> {
     pub(crate) warnings: Vec<String>,
     pub(crate) machine: Machine,
     workload: Demand,
+    pub(crate) new_latency_log: Option<Arc<dyn Fn() -> crate::LatencyLog + Send + Sync>>,
 }
 
 impl<'r> StackPlan<'r> {
     /// Plans `stack`, top to bottom, from each layer's table in `tables`.
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
         let (machine, workload) = (demand.machine, demand.clone());
-        let mut plan = Self { registry, layers: Vec::new(), warnings: Vec::new(), machine, workload };
+        let mut plan =
+            Self { registry, layers: Vec::new(), warnings: Vec::new(), machine, workload, new_latency_log: None };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
         let hosts = plan.main_stack().filter_map(|layer| layer.model.nodes()).find(|nodes| nodes.hosts_servers);
         let cluster_nodes = hosts.map(|nodes| nodes.count);
@@ -111,6 +113,11 @@ impl<'r> StackPlan<'r> {
         plan.check_machine().map_err(|error| error.within(&["machine"]))?;
         plan.add_warnings(tables);
         Ok(plan)
+    }
+
+    /// Has each simulation of it hand its latencies to a new log.
+    pub fn log_latencies(&mut self, new_log: impl Fn() -> crate::LatencyLog + Send + Sync + 'static) {
+        self.new_latency_log = Some(Arc::new(new_log));
     }
 
     /// Describes the keys that every layer takes.

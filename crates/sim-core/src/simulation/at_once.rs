@@ -36,8 +36,13 @@ impl Simulation<'_> {
         self.advance(end);
         let (engine, unissued) = (&mut self.engine, issued - source.latency_start(arrival.time, issued));
         engine.ledger.count_latency(top, 0, ticket, end - issued);
-        let activity = engine.chains.activity_index(request.chain);
-        engine.ledger.count_workload(request, Status::Ok, activity, [arrival.time, unissued, end - issued], (&[], 0));
+        engine.ledger.count_workload(
+            request,
+            Status::Ok,
+            &engine.chains,
+            [arrival.time, unissued, end - issued],
+            (&[], 0),
+        );
         if let Some(time) = source.finish(call, arrival.time, end) {
             engine.events.push(time, Action::ClientReady);
         }

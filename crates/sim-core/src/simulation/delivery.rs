@@ -141,14 +141,20 @@ impl Simulation<'_> {
     fn finish_for_workload(&mut self, slot: u32, source: &mut Source, kept: Time, call: Option<NonZeroU32>) {
         let (engine, top) = (&mut self.engine, &self.plan.layers[0]);
         let (flight, now) = (&engine.flights[slot], engine.now);
-        let (request, activity) = (flight.request, engine.chains.activity_index(flight.request.chain));
+        let request = flight.request;
         let (unissued, mut in_stack) = (flight.issued - source.latency_start(kept, flight.issued), now - flight.issued);
         if flight.outage > Time::ZERO {
             in_stack += Time::from_s_f64(flight.outage.s() * (top.miniature.unwrap_or_default().divisor - 1.0));
         }
         if flight.ticket != Ticket::DISOWNED {
             let inherited = engine.flights.inherited_ns(slot);
-            engine.ledger.count_workload(&request, flight.status, activity, [kept, unissued, in_stack], inherited);
+            engine.ledger.count_workload(
+                &request,
+                flight.status,
+                &engine.chains,
+                [kept, unissued, in_stack],
+                inherited,
+            );
         }
         if request.op == Op::Flush {
             self.preflushes.note_finish(slot, &mut engine.messages);

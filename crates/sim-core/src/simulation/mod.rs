@@ -105,7 +105,7 @@ impl<'p> Simulation<'p> {
         let instances = Instances::build(plan, seed, notes)?;
         let hardware = instances.hardware(plan);
         let Instances { layers, wiring, paths, chains, notes, .. } = instances;
-        let engine = Engine {
+        let mut engine = Engine {
             now: Time::ZERO,
             events: Events::default(),
             messages: Default::default(),
@@ -124,6 +124,7 @@ impl<'p> Simulation<'p> {
             occupations: Default::default(),
             abort: None,
         };
+        engine.ledger.latency_log = plan.new_latency_log.as_ref().map(|new_log| new_log());
         Ok(Self {
             plan,
             layers,

@@ -1,5 +1,6 @@
 //! The trace formats, and how a file's is found.
 
+pub(crate) mod added;
 mod alibaba;
 mod apitrace;
 mod audit;
@@ -159,7 +160,7 @@ pub(crate) enum Choice {
 
 impl Choice {
     pub fn named(name: &str) -> Option<Self> {
-        let format = WHEN_NAMED.iter().chain(FORMATS).find(|format| format.name.eq_ignore_ascii_case(name));
+        let format = WHEN_NAMED.iter().chain(added::formats()).find(|format| format.name.eq_ignore_ascii_case(name));
         let binary = binary::Binary::ALL.into_iter().find(|binary| binary.name().eq_ignore_ascii_case(name));
         format
             .map(Self::LineByLine)
@@ -168,8 +169,7 @@ impl Choice {
     }
 }
 
-/// The formats that are read line by line.
-pub(crate) const FORMATS: &[Format] = &[
+const BUILT_IN: &[Format] = &[
     Format { recognise: recognise_native, ..native::FORMAT },
     msr::FORMAT,
     spc::FORMAT,
@@ -217,8 +217,8 @@ fn no_flushes_warning(format: &str) -> String {
 
 /// The names that `format` takes.
 pub fn format_names() -> Vec<&'static str> {
-    FORMATS
-        .iter()
+    added::formats()
+        .into_iter()
         .map(|format| format.name)
         .chain([hadoop::NAME])
         .chain(binary::Binary::ALL.map(binary::Binary::name))

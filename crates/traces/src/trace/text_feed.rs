@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     TraceError,
-    formats::{Choice, FORMATS, Format, Head, Parser, Recognised, binary::Binary, hadoop},
+    formats::{Choice, Format, Head, Parser, Recognised, added, binary::Binary, hadoop},
     input::Input,
     record::{Feed, Malformed, Names, Reading, Record},
     text::{Lines, integer, is_blank, is_comment, quote, with_line},
@@ -191,7 +191,7 @@ fn recognise(
     else {
         return Err((None, "it holds no requests".into()));
     };
-    let formats = named.map_or(FORMATS, std::slice::from_ref);
+    let formats = named.map_or_else(added::formats, |format| vec![format]);
     let mut fitting: Vec<_> =
         formats.iter().filter_map(|format| Some((format.name, (format.recognise)(head)?))).collect();
     if fitting.len() > 1 {

@@ -16,7 +16,10 @@ mod synced_writes;
 mod synthetic;
 mod tree;
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -28,8 +31,8 @@ use self::{
 };
 use crate::source::Source;
 
-/// The keys of a generator.
-trait Generator: Source + DeserializeOwned + JsonSchema + 'static {
+/// The keys of a generator. Each field's doc comment and default become its entry in `stacksim models`.
+pub trait Generator: Source + DeserializeOwned + JsonSchema + 'static {
     /// Refuses impossible values, and fills in the defaults that depend on other keys.
     fn resolve(&mut self) -> Result<(), ConfigError>;
 
@@ -40,11 +43,12 @@ trait Generator: Source + DeserializeOwned + JsonSchema + 'static {
 }
 
 /// The folder that the paths under a key are relative to.
-type FolderOf<'a> = &'a dyn Fn(&str) -> PathBuf;
+pub type FolderOf<'a> = &'a dyn Fn(&str) -> PathBuf;
 
 /// Reads a table, but for the keys that every workload has.
 type Planner = fn(&Keys, &[&str], FolderOf<'_>) -> Result<Box<dyn Source>, ConfigError>;
 
+#[derive(Clone, Copy)]
 pub(crate) struct GeneratorEntry {
     pub name: &'static str,
     pub describe: fn() -> Vec<KeyHelp>,
@@ -76,7 +80,18 @@ macro_rules! variant {
     };
 }
 
-pub(crate) const GENERATORS: &[GeneratorEntry] = &[
+static ADDED: Mutex<Vec<GeneratorEntry>> = Mutex::new(Vec::new());
+
+/// Lets every scenario of this process name a generator.
+pub fn add_generator<G: Generator>(name: &'static str) {
+    ADDED.lock().unwrap_or_else(PoisonError::into_inner).push(entry::<G>(name));
+}
+
+pub(crate) fn all() -> Vec<GeneratorEntry> {
+    [BUILT_IN, &ADDED.lock().unwrap_or_else(PoisonError::into_inner)].concat()
+}
+
+const BUILT_IN: &[GeneratorEntry] = &[
     entry::<synthetic::Synthetic>("synthetic"),
     entry::<fitted::Fitted>("fitted"),
     entry::<key_value::KeyValue>("kv"),

@@ -1,4 +1,4 @@
-//! Several workloads on one stack, merged by time.
+//! Several workloads on one stack, merged by time, or in a closed loop by their weights.
 
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,8 @@ struct Part {
     name: String,
     plan: WorkloadPlan,
     start_bytes: u64,
+    /// Nothing for a part with arrival times.
+    weight: Option<f64>,
 }
 
 pub(super) struct Mix {
@@ -53,11 +55,24 @@ impl Mix {
         let name = table.shift_remove("name").map_or(format!("part-{}", self.parts.len() + 1), |name| {
             name.as_str().map_or(name.to_string(), String::from)
         });
+        let weight =
+            table.shift_remove("weight").map(|weight| weight.as_f64().filter(|weight| (1e-9..1e9).contains(weight)));
+        let weight = weight
+            .map(|weight| weight.ok_or_else(|| ConfigError::new("weight", "must be a number above zero")))
+            .transpose()?;
         table.extend((!self.is_long_run).then(|| ("warmup".to_owned(), 0.into())));
         let mut plan = WorkloadPlan::sharing(&table, &|_| folder.into(), traces)?;
         plan.fit(Default::default(), "")?;
         let (key, own) = (if table.contains_key("trace") { "trace" } else { "generator" }, plan.demand());
-        require(plan.pace() == Pace::Timed, key, "a part of a mix needs arrival times: a `time` column or a `rate`")?;
+        let is_timed = plan.pace() == Pace::Timed;
+        require(!is_timed || weight.is_none(), "weight", "is for a closed loop, and this part has arrival times")?;
+        let is_alike = self.parts.iter().all(|part| part.weight.is_none() == is_timed)
+            && plan.source.timing() != Timing::ThinkTimes;
+        require(
+            is_alike,
+            key,
+            "either every part of a mix has arrival times (a `time` column or a `rate`), or none has any times",
+        )?;
         for earlier in self.parts.iter().map(|part| part.plan.demand()) {
             require(
                 earlier.interface == own.interface,
@@ -77,7 +92,7 @@ impl Mix {
             if own.interface == Interface::Block { self.reach_bytes.next_multiple_of(ALIGNMENT_BYTES) } else { 0 };
         self.reach_bytes = start_bytes + plan.reach_bytes();
         require(self.reach_bytes <= MAX_ADDRESS.0, key, "the parts together have too many addresses")?;
-        self.parts.push(Part { name, plan, start_bytes });
+        self.parts.push(Part { name, plan, start_bytes, weight: (!is_timed).then(|| weight.unwrap_or(1.0)) });
         Ok(())
     }
 }
@@ -88,7 +103,11 @@ impl Source for Mix {
     }
 
     fn timing(&self) -> Timing {
-        Timing::Arrivals
+        if self.parts[0].weight.is_some() { Timing::None } else { Timing::Arrivals }
+    }
+
+    fn clients(&self) -> u32 {
+        self.parts.iter().filter(|part| part.weight.is_some()).count().max(1) as u32
     }
 
     fn rhythm(&self) -> Rhythm {
@@ -118,6 +137,8 @@ impl Source for Mix {
             requests: part.plan.start(seed_of_part(seed, index)),
             next: None,
             chain: None,
+            weight: part.weight,
+            taken: 0.0,
         });
         Box::new(Merged { streams: streams.collect(), inside_call: None })
     }
@@ -129,7 +150,13 @@ impl Source for Mix {
     fn keys(&self) -> Keys {
         let table = |part: &Part| {
             let own = part.plan.resolved_table().into_iter().filter(|(key, _)| !WHOLE_KEYS.contains(&key.as_str()));
-            Value::Object([("name".into(), part.name.clone().into())].into_iter().chain(own).collect())
+            Value::Object(
+                [("name".into(), part.name.clone().into())]
+                    .into_iter()
+                    .chain(part.weight.map(|weight| ("weight".into(), weight.into())))
+                    .chain(own)
+                    .collect(),
+            )
         };
         Keys::from_iter([("mix".into(), self.parts.iter().map(table).collect())])
     }
@@ -213,7 +240,7 @@ impl Ongoing for Mix {
             let (mut own, start_bytes) = (setting.clone(), part.start_bytes_in(&setting.miniature));
             own.capacity_bytes = setting.capacity_bytes.map(|bytes| bytes.saturating_sub(start_bytes));
             let requests = endless.requests(seed_of_part(seed, index), &own);
-            Stream { name: &part.name, start_bytes, requests, next: None, chain: None }
+            Stream { name: &part.name, start_bytes, requests, next: None, chain: None, weight: part.weight, taken: 0.0 }
         });
         Box::new(Merged { streams: streams.collect(), inside_call: None })
     }
@@ -226,6 +253,9 @@ struct Stream<'a> {
     /// `Some(None)` once it has ended.
     next: Option<Option<Arrival>>,
     chain: Option<Chain>,
+    weight: Option<f64>,
+    /// In a closed loop, its requests so far over its weight.
+    taken: f64,
 }
 
 struct Merged<'a> {
@@ -240,13 +270,14 @@ impl Workload for Merged<'_> {
             stream.next = Some(stream.requests.next_arrival(objects, chains)?);
         }
         let waiting = self.streams.iter().enumerate().filter_map(|(index, stream)| Some((index, stream.next??)));
-        let Some((index, mut arrival)) =
-            waiting.min_by_key(|&(index, arrival)| (self.inside_call != Some(index), arrival.time))
-        else {
+        let turn = |&(index, arrival): &(usize, Arrival)| {
+            (self.inside_call != Some(index), self.streams[index].taken.to_bits(), arrival.time)
+        };
+        let Some((index, mut arrival)) = waiting.min_by_key(turn) else {
             return Ok(None);
         };
         let (stream, request) = (&mut self.streams[index], &mut arrival.request);
-        stream.next = None;
+        (stream.next, stream.taken) = (None, stream.taken + stream.weight.map_or(0.0, f64::recip));
         self.inside_call = request.flags.contains(Flags::BATCH_CONTINUES).then_some(index);
         if !matches!(request.op, Op::Flush | Op::Control(_)) {
             request.offset += stream.start_bytes;

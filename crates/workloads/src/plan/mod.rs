@@ -20,7 +20,7 @@ use stacksim_traces::{
 };
 
 use crate::{
-    generators::GENERATORS,
+    generators,
     shaping::{Sampled, SpedUp},
     source::Source,
 };
@@ -29,7 +29,8 @@ use crate::{
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct CommonKeys {
-    /// Several workloads with arrival times, each a table like this one with a `name`, to run on the one stack.
+    /// Several workloads to run on the one stack, each a table like this one with a `name`. Without arrival times, they
+    /// take turns in one closed loop, as often as each one's `weight` says.
     #[serde(skip_serializing)]
     #[schemars(extend("x-unit" = "list of tables"))]
     mix: Option<Vec<Keys>>,
@@ -95,7 +96,7 @@ impl Serialize for WarmUpKey {
 
 /// The keys of each kind of workload: those of `any`, those of a `trace`, and each generator's.
 pub fn describe_workloads() -> Vec<(&'static str, Vec<KeyHelp>)> {
-    let generators = GENERATORS.iter().map(|generator| (generator.name, (generator.describe)()));
+    let generators = generators::all().into_iter().map(|generator| (generator.name, (generator.describe)()));
     [("any", describe_keys::<CommonKeys>()), ("trace", Trace::describe_keys())].into_iter().chain(generators).collect()
 }
 
@@ -150,8 +151,10 @@ impl WorkloadPlan {
             }
             (None, Some(name)) => {
                 require(!table.contains_key("trace"), "trace", "a workload has a `trace` or a `generator`, not both")?;
-                let unknown = || unknown_name("generator", name, GENERATORS.iter().map(|generator| generator.name));
-                let generator = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
+                let unknown =
+                    || unknown_name("generator", name, generators::all().into_iter().map(|generator| generator.name));
+                let generator =
+                    generators::all().into_iter().rfind(|generator| generator.name.eq_ignore_ascii_case(name));
                 let plan = generator.ok_or_else(|| ConfigError::new("generator", unknown()))?.plan;
                 plan(table, &COMMON_KEYS, folder_of)?
             }

@@ -85,19 +85,34 @@ fn bytes_by_cause(outcome: &Outcome, is_write: bool) -> Option<Chart> {
         .then(|| bars::draw(name, title, (quantity, Unit::Bytes), "The layer's own cause", &bars))
 }
 
-fn percentiles<'a>(latencies: impl Iterator<Item = (&'a str, &'a Latency)>) -> Chart {
-    let series = latencies.filter(|(_, latency)| latency.count > 0).zip(0..=GREY).map(|((name, latency), colour)| {
-        let times = [latency.p50_s, latency.p90_s, latency.p99_s, latency.p999_s, latency.max_s];
-        let points = (0..).zip(times).filter_map(|(place, time_s)| Some((f64::from(place), time_s?, None))).collect();
-        Series { name: name.into(), colour, look: Look::LineWithPoints, points }
+/// Each bucket's end, by the nines in the share of requests that were no slower. Older results have only percentiles.
+fn tail_points(latency: &Latency) -> Vec<(f64, f64, Option<f64>)> {
+    let Some(histogram) = &latency.histogram else {
+        let known = [(0.5_f64, latency.p50_s), (0.1, latency.p90_s), (0.01, latency.p99_s), (0.001, latency.p999_s)];
+        return known.into_iter().filter_map(|(slower, time_s)| Some((-slower.log10(), time_s?, None))).collect();
+    };
+    let all: f64 = histogram.counts.iter().map(|&count| count as f64).sum();
+    let (mut left, last) = (all, histogram.counts.last().map_or(1.0, |&count| count as f64));
+    let steps = histogram.upper_s.iter().zip(&histogram.counts).flat_map(|(&time_s, &count)| {
+        let before = left;
+        left -= count as f64;
+        [before, left.max(last / 2.0)].map(|slower| ((all / slower).log10(), time_s, None))
     });
-    let series: Vec<_> = series.collect();
-    let x = Scale::of_names(
-        "Share of requests that were at least this fast",
-        &["50%", "90%", "99%", "99.9%", "all"].map(String::from),
-        5,
-        9,
-    );
+    steps.collect()
+}
+
+fn percentiles<'a>(latencies: impl Iterator<Item = (&'a str, &'a Latency)>) -> Chart {
+    let series = latencies.filter(|(_, latency)| latency.count > 0).zip(0..=GREY);
+    let series = Vec::from_iter(series.map(|((name, latency), colour)| Series {
+        name: name.into(),
+        colour,
+        look: Look::Line,
+        points: tail_points(latency),
+    }));
+    let nines = series.iter().flat_map(|series| &series.points).map(|point| point.0).fold(1.0, f64::max).round() as i32;
+    let names =
+        (0..=nines).map(|nines| format!("{:.*}%", (nines - 2).max(0) as usize, 100.0 - 100.0 / 10f64.powi(nines)));
+    let x = Scale::of_names("Share of requests that were at least this fast", &Vec::from_iter(names), 7, 14);
     let y = Scale::of(
         "Latency",
         Unit::Seconds,

@@ -10,9 +10,15 @@ use stacksim_core::{
 
 use super::{
     ZoneLog,
-    map::{Extent, Writer, ZoneMap},
+    map::{Extent, PAGE_BYTES, Victim, Writer, ZoneMap},
 };
-use crate::{device::zones, shared::length};
+use crate::{
+    device::{
+        ssd::{Placer, VictimChoice},
+        zones,
+    },
+    shared::length,
+};
 
 /// Valid data on its way out of the victim.
 struct Move {
@@ -23,10 +29,13 @@ struct Move {
 pub(super) struct Translator {
     port: Port,
     map: ZoneMap,
+    placer: Placer,
+    policy: Box<dyn VictimChoice>,
     /// Writes that have no room, and all but reads behind them.
     waiting: VecDeque<(RequestId, Request)>,
-    /// The zone being cleaned, and what is left to look at in it.
-    victim: Option<(u64, VecDeque<Extent>)>,
+    /// That of the first of those, once it has been chosen.
+    chosen_stream: Option<u8>,
+    victim: Option<Victim>,
     moves: Slab<Move>,
     reserve_zones: usize,
     request_bytes: u64,
@@ -41,16 +50,25 @@ pub(super) struct Translator {
 }
 
 impl Translator {
-    pub fn new(config: &ZoneLog, map: ZoneMap, site: &mut Site<'_>) -> Self {
+    pub fn new(
+        config: &ZoneLog,
+        map: ZoneMap,
+        placer: Placer,
+        policy: Box<dyn VictimChoice>,
+        site: &mut Site<'_>,
+    ) -> Self {
         Self {
             port: site.children()[0].0,
             host_bytes: 0,
             spare_bytes: map.empty_zones.len() as u64 * map.zone_bytes,
             map,
+            reserve_zones: config.reserve_zones as usize + usize::from(placer.streams.saturating_sub(2)),
+            placer,
+            policy,
             waiting: VecDeque::new(),
+            chosen_stream: None,
             victim: None,
             moves: Slab::new(),
-            reserve_zones: config.reserve_zones as usize,
             request_bytes: config.cleaning_request.0,
             window: config.cleaning_window as usize,
             cause: site.cause("cleaning"),
@@ -79,12 +97,16 @@ impl Translator {
         match request.op {
             Op::Write => {
                 self.is_warm_up = request.chain.is_warm_up();
-                while let Some(extent) = self.map.append(Writer::Host, &mut offsets, request.chain) {
+                let stream =
+                    self.chosen_stream.take().unwrap_or_else(|| self.place(ctx, &offsets, request.chain, None));
+                let writer = Writer { stream, is_cleaner: false, now: self.placer.host_pages };
+                while let Some(extent) = self.map.append(writer, &mut offsets, request.chain) {
                     self.host_bytes += length(&extent.offsets);
                     ctx.send(self.port, at(Op::Write, &extent).with(request.flags), Reply::PartOf(id));
                 }
                 (request.offset, request.length) = (offsets.start, length(&offsets));
                 if !offsets.is_empty() {
+                    self.chosen_stream = Some(stream);
                     return false;
                 }
             }
@@ -97,6 +119,17 @@ impl Translator {
         true
     }
 
+    fn place(&mut self, ctx: &Context<'_>, offsets: &std::ops::Range<u64>, chain: Chain, moved_from: Option<u8>) -> u8 {
+        let pages = length(offsets).div_ceil(PAGE_BYTES);
+        let stream = self.placer.place(ctx, chain, [offsets.start / PAGE_BYTES, pages], moved_from);
+        self.placer.count(
+            stream,
+            moved_from.is_some(),
+            if ctx.counts(chain.in_phase(self.is_warm_up)) { pages } else { 0 },
+        );
+        stream
+    }
+
     fn is_short_of_zones(&self) -> bool {
         self.map.empty_zones.len() < self.reserve_zones
     }
@@ -104,7 +137,11 @@ impl Translator {
     /// Says whether it has emptied a zone.
     fn clean(&mut self, ctx: &mut Context<'_>) -> bool {
         if self.victim.is_none() && self.is_short_of_zones() {
-            self.victim = self.map.take_emptiest();
+            self.victim = self.map.take_victim(self.policy.as_mut());
+            self.victim
+                .iter()
+                .filter_map(|victim| victim.origin)
+                .for_each(|(stream, opened_at)| self.placer.note_victim(stream, opened_at));
         }
         while self.moves.len() < self.window
             && let Some(extents) = self.next_to_move()
@@ -118,7 +155,7 @@ impl Translator {
                 Reply::Tag(self.moves.insert(Move { extents, writes_left: 0 }) as u64),
             );
         }
-        let Some((zone, _)) = self.victim.take_if(|_| self.moves.is_empty()) else { return false };
+        let Some(Victim { zone, .. }) = self.victim.take_if(|_| self.moves.is_empty()) else { return false };
         let chain = self.cleaning_chain(ctx, Chain::USER);
         ctx.send(
             self.port,
@@ -132,7 +169,7 @@ impl Translator {
 
     /// The victim's next valid data, as much as one read spans.
     fn next_to_move(&mut self) -> Option<Vec<Extent>> {
-        let (rest, mut extents) = (&mut self.victim.as_mut()?.1, Vec::<Extent>::new());
+        let (rest, mut extents) = (&mut self.victim.as_mut()?.rest, Vec::<Extent>::new());
         while let Some(next) = rest.front_mut() {
             let spanned_bytes = extents.first().map_or(0, |first| next.address() - first.address());
             if spanned_bytes >= self.request_bytes {
@@ -152,7 +189,13 @@ impl Translator {
     fn rewrite(&mut self, ctx: &mut Context<'_>, extents: &[Extent], tag: u64) -> u32 {
         let mut writes = Vec::<Request>::new();
         for mut valid in extents.iter().flat_map(|extent| self.map.valid_parts(extent)).collect::<Vec<_>>() {
-            while let Some(placed) = self.map.append(Writer::Cleaner, &mut valid.offsets, valid.chain) {
+            let from = self.victim.as_ref().and_then(|victim| victim.origin).map_or(0, |origin| origin.0);
+            let writer = Writer {
+                stream: self.place(ctx, &valid.offsets, valid.chain, Some(from)),
+                is_cleaner: true,
+                now: self.placer.host_pages,
+            };
+            while let Some(placed) = self.map.append(writer, &mut valid.offsets, valid.chain) {
                 let chain = self.cleaning_chain(ctx, placed.chain);
                 match writes.last_mut().filter(|last| (last.end(), last.chain) == (placed.address(), chain)) {
                     Some(last) => last.length += length(&placed.offsets),
@@ -214,6 +257,7 @@ impl Layer for Translator {
 
     fn report(&self, findings: &mut Findings<'_>) {
         findings.add_shrunk("cleaned_zones", self.cleaned_zones, zones::divisor(&findings.miniature));
+        self.placer.report(findings, PAGE_BYTES);
         if self.cleaned_zones == 0 && findings.incoming.writes > 0 {
             findings.warn_of_short_run(format!(
                 "{} has not begun cleaning, so it writes less and answers sooner than it will once its spare is used up.",

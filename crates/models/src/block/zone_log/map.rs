@@ -5,7 +5,13 @@ use std::{collections::VecDeque, ops::Range};
 use rangemap::RangeMap;
 use stacksim_core::Chain;
 
-use crate::shared::{length, overlap};
+use crate::{
+    device::ssd::{Candidate, VictimChoice},
+    shared::{length, overlap},
+};
+
+/// Policies count in pages of this size.
+pub(super) const PAGE_BYTES: u64 = 4096;
 
 /// Data that lies in a row.
 #[derive(Clone)]
@@ -31,13 +37,28 @@ struct Zone {
     /// All that was written to it, valid or not.
     written: Vec<Extent>,
     valid_bytes: u64,
-    is_full: bool,
+    /// Set while it is full and no victim.
+    filled_at: Option<u64>,
+    /// What the policy last heard of it.
+    offered: Option<Candidate>,
+    origin: Option<(u8, u64)>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Writer {
-    Host,
-    Cleaner,
+pub(super) struct Writer {
+    pub stream: u8,
+    pub is_cleaner: bool,
+    /// The pages that the host has written.
+    pub now: u64,
+}
+
+/// The zone being cleaned.
+pub(super) struct Victim {
+    pub zone: u64,
+    /// What is left to look at in it.
+    pub rest: VecDeque<Extent>,
+    /// Its stream and when it was opened, unless it is from before the run.
+    pub origin: Option<(u8, u64)>,
 }
 
 pub(super) struct ZoneMap {
@@ -45,12 +66,18 @@ pub(super) struct ZoneMap {
     pub empty_zones: VecDeque<u64>,
     shifts: RangeMap<u64, u64>,
     zones: Vec<Zone>,
-    /// By writer, the addresses left in its zone.
-    room: [Range<u64>; 2],
+    /// By stream, the addresses left in its zone.
+    room: Vec<Range<u64>>,
+    /// The empty zones that the host may not take, since the cleaner may need one for each of its streams.
+    cleaner_zones: usize,
+    zones_filled: u64,
+    /// Whether the host and the cleaner have written to the same stream.
+    is_shared: bool,
+    host_streams: u128,
 }
 
 impl ZoneMap {
-    pub fn new(zone_bytes: u64, zones: u64, full_zones: u64) -> Self {
+    pub fn new(zone_bytes: u64, zones: u64, full_zones: u64, streams: u8) -> Self {
         let full = |zone: u64| Zone {
             written: vec![Extent {
                 offsets: zone * zone_bytes..(zone + 1) * zone_bytes,
@@ -58,14 +85,19 @@ impl ZoneMap {
                 chain: Chain::PRE_EXISTING,
             }],
             valid_bytes: zone_bytes,
-            is_full: true,
+            filled_at: Some(zone),
+            ..Zone::default()
         };
         Self {
             zone_bytes,
             empty_zones: (full_zones..zones).collect(),
             shifts: (full_zones > 0).then_some((0..full_zones * zone_bytes, 0)).into_iter().collect(),
             zones: (0..zones).map(|zone| if zone < full_zones { full(zone) } else { Zone::default() }).collect(),
-            room: [0..0, 0..0],
+            room: vec![0..0; streams.into()],
+            cleaner_zones: usize::from(streams - 1).max(1),
+            zones_filled: full_zones,
+            is_shared: false,
+            host_streams: 0,
         }
     }
 
@@ -96,15 +128,22 @@ impl ZoneMap {
         }
     }
 
-    /// Places as much of `offsets` as fits in one zone, and takes that off their front. The last empty zone is the cleaner's.
+    /// Places as much of `offsets` as fits in one zone, and takes that off their front.
     pub fn append(&mut self, writer: Writer, offsets: &mut Range<u64>, chain: Chain) -> Option<Extent> {
-        let room = &mut self.room[writer as usize];
-        if offsets.is_empty() || room.is_empty() && matches!(writer, Writer::Host) && self.empty_zones.len() < 2 {
+        let room = &mut self.room[usize::from(writer.stream)];
+        // The host shares a stream with the cleaner under some policies, and must then leave it the rest of its zone.
+        let needed_zones = self.cleaner_zones + usize::from(room.is_empty());
+        if offsets.is_empty()
+            || !writer.is_cleaner && self.empty_zones.len() < needed_zones && (room.is_empty() || self.is_shared)
+        {
             return None;
         } else if room.is_empty() {
             let start = self.empty_zones.pop_front()? * self.zone_bytes;
             *room = start..start + self.zone_bytes;
+            self.zones[(start / self.zone_bytes) as usize].origin = Some((writer.stream, writer.now));
         }
+        self.is_shared |= writer.is_cleaner && self.host_streams >> writer.stream & 1 == 1;
+        self.host_streams |= u128::from(!writer.is_cleaner) << writer.stream;
         let bytes = length(offsets).min(length(room));
         let extent = Extent {
             offsets: offsets.start..offsets.start + bytes,
@@ -116,7 +155,8 @@ impl ZoneMap {
         self.discard(extent.offsets.clone());
         self.shifts.insert(extent.offsets.clone(), extent.shift);
         let zone = &mut self.zones[(extent.address() / self.zone_bytes) as usize];
-        (zone.valid_bytes, zone.is_full) = (zone.valid_bytes + bytes, is_full);
+        (zone.valid_bytes, zone.filled_at) = (zone.valid_bytes + bytes, is_full.then_some(self.zones_filled));
+        self.zones_filled += u64::from(is_full);
         match zone.written.last_mut() {
             Some(last) if (last.offsets.end, last.shift, last.chain) == (extent.offsets.start, extent.shift, chain) => {
                 last.offsets.end += bytes
@@ -126,12 +166,22 @@ impl ZoneMap {
         Some(extent)
     }
 
-    /// The full zone with the least valid data, and what was written to it.
-    pub fn take_emptiest(&mut self) -> Option<(u64, VecDeque<Extent>)> {
-        let (number, zone) =
-            (0..).zip(&mut self.zones).filter(|(_, zone)| zone.is_full).min_by_key(|(_, zone)| zone.valid_bytes)?;
-        zone.is_full = false;
-        Some((number, std::mem::take(&mut zone.written).into()))
+    /// Tells the policy what has changed since it last chose, and has it choose.
+    pub fn take_victim(&mut self, policy: &mut dyn VictimChoice) -> Option<Victim> {
+        for (block, zone) in (0..).zip(&mut self.zones) {
+            let valid_pages = zone.valid_bytes.div_ceil(PAGE_BYTES) as u32;
+            let now = zone.filled_at.map(|filled_at| Candidate { valid_pages, filled_at, block });
+            match (std::mem::replace(&mut zone.offered, now), now) {
+                (None, Some(new)) => policy.insert(new),
+                (Some(old), Some(new)) if old != new => policy.update(old, new),
+                _ => {}
+            }
+        }
+        let number = policy.choose(self.zones_filled)?;
+        let zone = &mut self.zones[number as usize];
+        policy.remove(zone.offered.take()?);
+        zone.filled_at = None;
+        Some(Victim { zone: number.into(), rest: std::mem::take(&mut zone.written).into(), origin: zone.origin })
     }
 
     pub fn audit(&self) -> Result<(), String> {

@@ -13,7 +13,7 @@ pub(super) struct ArcKeys {}
 
 impl Policy<dyn Eviction> for ArcKeys {
     fn build(self, TierSetup { capacity_pages, .. }: TierSetup) -> Result<Box<dyn Eviction>, ConfigError> {
-        let ghosts = [(); 2].map(|()| Ghosts::new(2 * capacity_pages));
+        let ghosts = [(); 2].map(|()| Ghosts::new(u64::MAX));
         Ok(Arc { lists: Default::default(), ghosts, target_pages: 0.0 }.boxed(capacity_pages))
     }
 }
@@ -29,24 +29,32 @@ struct Arc {
 }
 
 impl Arc {
+    fn is_full(&self, room: &Room<'_>) -> bool {
+        !room.fits_beside(self.lists[USED_ONCE].len + self.lists[USED_AGAIN].len)
+    }
+
     fn replace(&mut self, room: &mut Room<'_>, yields_at_target: bool) {
         let (once, again) = (self.lists[USED_ONCE].len as f64, self.lists[USED_AGAIN].len);
         let is_over_target = once > self.target_pages || yields_at_target && once == self.target_pages;
         let from = if once > 0.0 && is_over_target || again == 0 { USED_ONCE } else { USED_AGAIN };
+        room.remember(&mut self.ghosts[from], self.lists[from].oldest);
         let oldest = room.nodes.remove_oldest(&mut self.lists[from]);
-        self.ghosts[from].add(room.identity(oldest));
         room.evict(oldest);
     }
 
     fn make_room_for_stranger(&mut self, room: &mut Room<'_>) {
-        let [once, again] = [USED_ONCE, USED_AGAIN].map(|list| self.lists[list].len + self.ghosts[list].count());
-        if self.lists[USED_ONCE].len == room.capacity_pages && self.ghosts[USED_ONCE].count() == 0 {
+        let once = self.lists[USED_ONCE].len + self.ghosts[USED_ONCE].count();
+        if !room.fits_beside(once) && self.ghosts[USED_ONCE].count() == 0 {
             let oldest = room.nodes.remove_oldest(&mut self.lists[USED_ONCE]);
             return room.evict(oldest);
-        } else if once >= room.capacity_pages {
+        } else if !room.fits_beside(once) {
             self.ghosts[USED_ONCE].forget_oldest();
-        } else if once + again >= 2 * room.capacity_pages {
-            self.ghosts[USED_AGAIN].forget_oldest();
+        } else {
+            while once + self.lists[USED_AGAIN].len + self.ghosts[USED_AGAIN].count() >= 2 * room.capacity_pages
+                && self.ghosts[USED_AGAIN].count() > 0
+            {
+                self.ghosts[USED_AGAIN].forget_oldest();
+            }
         }
         self.replace(room, false);
     }
@@ -62,16 +70,15 @@ impl PagePolicy for Arc {
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
         let (identity, once, again) =
             (room.identity(page), self.ghosts[USED_ONCE].count() as f64, self.ghosts[USED_AGAIN].count() as f64);
-        let is_full = self.lists[USED_ONCE].len + self.lists[USED_AGAIN].len == room.capacity_pages;
         let Some(ghost) = self.ghosts.iter_mut().position(|ghosts| ghosts.take(identity)) else {
-            if is_full {
+            while self.is_full(room) {
                 self.make_room_for_stranger(room);
             }
             return room.nodes.push(&mut self.lists[USED_ONCE], page);
         };
         let step = if ghost == USED_ONCE { (again / once).max(1.0) } else { -(once / again).max(1.0) };
         self.target_pages = (self.target_pages + step).clamp(0.0, room.capacity_pages as f64);
-        if is_full {
+        while self.is_full(room) {
             self.replace(room, ghost == USED_AGAIN);
         }
         room.nodes.push(&mut self.lists[USED_AGAIN], page.in_queue(USED_AGAIN))

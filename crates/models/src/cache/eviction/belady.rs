@@ -40,7 +40,7 @@ impl PagePolicy for Belady {
     }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        if self.list.len == room.capacity_pages
+        while !room.fits_beside(self.list.len)
             && let Some((_, node)) = self.by_next_use.pop_last()
         {
             let furthest = room.nodes.remove(&mut self.list, node);

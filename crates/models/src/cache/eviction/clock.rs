@@ -26,7 +26,7 @@ impl PagePolicy for Clock {
     }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        while self.0.len == room.capacity_pages {
+        while !room.fits_beside(self.0.len) {
             let oldest = self.0.oldest;
             if std::mem::take(&mut room.nodes[oldest].uses) > 0 {
                 room.nodes.make_newest(&mut self.0, oldest);

@@ -18,20 +18,34 @@ impl Policy<dyn Eviction> for FifoKeys {
 }
 
 #[derive(Default)]
-struct Fifo(List);
+pub(super) struct Fifo {
+    list: List,
+    /// With this it is LRU.
+    renews_on_hit: bool,
+}
+
+impl Fifo {
+    pub fn renewing() -> Self {
+        Self { renews_on_hit: true, ..Self::default() }
+    }
+}
 
 impl PagePolicy for Fifo {
-    fn hit(&mut self, _: &mut Room<'_>, _: u32) {}
+    fn hit(&mut self, room: &mut Room<'_>, node: u32) {
+        if self.renews_on_hit {
+            room.nodes.make_newest(&mut self.list, node);
+        }
+    }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        if self.0.len == room.capacity_pages {
-            let oldest = room.nodes.remove_oldest(&mut self.0);
+        while !room.fits_beside(self.list.len) {
+            let oldest = room.nodes.remove_oldest(&mut self.list);
             room.evict(oldest);
         }
-        room.nodes.push(&mut self.0, page)
+        room.nodes.push(&mut self.list, page)
     }
 
     fn forget(&mut self, nodes: &mut Nodes<Page>, node: u32) {
-        nodes.remove(&mut self.0, node);
+        nodes.remove(&mut self.list, node);
     }
 }

@@ -29,12 +29,21 @@ impl Ghosts {
         self.list.len
     }
 
+    /// The same for an object, which counts by its size.
+    #[inline]
+    pub fn add_weighing(&mut self, identity: (u64, u64), weight: Option<u64>) {
+        self.nodes.next_weight = weight;
+        if weight <= Some(self.limit) {
+            self.add(identity);
+        }
+    }
+
     /// Adds a page that is not there.
     #[inline]
     pub fn add(&mut self, identity: (u64, u64)) {
         let node = self.nodes.push(&mut self.list, name(identity));
         self.by_name.insert_unique(mix(name(identity)), node, |&node| mix(self.nodes[node]));
-        if self.list.len > self.limit {
+        while self.list.len > self.limit {
             self.forget_oldest();
         }
     }

@@ -20,6 +20,9 @@ impl Policy<dyn Eviction> for LfuKeys {
     }
 }
 
+/// The rarest page nearly always has fewer uses than this.
+const FEW_USES: u32 = 16;
+
 #[derive(Default)]
 struct Lfu {
     /// None is empty.
@@ -49,19 +52,21 @@ impl PagePolicy for Lfu {
     }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        if self.held_pages == room.capacity_pages {
-            // The page of the last miss is still there, so each step was paid for by one of its hits.
-            let list = (0..).find_map(|uses| self.by_uses.get(&uses)).expect("a full tier has pages");
-            let rarest = self.remove(room.nodes, list.oldest);
+        while !room.fits_beside(self.held_pages) {
+            let least = (0..FEW_USES)
+                .find(|uses| self.by_uses.contains_key(uses))
+                .or_else(|| self.by_uses.keys().copied().min());
+            let node = self.by_uses[&least.expect("a full tier has pages")].oldest;
+            let rarest = room.nodes[node];
+            self.forget(room.nodes, node);
             room.evict(rarest);
-        } else {
-            self.held_pages += 1;
         }
+        self.held_pages += room.weight();
         room.nodes.push(self.by_uses.entry(0).or_default(), page)
     }
 
     fn forget(&mut self, nodes: &mut Nodes<Page>, node: u32) {
         self.remove(nodes, node);
-        self.held_pages -= 1;
+        self.held_pages -= nodes.weight(node);
     }
 }

@@ -11,6 +11,7 @@ pub(super) const END: u32 = 0;
 pub(super) struct List {
     pub oldest: u32,
     pub newest: u32,
+    /// The sum of its nodes' weights.
     pub len: u64,
 }
 
@@ -24,11 +25,15 @@ struct Node<T> {
 pub(super) struct Nodes<T> {
     nodes: Vec<Node<T>>,
     vacant: Vec<u32>,
+    /// By node. Without any, each weighs 1.
+    weights: Vec<u64>,
+    /// What the next new node weighs, if they differ.
+    pub next_weight: Option<u64>,
 }
 
 impl<T: Copy + Default> Default for Nodes<T> {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()], vacant: Vec::new() }
+        Self { nodes: vec![Node::default()], vacant: Vec::new(), weights: Vec::new(), next_weight: None }
     }
 }
 
@@ -41,6 +46,10 @@ impl<T: Copy + Default> Nodes<T> {
             self.nodes.len() as u32 - 1
         });
         self[node] = item;
+        if let Some(weight) = self.next_weight {
+            self.weights.resize(self.nodes.len(), 0);
+            self.weights[node as usize] = weight;
+        }
         self.link(list, node);
         node
     }
@@ -67,7 +76,7 @@ impl<T: Copy + Default> Nodes<T> {
     pub fn link(&mut self, list: &mut List, node: u32) {
         (self.nodes[node as usize].older, self.nodes[node as usize].newer) = (list.newest, END);
         *(if list.newest == END { &mut list.oldest } else { &mut self.nodes[list.newest as usize].newer }) = node;
-        (list.newest, list.len) = (node, list.len + 1);
+        (list.newest, list.len) = (node, list.len + self.weight(node));
     }
 
     #[inline]
@@ -75,7 +84,12 @@ impl<T: Copy + Default> Nodes<T> {
         let Node { older, newer, .. } = self.nodes[node as usize];
         *(if older == END { &mut list.oldest } else { &mut self.nodes[older as usize].newer }) = newer;
         *(if newer == END { &mut list.newest } else { &mut self.nodes[newer as usize].older }) = older;
-        list.len -= 1;
+        list.len -= self.weight(node);
+    }
+
+    #[inline]
+    pub fn weight(&self, node: u32) -> u64 {
+        self.weights.get(node as usize).copied().unwrap_or(1)
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use prefetch_index::prefetch_index;
 use stacksim_core::config::{ConfigError, Policy};
 
-use super::{Directory, Eviction, Pages, TierSetup};
+use super::{Directory, Eviction, ObjectEviction, Pages, TierSetup, fifo::Fifo, per_page::PagePolicy};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 pub(super) struct LruKeys {}
@@ -102,6 +102,10 @@ impl Eviction for Lru {
     fn remove(&mut self, pages: Pages, directory: &mut Directory) {
         self.detach(pages, directory);
         self.held_pages -= pages.count();
+    }
+
+    fn for_objects(self: Box<Self>) -> Option<Box<dyn ObjectEviction>> {
+        Fifo::renewing().boxed(self.capacity_pages).for_objects()
     }
 
     fn prefetch(&self, [later, sooner]: [u32; 2]) {

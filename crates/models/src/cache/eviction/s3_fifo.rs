@@ -7,7 +7,7 @@ use stacksim_core::{
 
 use super::{
     Eviction, Ghosts, TierSetup,
-    lists::{List, Nodes},
+    lists::{END, List, Nodes},
     per_page::{Page, PagePolicy, Room},
 };
 
@@ -49,7 +49,7 @@ impl S3Fifo {
         while self.lists[SMALL].len > 0 {
             let (node, page) = (self.lists[SMALL].oldest, room.nodes[self.lists[SMALL].oldest]);
             if page.uses < PROMOTING_USES {
-                self.ghosts.add(room.identity(page));
+                room.remember(&mut self.ghosts, node);
                 room.nodes.remove(&mut self.lists[SMALL], node);
                 return room.evict(page);
             }
@@ -77,7 +77,10 @@ impl PagePolicy for S3Fifo {
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
         let has_returned = self.ghosts.take(room.identity(page));
-        while self.lists[SMALL].len + self.lists[MAIN].len == room.capacity_pages {
+        if room.weight() > self.small_pages {
+            return END;
+        }
+        while !room.fits_beside(self.lists[SMALL].len + self.lists[MAIN].len) {
             self.has_evicted = true;
             if self.lists[MAIN].len > room.capacity_pages - self.small_pages || self.lists[SMALL].len == 0 {
                 self.evict_from_main(room);

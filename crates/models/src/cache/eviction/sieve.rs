@@ -29,7 +29,7 @@ impl PagePolicy for Sieve {
     }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        while self.list.len == room.capacity_pages {
+        while !room.fits_beside(self.list.len) {
             let node = if self.hand == END { self.list.oldest } else { self.hand };
             self.hand = room.nodes.newer(node);
             if std::mem::take(&mut room.nodes[node].uses) == 0 {

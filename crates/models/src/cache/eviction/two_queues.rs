@@ -7,7 +7,7 @@ use stacksim_core::{
 
 use super::{
     Eviction, Ghosts, TierSetup,
-    lists::{List, Nodes},
+    lists::{END, List, Nodes},
     per_page::{Page, PagePolicy, Room},
 };
 
@@ -43,10 +43,10 @@ struct TwoQueues {
 
 impl TwoQueues {
     fn evict(&mut self, room: &mut Room<'_>, from: usize) {
-        let oldest = room.nodes.remove_oldest(&mut self.lists[from]);
         if from == FIRST {
-            self.ghosts.add(room.identity(oldest));
+            room.remember(&mut self.ghosts, self.lists[FIRST].oldest);
         }
+        let oldest = room.nodes.remove_oldest(&mut self.lists[from]);
         room.evict(oldest);
     }
 }
@@ -60,10 +60,13 @@ impl PagePolicy for TwoQueues {
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
         let queue = if self.ghosts.take(room.identity(page)) { MAIN } else { FIRST };
-        if self.lists[FIRST].len + self.lists[MAIN].len == room.capacity_pages {
+        if room.weight() > self.first_pages.min(room.capacity_pages - self.first_pages).max(1) {
+            return END;
+        }
+        while !room.fits_beside(self.lists[FIRST].len + self.lists[MAIN].len) {
             self.evict(room, if self.lists[FIRST].len > self.first_pages { FIRST } else { MAIN });
         }
-        if queue == MAIN && self.lists[MAIN].len == room.capacity_pages - self.first_pages {
+        while queue == MAIN && !room.fits_beside(self.lists[MAIN].len + self.first_pages) {
             self.evict(room, MAIN);
         }
         room.nodes.push(&mut self.lists[queue], page.in_queue(queue))

@@ -6,7 +6,7 @@ use super::{
     CompactionStyle, RocksDb,
     blobs::{Blobs, NOT_YET_APART},
     format::{self, Layout},
-    style::{self, Pick, Style},
+    style::{Pick, Style},
     tree::{Table, Tree},
 };
 use crate::database::lsm::{Cell, Keeping, Kind, Memtable, Rewrites, Run};
@@ -60,11 +60,11 @@ pub(super) struct Family {
 }
 
 impl Family {
-    pub fn new(config: &RocksDb) -> Self {
+    pub fn new(config: &RocksDb, style: Box<dyn Style>) -> Self {
         let levels = if config.compaction_style == CompactionStyle::Fifo { 1 } else { config.num_levels as usize };
         Self {
             config: config.clone(),
-            style: style::of(config),
+            style,
             tree: Tree::new(levels),
             blobs: Blobs::default(),
             memtable: Memtable::default(),

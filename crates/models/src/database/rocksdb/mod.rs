@@ -7,9 +7,11 @@ mod format;
 mod layer;
 mod miniature;
 mod model;
+pub(super) mod priority;
 mod style;
 mod tree;
 
+use priority::CompactionPriority;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
@@ -44,7 +46,7 @@ pub(super) struct RocksDb {
     /// How files are chosen for compaction.
     compaction_style: CompactionStyle,
     /// Which file of a level goes down first.
-    compaction_pri: CompactionPriority,
+    compaction_pri: PolicyChoice<dyn CompactionPriority>,
     /// The levels, level 0 included.
     num_levels: u32,
     /// The files in level 0, or the sorted runs, that start a compaction.
@@ -161,15 +163,6 @@ enum CompactionStyle {
     Fifo,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-enum CompactionPriority {
-    MinOverlappingRatio,
-    ByCompensatedSize,
-    OldestLargestSeqFirst,
-    OldestSmallestSeqFirst,
-}
-
 impl Default for RocksDb {
     fn default() -> Self {
         Self {
@@ -181,7 +174,7 @@ impl Default for RocksDb {
             disable_wal: false,
             max_total_wal_size: Bytes(0),
             compaction_style: CompactionStyle::Level,
-            compaction_pri: CompactionPriority::MinOverlappingRatio,
+            compaction_pri: PolicyChoice::named("min-overlapping-ratio"),
             num_levels: 7,
             level0_file_num_compaction_trigger: 4,
             level0_slowdown_writes_trigger: 20,

@@ -75,12 +75,17 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    pub fn new(config: &Ssd, geometry: Geometry, site: &mut Site<'_>) -> Result<Self, ConfigError> {
+    pub fn new(
+        config: &Ssd,
+        geometry: Geometry,
+        placer: super::Placer,
+        site: &mut Site<'_>,
+    ) -> Result<Self, ConfigError> {
         let buffer_pages = config.buffer().0 / geometry.page_bytes;
         // Without a buffer, the entries stand for pages that the controller fetches from the host as dies come free.
         let entries = if buffer_pages > 0 { buffer_pages } else { geometry.least_buffer_pages() };
         Ok(Self {
-            dies: Dies::new(config, geometry, Ftl::new(config, geometry, site)?, site),
+            dies: Dies::new(config, geometry, Ftl::new(config, geometry, placer, site)?, site),
             buffer: WriteBuffer::new(entries as usize, config.buffer_hold),
             incoming_reads: VecDeque::new(),
             incoming_writes: VecDeque::new(),
@@ -104,7 +109,7 @@ impl Controller {
             overhead: config.overhead,
             has_buffer: buffer_pages > 0,
             is_buffer_safe: config.power_loss_protection,
-            endurance: config.endurance.unwrap_or_else(|| Endurance::new(config, &geometry)),
+            endurance: config.endurance.unwrap_or_else(|| Endurance::new(config, &Geometry::new(config))),
             shrunk_keys: config.shrunk_keys.clone(),
         })
     }
@@ -360,6 +365,7 @@ impl Layer for Controller {
         findings.add("erases", self.dies.erases);
         let most_erases = planes.iter().map(|plane| f64::from(plane.most_erases)).reduce(f64::max);
         findings.largest("max_block_erases", most_erases.filter(|_| self.zones.is_none()));
+        self.dies.ftl.placer.report(findings, self.page_bytes);
         findings.add("suspends", self.dies.suspends);
         findings.add("slc_write_bytes", self.dies.slc_pages * self.page_bytes);
         if let Some(cache) = &self.dies.mapping_cache {

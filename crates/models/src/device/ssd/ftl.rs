@@ -4,10 +4,13 @@ use std::{ops::Range, rc::Rc};
 
 use rand::Rng;
 use rangemap::RangeSet;
-use stacksim_core::config::{ConfigError, Site};
+use stacksim_core::{
+    Context,
+    config::{ConfigError, Site},
+};
 
 use super::{
-    Precondition, Ssd,
+    Placer, Precondition, Ssd,
     geometry::{Geometry, Location},
     layout::InitialLayout,
     page_map::PageMap,
@@ -27,11 +30,11 @@ pub(super) struct Ftl {
     discarded: RangeSet<u64>,
     /// Zones are written and erased whole, so nothing is mapped or moved: pages lie across the planes in turn.
     pub is_zoned: bool,
-    host_pages: u64,
+    pub placer: Placer,
 }
 
 impl Ftl {
-    pub fn new(config: &Ssd, geometry: Geometry, site: &Site<'_>) -> Result<Self, ConfigError> {
+    pub fn new(config: &Ssd, geometry: Geometry, placer: Placer, site: &Site<'_>) -> Result<Self, ConfigError> {
         let precondition = if config.zone_size.is_some() { Precondition::Full } else { config.precondition };
         let layout = Rc::new(InitialLayout::new(geometry, precondition, site.random_stream().next_u64()));
         let plane = |index| {
@@ -45,14 +48,14 @@ impl Ftl {
             discarded: (precondition == Precondition::None).then_some(0..geometry.logical_pages).into_iter().collect(),
             layout,
             is_zoned: config.zone_size.is_some(),
-            host_pages: 0,
+            placer,
         })
     }
 
     /// How often the host has written as many pages as were free at the start, or as are spare.
     pub fn turnovers(&self) -> f64 {
         let held_pages = if self.layout.blocks == 0 { 0 } else { self.geometry.logical_pages };
-        self.host_pages as f64 / (self.geometry.physical_pages() - held_pages) as f64
+        self.placer.host_pages as f64 / (self.geometry.physical_pages() - held_pages) as f64
     }
 
     /// Reads these pages' entries together, so that their waits for memory overlap.
@@ -72,11 +75,12 @@ impl Ftl {
 
     /// Writes a host page to a plane that [takes one](Plane::takes_host_pages).
     #[inline]
-    pub fn write(&mut self, plane: usize, stream: u8, content: Content) {
+    pub fn write(&mut self, ctx: &Context<'_>, plane: usize, content: Content) {
         if self.is_zoned {
             return;
         }
-        self.host_pages += 1;
+        let stream = self.placer.place(ctx, content.chain(), [content.page(), 1], None);
+        self.placer.count(stream, false, ctx.counts(content.chain()).into());
         if let Some(old) = self.locate(content.page()) {
             self.planes[old.plane].add_valid_pages(old.block, -1);
         }
@@ -85,14 +89,15 @@ impl Ftl {
 
     #[inline]
     fn program(&mut self, plane: usize, stream: Stream, content: Content) {
-        let location = self.planes[plane].program(stream, content);
+        let location = self.planes[plane].program(stream, content, self.placer.host_pages);
         self.map.set(content.page(), Some(self.geometry.number(location)));
     }
 
     /// Picks a plane's victim if it needs one.
     #[inline]
     pub fn begin_collection(&mut self, plane: usize) {
-        let Some(block) = self.planes[plane].begin_collection() else { return };
+        let Some(Victim { block, origin, .. }) = self.planes[plane].begin_collection() else { return };
+        origin.inspect(|&(stream, opened_at)| self.placer.note_victim(stream, opened_at));
         let pages =
             (0..self.geometry.pages_per_block as u32).filter_map(|page| self.planes[plane].content(block, page));
         self.prefetch(&pages.map(Content::page).collect::<Vec<_>>());
@@ -111,12 +116,17 @@ impl Ftl {
 
     /// Moves the page that [`Ftl::next_to_move`] gave, unless the host has overwritten it since.
     #[inline]
-    pub fn move_page(&mut self, plane: usize, content: Content) -> bool {
-        let Some(Victim { block, next_page, is_for_wear, .. }) = self.planes[plane].victim else { return false };
+    pub fn move_page(&mut self, ctx: &Context<'_>, plane: usize, content: Content, is_counted: bool) -> bool {
+        let Some(Victim { block, next_page, is_for_wear, origin, .. }) = self.planes[plane].victim else {
+            return false;
+        };
         let is_valid = self.lies_at(content, Location { plane, block, page: next_page });
         if is_valid {
             self.planes[plane].pass_victim_page();
-            self.program(plane, if is_for_wear { Stream::Cold } else { Stream::Moved }, content);
+            let from = Some(origin.map_or(0, |origin| origin.0));
+            let stream = (!is_for_wear).then(|| self.placer.place(ctx, content.chain(), [content.page(), 1], from));
+            stream.inspect(|&stream| self.placer.count(stream, true, is_counted.into()));
+            self.program(plane, stream.map_or(Stream::Cold, Stream::Moved), content);
         }
         is_valid
     }

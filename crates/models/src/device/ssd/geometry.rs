@@ -29,7 +29,9 @@ pub(super) struct Geometry {
     pub channels: u64,
     /// Collection keeps this many blocks' worth of pages free in each plane.
     pub kept_free_blocks: u64,
+    /// The host's, and those that the placement policy has in all.
     pub streams: u64,
+    pub open_blocks: usize,
 }
 
 /// Chooses the keys that were left out, halving them in turn until each plane has enough blocks.
@@ -75,7 +77,17 @@ impl Geometry {
             channels,
             kept_free_blocks: u64::from(config.gc_reserve) + OPEN_BLOCKS + u64::from(config.streams - 1),
             streams: config.streams.into(),
+            open_blocks: usize::from(config.streams) + 1,
         }
+    }
+
+    /// A policy's further open blocks are added to each plane. A real plane has thousands, and would hardly miss them,
+    /// but they would take most of a miniature's spare.
+    pub fn with_streams(mut self, streams: u8) -> Self {
+        let further = u64::from(streams).saturating_sub(self.streams + 1);
+        (self.blocks_per_plane, self.kept_free_blocks) =
+            (self.blocks_per_plane + further, self.kept_free_blocks + further);
+        Self { open_blocks: streams.into(), ..self }
     }
 
     pub fn check(&self, config: &Ssd) -> Result<(), ConfigError> {

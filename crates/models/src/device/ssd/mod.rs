@@ -11,14 +11,16 @@ mod leveling;
 mod mapping_cache;
 mod miniature;
 mod page_map;
+mod placement;
 mod plane;
 mod slc;
 mod steady;
-mod streams;
 mod victim;
 mod wear;
 
 use geometry::Geometry;
+pub(crate) use placement::Placer;
+pub use placement::{Placement, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
@@ -43,6 +45,7 @@ stacksim_core::tags! {
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_model::<Ssd>("ssd");
     victim::register(registry);
+    placement::register(registry);
 }
 
 /// A flash drive with a page-mapped FTL, garbage collection and wear levelling. The defaults describe a present-day
@@ -104,7 +107,9 @@ struct Ssd {
     slc_program_time: Time,
     /// How long the host must be idle before it is emptied.
     slc_idle_delay: Time,
-    /// The write streams, each with blocks of its own, that activities are dealt out to (as with FDP).
+    /// Which writes share blocks.
+    placement: PolicyChoice<dyn Placement>,
+    /// For `gc-apart`, the streams that the host's activities are dealt out to.
     streams: u8,
     /// Makes it a zoned (ZNS) drive, whose zones of this size must each be written in order. It then collects no garbage.
     zone_size: Option<Bytes>,
@@ -189,6 +194,7 @@ impl Default for Ssd {
             slc_cache: Bytes(0),
             slc_program_time: Time::from_us(80),
             slc_idle_delay: Time::from_s(1),
+            placement: PolicyChoice::named("gc-apart"),
             streams: 1,
             zone_size: None,
             max_open_zones: None,
@@ -283,7 +289,7 @@ impl Model for Ssd {
             IdleKeys::when(
                 self.zone_size.is_some(),
                 "the host manages a zoned drive",
-                &["gc", "wear_spread", "precondition", "mapping_cache"],
+                &["gc", "placement", "wear_spread", "precondition", "mapping_cache"],
             ),
         ]
     }
@@ -294,7 +300,8 @@ impl Model for Ssd {
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         super::require_capacity(self.capacity)?;
-        let geometry = Geometry::new(self);
+        let placer = Placer::new(&self.placement, self.streams, site)?;
+        let geometry = Geometry::new(self).with_streams(placer.streams);
         let shape = Shape {
             capacity_bytes: Some(self.capacity.0),
             lanes: geometry.dies,
@@ -302,6 +309,6 @@ impl Model for Ssd {
             zone_bytes: self.zone_size.map(|size| size.0),
             ..Shape::default()
         };
-        Ok(Built::new(controller::Controller::new(self, geometry, site)?, shape))
+        Ok(Built::new(controller::Controller::new(self, geometry, placer, site)?, shape))
     }
 }

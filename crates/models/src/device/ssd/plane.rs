@@ -49,6 +49,8 @@ struct Block {
     erases: u32,
     /// Set while it is full and no victim.
     filled_at: Option<u64>,
+    /// Its stream and the host's pages when it was opened, unless it is from before the run or holds cold data.
+    origin: Option<(u8, u64)>,
     /// Empty until the run writes to it.
     contents: Vec<Content>,
 }
@@ -73,30 +75,31 @@ pub(super) struct Victim {
     pub block: u32,
     pub next_page: u32,
     pub is_for_wear: bool,
+    pub origin: Option<(u8, u64)>,
     valid_at_start: u32,
     valid_pages: u32,
 }
 
-/// Each stream fills blocks of its own, which keeps data that has lasted apart from new data.
+/// Who writes, and to which of the placement policy's streams.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stream {
     Host(u8),
     /// Moved by garbage collection.
-    Moved,
+    Moved(u8),
     /// Moved by wear levelling.
     Cold,
 }
 
 impl Stream {
-    const FIRST_HOST: usize = 2;
+    #[inline]
+    fn number(self) -> Option<u8> {
+        if let Self::Host(number) | Self::Moved(number) = self { Some(number) } else { None }
+    }
 
+    /// Its place among the open blocks.
     #[inline]
     fn index(self) -> usize {
-        match self {
-            Self::Moved => 0,
-            Self::Cold => 1,
-            Self::Host(number) => Self::FIRST_HOST + usize::from(number),
-        }
+        self.number().map_or(0, |number| usize::from(number) + 1)
     }
 }
 
@@ -146,7 +149,7 @@ impl Plane {
             first_unused: layout.blocks,
             used_streams: 1,
             erased: BTreeSet::new(),
-            open: vec![None; Stream::FIRST_HOST + geometry.streams as usize],
+            open: vec![None; 1 + geometry.open_blocks],
             free_pages: (geometry.blocks_per_plane - u64::from(layout.blocks)) * geometry.pages_per_block,
             valid_pages: layout.plane_pages(index),
             max_valid_pages: geometry.max_valid_pages(),
@@ -183,7 +186,8 @@ impl Plane {
             block_pages * gone >= missing_pages * all
         };
         // The last free block is the collector's, or it could not finish.
-        let has_no_host_block = self.free_blocks() < 2 && self.open[Stream::FIRST_HOST..].contains(&None);
+        let has_no_host_block =
+            self.free_blocks() < 2 && self.open[1..self.geometry.open_blocks.max(2)].contains(&None);
         has_no_host_block || missing_pages > 0 && !self.victim.is_some_and(is_made_up_by)
     }
 
@@ -302,10 +306,13 @@ impl Plane {
     }
 
     #[inline]
-    pub fn program(&mut self, stream: Stream, content: Content) -> Location {
+    pub fn program(&mut self, stream: Stream, content: Content, host_pages: u64) -> Location {
         let number = self.open[stream.index()].unwrap_or_else(|| self.take_free_block(stream));
         let (block_pages, blocks_filled) = (self.geometry.pages_per_block as usize, self.blocks_filled);
         let block = self.block(number);
+        if block.contents.is_empty() {
+            block.origin = stream.number().map(|number| (number, host_pages));
+        }
         block.contents.push(content);
         block.valid_pages += 1;
         let page = block.contents.len() as u32 - 1;
@@ -324,13 +331,13 @@ impl Plane {
     /// New data goes to the least worn block. Moved data is likely to stay, so it rests the most worn.
     fn take_free_block(&mut self, stream: Stream) -> u32 {
         if let Stream::Host(number) = stream {
-            self.used_streams = self.used_streams.max(u64::from(number) + 1);
+            self.used_streams = self.used_streams.max(u64::from(number) + 1).min(self.geometry.streams);
         }
         let has_unused = u64::from(self.first_unused) < self.geometry.blocks_per_plane;
         let erased = match stream {
             Stream::Host(_) if has_unused => None,
             Stream::Host(_) => self.erased.pop_first(),
-            Stream::Moved | Stream::Cold => self.erased.pop_last(),
+            Stream::Moved(_) | Stream::Cold => self.erased.pop_last(),
         };
         erased.map(|(_, block)| block).unwrap_or_else(|| {
             debug_assert!(has_unused);
@@ -341,7 +348,7 @@ impl Plane {
 
     /// Picks a victim if collection is needed and has none, and returns it.
     #[inline]
-    pub fn begin_collection(&mut self) -> Option<u32> {
+    pub fn begin_collection(&mut self) -> Option<Victim> {
         if self.victim.is_some() || !self.needs_collection() {
             return None;
         }
@@ -353,7 +360,7 @@ impl Plane {
         self.was_last_for_wear = for_wear.is_some();
         let number = for_wear.or_else(|| self.policy.choose(self.blocks_filled))?;
         let block = self.block(number);
-        let (candidate, erases) = (block.candidate(number)?, block.erases);
+        let (candidate, erases, origin) = (block.candidate(number)?, block.erases, block.origin);
         block.filled_at = None;
         self.policy.remove(candidate);
         self.leveler.remove(candidate, erases);
@@ -362,8 +369,8 @@ impl Plane {
         }
         let (valid_pages, is_for_wear) = (candidate.valid_pages, for_wear.is_some());
         self.victim =
-            Some(Victim { block: number, next_page: 0, is_for_wear, valid_at_start: valid_pages, valid_pages });
-        Some(number)
+            Some(Victim { block: number, next_page: 0, is_for_wear, origin, valid_at_start: valid_pages, valid_pages });
+        self.victim
     }
 
     /// Moving cold data helps only if a worn block is free to rest under it.

@@ -1,6 +1,6 @@
 //! Draws the requests of a key-value workload.
 
-use rand::{Rng, RngExt};
+use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::Zipf;
 use stacksim_core::{
     Argument, Arrival, Chain, Chains, Flags, Objects, Op, Request, SizeMix, Time, Workload,
@@ -222,6 +222,11 @@ impl Workload for Requests {
             };
             let mut request = Request::new(op, 0, row_count * self.rows[rows].mean_bytes, Chain::USER);
             request.target = if is_absent { self.absent_key(rows) } else { self.key(rows, false) };
+            if op == Op::Get && !is_absent && !self.rows[rows].are_alike {
+                // A cache that fetches the row must find it the same size each time.
+                request.length =
+                    self.rows[rows].draw_bytes(self.config.key_size.0, &mut Stream::seed_from_u64(request.target));
+            }
             request
         };
         request.argument = self.rows[rows].argument;

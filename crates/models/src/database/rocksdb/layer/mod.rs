@@ -79,7 +79,11 @@ impl Store {
             config: config.clone(),
             manifest: Manifest::new(front.port, site.cause("manifest"), config.divisor),
             front,
-            families: config.of_families.iter().map(Family::new).collect(),
+            families: config
+                .of_families
+                .iter()
+                .map(|own| Ok(Family::new(own, super::style::of(own, site)?)))
+                .collect::<Result<_, ConfigError>>()?,
             next_family: 0,
             work: Slab::new(),
             jobs: Slab::new(),

@@ -2,7 +2,7 @@
 
 use super::{Action, Output, Pick, RocksDb, Style, Tree};
 use crate::database::rocksdb::{
-    CompactionPriority,
+    priority::{CompactionPriority, TableFile},
     tree::{Table, bytes_of, keys_of},
 };
 
@@ -11,7 +11,7 @@ const OVER_TARGET_SCALE: f64 = 10.0;
 const MIN_FILES_WITHIN_LEVEL_0: usize = 4;
 const MAX_FILES_IN_A_MOVE: usize = 4;
 
-pub(super) struct Leveled;
+pub(super) struct Leveled(pub Box<dyn CompactionPriority>);
 
 /// The tree, and how large its levels should be.
 struct Shape<'a> {
@@ -94,25 +94,31 @@ impl<'a> Shape<'a> {
     }
 
     /// The first usually serves, so the rest are put in order only if it does not.
-    fn by_priority(&self, level: usize) -> impl Iterator<Item = usize> {
+    fn by_priority(&self, level: usize, priority: &dyn CompactionPriority) -> impl Iterator<Item = usize> {
         let tables = &self.tree.levels[level];
-        let rank = move |&index: &usize| match self.config.compaction_pri {
-            CompactionPriority::MinOverlappingRatio if level > 0 => self.tree.overlap_ratios[level][index],
-            CompactionPriority::MinOverlappingRatio => self.tree.overlap_ratio(&tables[index], self.base_level),
-            CompactionPriority::ByCompensatedSize => u64::MAX - tables[index].compensated_bytes,
-            CompactionPriority::OldestLargestSeqFirst => tables[index].flushes.1,
-            CompactionPriority::OldestSmallestSeqFirst => tables[index].flushes.0,
+        let rank = |(index, table): (usize, &Table)| {
+            let file = TableFile {
+                level,
+                bytes: table.bytes(),
+                compensated_bytes: table.compensated_bytes,
+                overlap_ratio: if level > 0 {
+                    self.tree.overlap_ratios[level][index]
+                } else {
+                    self.tree.overlap_ratio(table, self.base_level)
+                },
+                oldest_flush: table.flushes.0,
+                newest_flush: table.flushes.1,
+                keys: table.keys().into_inner().into(),
+            };
+            (priority.rank(&file), index)
         };
+        let mut ranks = Vec::from_iter(tables.iter().enumerate().map(rank));
+        let first = ranks.iter().copied().min_by(|a, b| a.0.total_cmp(&b.0));
         let rest = std::iter::once_with(move || {
-            let mut order = Vec::from_iter(0..tables.len());
-            order.sort_by_cached_key(rank);
-            order.into_iter().skip(1)
+            ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
+            ranks.into_iter().skip(1)
         });
-        (0..tables.len())
-            .min_by_key(rank)
-            .into_iter()
-            .chain(rest.flatten())
-            .filter(|&index| !tables[index].is_compacting)
+        first.into_iter().chain(rest.flatten()).map(|ranked| ranked.1).filter(|&index| !tables[index].is_compacting)
     }
 
     /// A table of level 0, and all that overlap it or each other.
@@ -222,7 +228,8 @@ impl Style for Leveled {
     fn pick(&self, config: &RocksDb, tree: &Tree) -> Option<Pick> {
         let (shape, mut is_level_0_blocked) = (Shape::new(config, tree), false);
         shape.levels_by_score().into_iter().find_map(|level| {
-            let from_best = || shape.by_priority(level).find_map(|first| shape.starting_from(level, first));
+            let from_best =
+                || shape.by_priority(level, self.0.as_ref()).find_map(|first| shape.starting_from(level, first));
             if level > 0 {
                 // Emptying the base level would keep level 0 waiting longer.
                 return if is_level_0_blocked && level == shape.base_level { None } else { from_best() };

@@ -5,6 +5,7 @@ mod leveled;
 mod universal;
 
 pub(super) use fifo::FifoOptions;
+use stacksim_core::config::{ConfigError, Site};
 pub(super) use universal::UniversalOptions;
 
 use super::{CompactionStyle, RocksDb, tree::Tree};
@@ -55,10 +56,11 @@ pub(super) trait Style {
     }
 }
 
-pub(super) fn of(config: &RocksDb) -> Box<dyn Style> {
-    match config.compaction_style {
-        CompactionStyle::Level | CompactionStyle::Leveled => Box::new(leveled::Leveled),
+pub(super) fn of(config: &RocksDb, site: &Site<'_>) -> Result<Box<dyn Style>, ConfigError> {
+    let priority = site.policy("compaction_pri", &config.compaction_pri, ())?;
+    Ok(match config.compaction_style {
+        CompactionStyle::Level | CompactionStyle::Leveled => Box::new(leveled::Leveled(priority)),
         CompactionStyle::Universal => Box::new(config.compaction_options_universal),
         CompactionStyle::Fifo => Box::new(config.compaction_options_fifo),
-    }
+    })
 }

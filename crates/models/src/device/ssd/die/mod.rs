@@ -17,7 +17,6 @@ use super::{
     mapping_cache::MappingCache,
     plane::Content,
     slc::{Cached, SlcCache},
-    streams::Streams,
     wear::HostPages,
 };
 
@@ -93,7 +92,6 @@ pub(super) struct Dies {
     map_programs: VecDeque<Chain>,
     pub slc: SlcCache,
     pub mapping_cache: Option<MappingCache>,
-    streams: Streams,
     pub slc_pages: u64,
     pub suspends: u64,
     pub erases: u64,
@@ -144,7 +142,6 @@ impl Dies {
                 .mapping_cache
                 .filter(|_| config.zone_size.is_none())
                 .map(|size| MappingCache::new(size.0, geometry.page_bytes)),
-            streams: Streams::new(config.streams),
             slc_pages: 0,
             suspends: 0,
             erases: 0,

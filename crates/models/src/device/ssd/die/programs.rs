@@ -49,7 +49,7 @@ impl Dies {
     #[inline]
     fn program_moved_page(&mut self, ctx: &mut Context<'_>, plane: usize) -> bool {
         let Some(content) = self.planes[plane].to_move.take() else { return false };
-        if self.ftl.move_page(plane, content) {
+        if self.ftl.move_page(ctx, plane, content, ctx.counts(content.chain().in_phase(self.is_warm_up))) {
             let chain = self.record_move(ctx, Op::Write, plane, content.chain());
             self.look_up(ctx, content.page(), chain, true, ONE_PAGE_OF_UPKEEP);
         }
@@ -112,7 +112,7 @@ impl Dies {
             self.host_pages.before_collection +=
                 u64::from(!self.ftl.is_zoned && self.ftl.planes[plane].has_initial_spare());
         }
-        self.ftl.write(plane, self.streams.of(ctx, content.chain()), content);
+        self.ftl.write(ctx, plane, content);
         self.look_up(ctx, content.page(), content.chain(), true, ONE_PAGE_OF_UPKEEP);
     }
 

@@ -1,0 +1,50 @@
+//! The choice of which file of a level is compacted first.
+
+use stacksim_core::config::{PolicyFamily, Registry};
+
+/// A table file that could go down a level.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct TableFile {
+    /// Its level.
+    pub level: usize,
+    /// Its size.
+    pub bytes: u64,
+    /// The same, with that of the values that its tombstones are likely to remove.
+    pub compensated_bytes: u64,
+    /// The bytes that it overlaps in the next level, for each 1,024 of those.
+    pub overlap_ratio: u64,
+    /// The number of the first flush that its data may come from.
+    pub oldest_flush: u64,
+    /// That of the last.
+    pub newest_flush: u64,
+    /// Its first and last key, which order as the real keys do.
+    pub keys: [u64; 2],
+}
+
+/// Orders the files of the level that needs compacting most.
+pub trait CompactionPriority {
+    /// The file with the lowest rank goes first, if nothing else is using it or the files below it.
+    fn rank(&self, file: &TableFile) -> f64;
+}
+
+impl PolicyFamily for dyn CompactionPriority {
+    const NAME: &'static str = "compaction priority";
+    type Setup = ();
+}
+
+impl<F: Fn(&TableFile) -> f64> CompactionPriority for F {
+    fn rank(&self, file: &TableFile) -> f64 {
+        self(file)
+    }
+}
+
+pub(in crate::database) fn register(registry: &mut Registry) {
+    let mut add = |name, rank: fn(&TableFile) -> f64| {
+        registry.add_policy_with::<dyn CompactionPriority>(name, move |()| Ok(Box::new(rank)))
+    };
+    add("min-overlapping-ratio", |file| file.overlap_ratio as f64);
+    add("by-compensated-size", |file| -(file.compensated_bytes as f64));
+    add("oldest-largest-seq-first", |file| file.newest_flush as f64);
+    add("oldest-smallest-seq-first", |file| file.oldest_flush as f64);
+}

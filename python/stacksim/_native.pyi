@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def main(arguments: list[str], file: str, policies: list[tuple[str, Callable[[], object]]], pickled: bytes) -> int: ...
