@@ -18,6 +18,8 @@ pub struct Shape {
     pub stripe_bytes: Option<u64>,
     /// Whether it journals its files' times, and so must hear of the writes that a cache above it holds back.
     pub journals_times: bool,
+    /// Whether it journals each write as that is made, so that a cache above it holds none back.
+    pub journals_data: bool,
 }
 
 impl Shape {

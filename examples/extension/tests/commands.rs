@@ -31,3 +31,15 @@ fn models_sweep_and_the_reports_know_them() {
     assert_eq!(read("results.csv").matches(",ok,").count(), 4);
     assert!(read("report.html").contains("throttle.iops"));
 }
+
+#[test]
+fn the_generator_and_the_format_give_their_requests() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("trace"), "put 0..4096\nget 512..1024\nget 0..512\n").unwrap();
+    for (workload, read_bytes) in [("generator = 'backup', span = '3 MiB'", 3 << 20), ("trace = 'trace'", 1024)] {
+        let scenario = folder.path().join("scenario.toml");
+        std::fs::write(&scenario, format!("stack = ['ideal']\nworkload = {{ {workload}, warmup = 0 }}")).unwrap();
+        let result: Value = serde_json::from_str(&output(&["run", scenario.to_str().unwrap(), "--json"])).unwrap();
+        assert_eq!(result["workload"]["read_bytes"], read_bytes);
+    }
+}

@@ -14,8 +14,8 @@ use crate::{
 /// Runs the built-in comparisons with formulae, real systems and published results.
 #[derive(clap::Args)]
 #[command(
-    after_help = "All of them take about a quarter of an hour of one core. The exit status is 1 if a figure misses without a \
-    known reason.\n\nExamples:\n  stacksim validate --quick\n  stacksim validate rocksdb ext4-lazy/server"
+    after_help = "All of them take about half an hour of one core. The exit status is 1 if a figure misses without a \
+    known reason, or if a known miss has moved.\n\nExamples:\n  stacksim validate --quick\n  stacksim validate rocksdb ext4-lazy/server"
 )]
 pub(super) struct Validate {
     /// Takes only the figures whose id holds one of these.
@@ -37,12 +37,12 @@ impl Validate {
         let comparisons = Suite::new(&self.filters, self.quick)?.compare(registry, &progress)?;
         drop(progress);
         files::print(&if self.json { files::to_json(&comparisons) } else { document(&comparisons).text() })?;
-        let unexplained = comparisons.iter().filter(|figure| !figure.holds && figure.explanation.is_none());
+        let unexplained = comparisons.iter().filter(|figure| !figure.is_as_recorded);
         let ids = Vec::from_iter(unexplained.map(|figure| figure.id.as_str())).join(", ");
         if ids.is_empty() {
             Ok(())
         } else {
-            Err(Error::Failed(format!("these figures miss without a known reason: {ids}")))
+            Err(Error::Failed(format!("these figures differ from what is on record: {ids}")))
         }
     }
 }
@@ -63,7 +63,7 @@ fn document(comparisons: &[Comparison]) -> Document {
         vec![
             figure.id.clone(),
             format!("[{}]", sources.get_index_of(figure.source.as_str()).unwrap_or(0) + 1),
-            (if figure.role == Role::Fitted { "fitted" } else { "predicted" }).into(),
+            figure.role.name().into(),
             (if figure.holds { "holds" } else { "MISS" }).into(),
             expected,
             number(figure.simulated),
@@ -71,17 +71,24 @@ fn document(comparisons: &[Comparison]) -> Document {
         ]
     };
     let misses = comparisons.iter().filter_map(|figure| Some((figure.id.clone(), figure.explanation.clone()?)));
-    let tally = |role: Role| {
-        let (all, held) = comparisons
-            .iter()
-            .filter(|figure| figure.role == role)
-            .fold((0, 0), |(all, held), figure| (all + 1, held + u32::from(figure.holds)));
-        format!("{held} of {all} hold")
+    let score = |(topic, figures): (&str, &[Comparison])| {
+        let tally = |role: Role| {
+            let verdicts =
+                Vec::from_iter(figures.iter().filter(|figure| figure.role == role).map(|figure| figure.holds));
+            let held = verdicts.iter().filter(|&&holds| holds).count();
+            if verdicts.is_empty() { String::new() } else { format!("{held} of {}", verdicts.len()) }
+        };
+        vec![topic.into(), tally(Role::Predicted), tally(Role::Fitted), tally(Role::Check)]
     };
+    let topics = comparisons.chunk_by(|a, b| a.topic() == b.topic()).map(|figures| (figures[0].topic(), figures));
     Document::new([
         (
-            "Summary",
-            Body::List(vec![("predicted".into(), tally(Role::Predicted)), ("fitted".into(), tally(Role::Fitted))]),
+            "How many hold. Only predictions are evidence",
+            Body::table(
+                &["topic", "predicted", "fitted", "checks"],
+                1,
+                topics.chain([("all", comparisons)]).map(score),
+            ),
         ),
         (
             "Figures",

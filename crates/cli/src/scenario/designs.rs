@@ -15,8 +15,10 @@ fn lay_over(base: &mut Keys, design: &Keys) {
 }
 
 impl Scenario {
+    /// Left out, it is the first.
     fn chosen_design(&self) -> Option<&str> {
-        self.tables.get("design")?.as_str()
+        let first = || Some(self.tables.get(DESIGNS)?.as_object()?.keys().next()?.as_str());
+        self.tables.get("design").map_or_else(first, Value::as_str)
     }
 
     /// The scenario as its chosen design has it.
@@ -31,6 +33,7 @@ impl Scenario {
                 .map_err(|error| error.within(&[DESIGNS, name]))?;
         }
         lay_over(&mut whole.tables, design);
+        whole.tables.insert("design".into(), name.into());
         for (path, value) in &self.changes {
             whole.put(path, value.clone()).map_err(|message| ConfigError { path: path.clone(), message })?;
         }

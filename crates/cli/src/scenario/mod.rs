@@ -44,7 +44,7 @@ pub(crate) struct ScenarioKeys {
     pub effort: f64,
     /// How many of the devices' requests are kept for requests.csv.
     pub request_samples: u32,
-    /// The one of the tables in [designs] that is laid over the rest.
+    /// The one of the tables in [designs] that is laid over the rest. Left out, `run` takes the first.
     pub design: Option<String>,
     /// The settings, by dotted path, whose values are guesses. A study with an `uncertainty` varies them.
     pub estimates: OneOrMany,

@@ -14,6 +14,9 @@ use topic::{Figure, Topic};
 
 use crate::{Error, sweep::fields::Fields};
 
+/// How far a known miss may move from its recorded value.
+const DRIFT_SHARE: f64 = 0.02;
+
 /// One figure, and what the simulator makes of it.
 #[derive(Serialize)]
 pub(crate) struct Comparison {
@@ -31,6 +34,8 @@ pub(crate) struct Comparison {
     pub holds: bool,
     /// Why it does not hold, as far as we know.
     pub explanation: Option<String>,
+    /// Whether it holds, or misses by as much as is on record.
+    pub is_as_recorded: bool,
 }
 
 pub(crate) struct Suite(Vec<Topic>);
@@ -91,6 +96,10 @@ impl Suite {
 }
 
 impl Comparison {
+    pub fn topic(&self) -> &str {
+        self.id.split('/').next().unwrap_or_default()
+    }
+
     fn new(topic: &Topic, figure: &Figure, simulated: f64, id: String) -> Self {
         let ([low, high], within) = (figure.expected.range(), figure.within.unwrap_or(topic.within));
         let expected = simulated.clamp(low, high);
@@ -98,7 +107,7 @@ impl Comparison {
         Self {
             id,
             what: figure.what.clone(),
-            source: figure.source.as_ref().unwrap_or(&topic.source).clone(),
+            source: figure.source.as_ref().map_or(&topic.source, |name| &topic.sources[name]).clone(),
             expected,
             expected_range: (low < high).then_some([low, high]),
             simulated,
@@ -107,7 +116,9 @@ impl Comparison {
             within,
             role: figure.role,
             holds,
-            explanation: figure.miss.as_ref().filter(|_| !holds).map(|name| topic.misses[name].clone()),
+            explanation: figure.miss.as_ref().filter(|_| !holds).map(|miss| topic.misses[&miss.why].clone()),
+            is_as_recorded: (figure.miss.as_ref())
+                .map_or(holds, |miss| !holds && (simulated - miss.value).abs() <= DRIFT_SHARE * miss.value.abs()),
         }
     }
 }
@@ -118,6 +129,20 @@ mod tests {
     use crate::run::Plan;
 
     #[test]
+    fn every_topic_has_a_quick_figure() {
+        assert_eq!(Suite::new(&[], true).unwrap().0.len(), topic::built_in().len());
+    }
+
+    #[test]
+    fn a_miss_that_drifts_or_is_mended_is_not_as_recorded() {
+        let text = "source = ''\nwithin = 0.1\nmisses.a = 'why'\n\
+            figure = [{ id = '', what = '', expected = 1, value = '', miss = { why = 'a', value = 2 } }]";
+        let topic: Topic = toml::from_str(text).unwrap();
+        let verdict = |simulated| Comparison::new(&topic, &topic.figure[0], simulated, String::new()).is_as_recorded;
+        assert_eq!([2.03, 2.05, 1.0].map(verdict), [true, false, false]);
+    }
+
+    #[test]
     fn every_figure_has_valid_scenarios_and_arithmetic() {
         let (suite, registry) = (Suite::new(&[], false).unwrap(), stacksim_models::registry());
         for (topic, variants) in suite.runs() {
@@ -126,8 +151,9 @@ mod tests {
         }
         for (topic, figure) in suite.0.iter().flat_map(|topic| topic.figure.iter().map(move |figure| (topic, figure))) {
             figure.evaluate(|term| Some(2.0 + term.variants.concat().len() as f64 + term.field.len() as f64)).unwrap();
+            Comparison::new(topic, figure, f64::NAN, String::new());
             assert!(
-                figure.terms().next().is_some() && figure.miss.iter().all(|name| topic.misses.contains_key(name)),
+                figure.terms().next().is_some() && figure.miss.iter().all(|miss| topic.misses.contains_key(&miss.why)),
                 "{}",
                 figure.id
             );

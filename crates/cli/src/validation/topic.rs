@@ -13,7 +13,7 @@ macro_rules! files {
 }
 
 pub(super) fn built_in() -> Vec<Topic> {
-    let topics = files!("../../validation/": "formulae", "drives", "hbase", "hbase-production", "rocksdb", "rocksdb-production", "whole-stack", "ext4", "ext4-lazy", "messages",
+    let topics = files!("../../validation/": "formulae", "drives", "cachelib", "hbase", "hbase-production", "rocksdb", "rocksdb-production", "whole-stack", "ext4", "ext4-lazy", "messages",
         "optane", "nova", "clones", "aging", "ceph", "giraffa", "faults", "pfs");
     topics.map(|(name, text)| Topic { name, ..toml::from_str(text).expect("a test loads every topic") }).into()
 }
@@ -24,6 +24,9 @@ pub(super) struct Topic {
     #[serde(skip)]
     pub name: &'static str,
     pub source: String,
+    /// Other sources, by the names that figures use.
+    #[serde(default)]
+    pub sources: IndexMap<String, String>,
     /// The error that a figure may have, unless it says otherwise.
     pub within: f64,
     /// The example that every run starts from, if any.
@@ -45,7 +48,7 @@ pub(super) struct Topic {
 impl Topic {
     pub fn scenario(&self, variants: &[&str]) -> Result<Scenario, Error> {
         let examples = files!("../../../../examples/": "ext4-lazy", "facebook-messages", "optane", "nova", "clones",
-            "aging", "ceph", "bad-client", "faults", "guard");
+            "aging", "ceph", "cachelib-fdp", "bad-client", "faults", "guard");
         let text = examples
             .into_iter()
             .find(|example| Some(example.0) == self.example.as_deref())
@@ -66,10 +69,33 @@ impl Topic {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Role {
-    /// It was used to choose a parameter.
-    Fitted,
+    /// Only this kind is evidence.
     #[default]
     Predicted,
+    /// It was used to choose a parameter.
+    Fitted,
+    /// It follows from how the model was built, or its bound is our own. It shows only that nothing has broken.
+    Check,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Predicted => "predicted",
+            Self::Fitted => "fitted",
+            Self::Check => "check",
+        }
+    }
+}
+
+/// A figure that is known not to hold.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Miss {
+    /// The name of its explanation.
+    pub why: String,
+    /// What the simulator gives.
+    pub value: f64,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -104,7 +130,7 @@ pub(super) struct Figure {
     pub source: Option<String>,
     #[serde(default)]
     pub quick: bool,
-    pub miss: Option<String>,
+    pub miss: Option<Miss>,
 }
 
 pub(super) struct Term<'a> {

@@ -39,11 +39,9 @@ fn the_fitted_preset_runs_at_the_measured_speed() {
 fn measurements_that_cannot_serve_are_refused() {
     let folder = Folder::with_scenario("");
     let reads = fio_output(&[("randread", "4k", 1, 80.0)]);
-    for (text, words) in [
-        (reads.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "page cache"),
-        (reads[..90].into(), "line 7"),
-        (reads, "sequential reads"),
-    ] {
+    for (text, words) in
+        [(reads.replace("\"direct\": \"1\"", "\"direct\": \"0\""), "page cache"), (reads[..90].into(), "line 7")]
+    {
         folder.write("fio.json", text);
         assert_has(&folder.stacksim(2, &["calibrate", "fio.json"]).1, &[words]);
     }
@@ -61,5 +59,28 @@ fn fios_size_is_the_span() {
     assert_eq!(
         preset(whole.replace("\"direct\"", "\"size\": \"1G\", \"direct\""), &[]),
         preset(whole, &["--span", "1GiB"])
+    );
+}
+
+#[test]
+fn a_datasheet_gives_a_drive_of_its_speed_and_lists_what_it_lacked() {
+    let folder = Folder::with_scenario(
+        "stack = ['mine']\nlayers.mine.preset = 'device.toml'\n\
+         workload = { generator = 'synthetic', warmup = 500, requests = 4500, read_share = 1, depth = 16 }",
+    );
+    folder.write("sheet.toml", "capacity = '16 TB'\nrpm = 7200\nsequential_read = '260 MB/s'\nrandom_read_iops = 170");
+    assert_has(&folder.stacksim(0, &["calibrate", "--datasheet", "sheet.toml"]).0, &["estimates", "buffer_size"]);
+    assert_near(&run_in(&folder, &[]), "elapsed_s", 4000.0 / 170.0, 0.04);
+    folder.write("sheet.toml", "capacity = '2 TB'\nsequential_read = '7000 MB/s'\nrandom_read_iops = 900");
+    let refusal = folder.stacksim(2, &["calibrate", "--datasheet", "sheet.toml", "--force"]).1;
+    assert_has(&refusal, &["sheet.toml:3", "thousands"]);
+}
+
+#[test]
+fn presets_are_chosen_by_kind_and_size_for_a_sweep() {
+    let names = Folder::with_scenario("").stacksim(0, &["presets", "qlc", "--min-capacity", "30TB", "--names"]).0;
+    assert_eq!(
+        serde_json::from_str::<Vec<String>>(&names).unwrap(),
+        ["solidigm-d5-p5336-30.72tb", "solidigm-d5-p5336-61.44tb"]
     );
 }

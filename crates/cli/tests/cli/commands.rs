@@ -20,7 +20,7 @@ fn the_recording_has_the_totals_of_blkparses_own_summary() {
 fn the_report_leads_with_the_answers_and_warnings_go_to_standard_error() {
     let (report, warnings) =
         Folder::with_scenario(SMALL).stacksim(0, &["run", "scenario.toml", "--set", "stack=[\"ssd\"]"]);
-    assert_has(&report.lines().take(5).collect::<String>(), &["Write amplification  1.00x", "on ssd", "p99", "years"]);
+    assert_has(&report.lines().take(6).collect::<String>(), &["Write amplification  1.00x", "on ssd", "p99", "years"]);
     assert_has(&warnings, &["less than a day", "has not begun garbage collection"]);
 }
 
@@ -107,13 +107,11 @@ fn models_describes_each_key_with_its_unit_and_default() {
 }
 
 #[test]
-fn the_quick_comparisons_all_hold() {
+fn the_quick_comparisons_are_as_recorded() {
     let folder = Folder::with_scenario("");
     let figures = folder.json(&["validate", "--quick"]);
-    assert!(
-        figures.as_array().unwrap().len() > 20
-            && figures.as_array().unwrap().iter().all(|figure| figure["holds"] == true)
-    );
+    let figures = figures.as_array().unwrap();
+    assert!(figures.len() > 20 && figures.iter().all(|figure| figure["is_as_recorded"] == true));
     assert_has(&folder.stacksim(0, &["validate", "raid-5"]).0, &["formulae/raid-5", "holds", "1 of 1"]);
     assert_has(&folder.stacksim(2, &["validate", "nothing"]).1, &["The topics are"]);
 }

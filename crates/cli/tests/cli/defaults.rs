@@ -246,9 +246,10 @@ fn an_import_keeps_no_value_of_the_template_unmarked() {
     folder.write("OPTIONS", "[DBOptions]\nuse_direct_reads=true\nstats_dump_period_sec=600\n");
     folder.write("LOG", "2025/01/01 1 Options.write_buffer_size: 1048576\n2025/01/01 1 Options.level_compaction_dynamic_level_bytes: 0\n    capacity : 4194304\n");
     let said = folder.stacksim(0, &["init", "--force", "--from", "OPTIONS", "LOG"]).1;
-    assert_has(&said, &["use_direct_reads", "guesses", "layers.ssd.preset", "workload.rate"]);
+    assert_has(&said, &["guesses", "layers.ssd.preset", "workload.rate"]);
     assert!(!said.contains("stats_dump") && !said.contains("block_cache"));
     let keys = &run_in(&folder, &["workload.warmup=0", "workload.requests=10"])["scenario"]["layers"]["rocksdb"];
+    assert_eq!(keys["use_direct_reads"], true);
     let values = ["bloom_bits", "write_buffer_size", "block_cache", "level_compaction_dynamic_level_bytes"]
         .map(|key| keys[key].clone());
     assert_eq!(values, [json!(0.0), json!(1 << 20), json!(4 << 20), json!(false)]);

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod commands;
+mod decisions;
 mod defaults;
 mod docs;
 mod examples;
@@ -12,5 +13,7 @@ mod production;
 mod program;
 mod readers;
 mod refusals;
+mod research;
 mod sweeps;
+mod twins;
 mod varying_loads;

@@ -25,7 +25,8 @@ fn a_flush_keeps_as_many_versions_as_the_family_does() {
         let versions_key = format!("layers.hbase.versions={versions}");
         let result =
             run(TABLE, &["workload.pattern=sequential", "workload.keys=200", "workload.requests=1000", &versions_key]);
-        assert_near(&result, "layers.hbase.out.write_bytes_by_cause.flush", f64::from(versions) * 200e3, 0.03);
+        // A file's trailer, indexes and filter take about 6 KB.
+        assert_near(&result, "layers.hbase.out.write_bytes_by_cause.flush", f64::from(versions) * 200e3 + 6e3, 0.01);
     }
 }
 

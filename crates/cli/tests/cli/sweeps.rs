@@ -55,7 +55,7 @@ fn the_front_and_the_cheapest_design_that_meets_the_requirements() {
     ));
     assert_eq!(folder.json(&SWEEP)["best"]["cost_usd"], 20.0);
     assert_eq!(column(&folder, "summary", "on_front"), ["true", "true", "false", "true"]);
-    assert_has(&folder.read("out/charts/front.svg"), &["best: 4 ms, 20", "p99 latency (ms)"]);
+    assert_has(&folder.read("out/charts/front.svg"), &["the best design", "4 ms", "p99 latency (ms)"]);
     let (report, notes) = sweep(&folder, 0, &["--set", "study.require=workload.latency.all.p99_s < 0.0001"]);
     assert_has(&(report + &notes), &["no design meets the requirements", "Ran 0 of 4"]);
 }

@@ -72,6 +72,7 @@ impl Model for Volumes {
             zone_bytes: None,
             stripe_bytes: None,
             journals_times: shape.journals_times,
+            journals_data: shape.journals_data,
         };
         Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log_device, log }, shape))
     }

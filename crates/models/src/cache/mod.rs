@@ -75,6 +75,8 @@ struct Cache {
     /// How far to read beyond a run of reads that follow one another. Left out it is Linux's 128 KiB for files, and 0 for
     /// blocks.
     read_ahead: Option<Bytes>,
+    /// Whether a deleted file's clean pages stay until they are evicted. Linux drops them at once.
+    keeps_deleted: bool,
     /// The layers, top to bottom, of a flash tier that takes what memory evicts. It is as large as its device.
     flash: OneOrMany,
     /// `promote` moves a page that is read from flash into memory, so the tiers are one list. `keep` leaves it in flash.
@@ -152,6 +154,7 @@ impl Default for Cache {
             policy: PolicyChoice::named("lru"),
             write: None,
             read_ahead: None,
+            keeps_deleted: false,
             flash: OneOrMany::default(),
             flash_hit: FlashHit::Promote,
             flash_policy: PolicyChoice::named("lru"),

@@ -24,14 +24,14 @@ fn values_of(unit: &str) -> Vec<Value> {
 fn refusal(model: &str, keys: Value) -> Option<String> {
     let mut tables = json!({ "it": with(json!({ "model": model }), keys) });
     match model {
-        "ideal" | "simple-disk" | "hdd" | "smr" | "ssd" | "pmem" => {}
+        "ideal" | "simple-disk" | "hdd" | "smr" | "ssd" | "pmem" | "cloud-volume" => {}
         "zone-log" => tables["hdd"] = json!({ "capacity": "1 GiB", "zone_size": "1 MiB" }),
         "replicate" => tables = with(tables, json!({ "hbase": {}, "ideal": {} })),
         _ => tables["ideal"] = json!({ "capacity": "10 GiB", "latency": "1 ms" }),
     }
     let run = Run::closed(2, tables);
     let ran = match model {
-        "hbase" | "rocksdb" | "replicate" => {
+        "hbase" | "rocksdb" | "replicate" | "object-cache" => {
             let requests = [Op::Put, Op::Get, Op::Put, Op::Scan].map(|op| keyed(op, 5, 8, 1000));
             run.taking(Interface::KeyValue).try_of(&mut Vec::from(requests).into_iter())
         }

@@ -3,6 +3,7 @@
 mod cache;
 mod ceph;
 mod clones;
+mod cloud_volume;
 mod eviction;
 mod ext4;
 mod extremes;
@@ -18,6 +19,7 @@ mod integrity;
 mod machines;
 mod namespace;
 mod nova;
+mod object_cache;
 mod overload;
 mod pmem;
 mod presets;

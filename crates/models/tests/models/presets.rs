@@ -27,7 +27,7 @@ fn streams_run_at_the_stated_rates() {
         ("ultrastar-hc650", 250.0, 250.0),
         ("samsung-870-evo", 560.0, 530.0),
         ("samsung-990-pro", 7450.0, 6900.0),
-        ("samsung-pm9a3", 6500.0, 3500.0),
+        ("samsung-pm9a3", 6800.0, 2700.0),
     ];
     let figure = |preset, op, mb_per_s| {
         let (depth, count) = if mb_per_s < 300.0 { (4, 18_000) } else { (32, 6000) };
@@ -57,7 +57,7 @@ fn random_requests_run_at_the_stated_rates() {
         ("samsung-870-evo", Op::Write, 32, 8 * GB, 88e3),
         ("samsung-990-pro", Op::Read, 512, 8 * GB, 1.40e6),
         ("samsung-990-pro", Op::Write, 512, 8 * GB, 1.55e6),
-        ("samsung-pm9a3", Op::Read, 256, 1920 * GB, 900e3),
+        ("samsung-pm9a3", Op::Read, 256, 1920 * GB, 740e3),
         ("samsung-pm9a3", Op::Read, 1, 1920 * GB, 1e6 / 80.0),
         ("samsung-pm9a3", Op::Write, 1, 1920 * GB, 1e6 / 30.0),
     ];
@@ -65,7 +65,7 @@ fn random_requests_run_at_the_stated_rates() {
         let count = if iops < 1000.0 { 6000 } else { 60_000 };
         (format!("{preset} {op:?} at {depth}"), requests_per_s(preset, depth, uniform(op, count, 4096, span)), iops)
     });
-    assert_all_near(figures, 0.12);
+    assert_all_near(figures, 0.05);
 }
 
 #[test]

@@ -244,9 +244,12 @@ proptest! {
 }
 
 #[test]
-fn every_preset_builds_and_marks_only_keys_that_it_sets() {
-    for (name, preset) in stacksim_models::registry().presets() {
-        assert!(preset.estimates.iter().all(|key| preset.keys.contains_key(key)), "{name}");
+fn every_preset_builds_and_marks_only_keys_that_it_has() {
+    let registry = stacksim_models::registry();
+    for (name, preset) in registry.presets() {
+        let of_model = (registry.model(&preset.model).unwrap().keys)();
+        let has = |key: &String| preset.keys.contains_key(key) || of_model.iter().any(|own| own.name == *key);
+        assert!(preset.estimates.iter().chain(&preset.fitted).all(has), "{name}");
         let outcome = Run::closed(1, json!({ "drive": { "preset": name } })).of(sequential(Op::Read, 1, MIB, 0));
         assert_eq!(outcome.warnings.iter().any(|warning| warning.contains("estimates")), !preset.estimates.is_empty());
     }

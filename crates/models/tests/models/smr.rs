@@ -12,6 +12,7 @@ fn disk(changes: Value) -> Value {
         "capacity": CAPACITY, "rpm": 6000, "seek_min": "2 ms", "seek_avg": "2 ms", "seek_max": "2 ms",
         "rate_outer": "100 MiB/s", "rate_inner": "100 MiB/s", "overhead": "0.1 ms", "write_back": false,
         "band_size": BAND, "persistent_cache": "100 MiB", "log_entry_min": "512 KiB", "map_save_time": "0 s",
+        "clean_from": 1,
     });
     json!({ "smr": with(keys, changes) })
 }
@@ -236,4 +237,13 @@ fn long_cleaning_leaves_the_workload_its_rows_of_the_timeline() {
     ));
     assert!(outcome.settle_s > 100.0 * outcome.elapsed_s);
     assert!(outcome.timeline.rows.iter().filter(|row| row[0] < Some(outcome.elapsed_s)).count() >= 512);
+}
+
+/// Each write dirties a band of its own, which takes 0.335 s to clean.
+#[test]
+fn a_paced_disk_takes_writes_as_fast_as_it_cleans_and_keeps_none_waiting_for_long() {
+    let run = Run::closed(1, disk(json!({ "clean_from": 0.5, "map_entries": 50 }))).after(100);
+    let outcome = run.of(one_write_a_band(200));
+    assert_near(mean_ms(&outcome), 335.0, 0.2);
+    assert!(max_ms(&outcome) < 1000.0 && figure(&outcome, "peak_cache_share") < 0.7);
 }

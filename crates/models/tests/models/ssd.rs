@@ -309,3 +309,52 @@ fn a_drive_with_too_little_spare_to_collect_is_refused() {
         Run::closed(1, drive(json!({ "spare": 0.02, "streams": 8 }))).try_of(&mut Vec::new().into_iter()).unwrap_err();
     assert!(error.contains("garbage collection needs"), "{error}");
 }
+
+#[test]
+fn reads_and_writes_have_their_own_limits() {
+    let keys = json!({ "write_buffer": "32 MiB", "max_read_iops": 5000, "max_write_iops": 1000 });
+    for (op, per_s) in [(Op::Read, 5000.0), (Op::Write, 1000.0)] {
+        let outcome = Run::closed(8, drive(keys.clone())).of(uniform(op, 2000, PAGE, 64 * MIB));
+        assert_near(2000.0 / outcome.elapsed_s, per_s, 0.01);
+    }
+}
+
+#[test]
+fn only_a_drive_without_capacitors_saves_its_map_for_a_flush() {
+    let elapsed_ms = |is_protected: bool, flush_time: &str| {
+        let keys = json!({ "write_buffer": "1 MiB", "power_loss_protection": is_protected, "flush_time": flush_time });
+        Run::closed(1, drive(keys)).of(vec![request(Op::Write, 0, PAGE), request(Op::Flush, 0, 0)]).elapsed_s * 1e3
+    };
+    assert_near(elapsed_ms(false, "2 ms") - elapsed_ms(false, "0 s"), 2.0, 1e-6);
+    assert_eq!(elapsed_ms(true, "2 ms"), elapsed_ms(true, "0 s"));
+}
+
+#[test]
+fn a_cells_pages_are_unequal_about_their_mean() {
+    let keys = json!({ "cell_bits": 3, "read_spread": 0.4 });
+    let outcome = Run::closed(1, drive(keys)).of(uniform(Op::Read, 6000, PAGE, 64 * MIB));
+    assert_near(mean_ms(&outcome), 0.050 + 0.015, 0.01);
+    assert_near(max_ms(&outcome), 1.4 * 0.050 + 0.015, 0.001);
+}
+
+#[test]
+fn the_better_that_placement_parts_hot_data_from_cold_the_less_is_moved() {
+    let [mixed, apart, sepbit] = ["mixed", "gc-apart", "sepbit"]
+        .map(|name| amplification(json!({ "placement": name, "wear_spread": 0 }), skewed_writes(200_000), 120_000));
+    assert!(sepbit < 0.9 * apart && apart < mixed, "{mixed} {apart} {sepbit}");
+}
+
+/// A log never needs collecting, and the random writes have all the spare: over twice their own size.
+#[test]
+fn a_handle_keeps_a_log_apart_from_random_writes() {
+    let of = |placement: Value| {
+        let random = uniform(Op::Write, 100_000, PAGE, 4 * MIB).into_iter().map(|write| ("index", write));
+        let log = (0..100_000).map(|page| ("log", request(Op::Write, 4 * MIB + page * PAGE % (60 * MIB), PAGE)));
+        let writes = Vec::from_iter(random.zip(log).flat_map(<[_; 2]>::from));
+        let run = Run::closed(1, drive(json!({ "placement": placement, "wear_spread": 0 }))).after(100_000);
+        run.try_of(&mut Labelled(writes.into_iter())).unwrap()
+    };
+    let (shared, apart) = (of(json!("mixed")), of(json!({ "name": "fdp", "handles": { "log": 1 } })));
+    assert!(shared.write_amplification > Some(2.0) && apart.write_amplification < Some(1.05));
+    assert_eq!(stat(&apart, "ssd", "stream_1_host_bytes"), (50_000 * PAGE) as f64);
+}

@@ -22,7 +22,9 @@ fn measured(table: Value) -> (Vec<Request>, usize) {
     };
     let WarmUp::Requests(warm_up) = plan.warm_up(1) else { panic!() };
     let last_of_set_up = if table.get("loops").is_some() { Control::Sync } else { Control::DropCaches };
-    assert!(warm_up == 0 || all[warm_up as usize - 1].op == Op::Control(last_of_set_up));
+    assert!(
+        warm_up == 0 || table["generator"] == "postmark" || all[warm_up as usize - 1].op == Op::Control(last_of_set_up)
+    );
     (all[warm_up as usize..].into(), all.iter().map(|request| depth(request.object())).max().unwrap())
 }
 
@@ -40,7 +42,15 @@ fn each_directory_is_made_listed_or_removed_once() {
             assert_eq!((count(&requests, op), depth), (5000, 11));
         }
     }
-    assert_eq!(count(&measured(json!({ "generator": "makedirs", "directories": 1 })).0, Op::Mkdir), 1);
+    assert_eq!(count(&measured(json!({ "generator": "makedirs", "directories": 1, "shape": "even" })).0, Op::Mkdir), 1);
+}
+
+/// A width with a mean of 5 is rounded up to about 5.5, so there is one interior directory for each 4.5 leaves.
+#[test]
+fn filebench_counts_only_the_leaves() {
+    let requests = measured(json!({ "generator": "makedirs", "directories": 78_125, "levels": 7 })).0;
+    let interior = count(&requests, Op::Mkdir) - 78_125;
+    assert!((interior as f64 * 4.5 / 78_125.0 - 1.0).abs() < 0.03, "{interior}");
 }
 
 #[test]
@@ -67,7 +77,8 @@ fn the_file_server_moves_the_articles_bytes() {
         gib(Op::Write),
         gib(Op::Read)
     );
-    assert_eq!(count(&requests, Op::Delete), count(&requests, Op::Create) + 25_000);
+    assert_eq!([Op::Mkdir, Op::Control(Control::Sync)].map(|op| count(&requests, op)), [0, 2]);
+    assert!((count(&requests, Op::Create) - count(&requests, Op::Delete)).abs_diff(10_000) < 1000);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stacksim_core::{
-    Bytes, Object, ObjectId, Objects, Op,
+    Bytes, Control, Object, ObjectId, Objects, Op,
     config::{ConfigError, require_within},
     random::{self, Stream},
 };
@@ -58,6 +58,11 @@ impl BenchmarkKeys for Postmark {
     fn begin(&self, seed: u64) -> impl Benchmark {
         let (directories, files, random) = (Vec::new(), Vec::new(), random::stream(seed, "workload/postmark"));
         Server { keys: self, directories, files, turns: 0, files_made: 0, random }
+    }
+
+    /// PostMark does not time the making of its directories.
+    fn preparation(&self) -> u64 {
+        self.directories.into()
     }
 }
 
@@ -118,13 +123,13 @@ impl Benchmark for Server<'_> {
             steps.push(Op::Mkdir, self.directories[self.directories.len() - 1]);
         } else if self.turns <= directories + files {
             self.create(objects, steps);
+            if self.turns == directories + files {
+                steps.control(Control::Sync);
+            }
         } else if self.turns - directories - files <= self.keys.transactions {
             self.transact(objects, steps);
         } else {
-            let Some(object) = self.files.pop().map(|file| file.0).or_else(|| self.directories.pop()) else {
-                return false;
-            };
-            steps.push(Op::Delete, object);
+            return false;
         }
         true
     }

@@ -49,12 +49,8 @@ impl Arc {
             return room.evict(oldest);
         } else if !room.fits_beside(once) {
             self.ghosts[USED_ONCE].forget_oldest();
-        } else {
-            while once + self.lists[USED_AGAIN].len + self.ghosts[USED_AGAIN].count() >= 2 * room.capacity_pages
-                && self.ghosts[USED_AGAIN].count() > 0
-            {
-                self.ghosts[USED_AGAIN].forget_oldest();
-            }
+        } else if once + self.lists[USED_AGAIN].len + self.ghosts[USED_AGAIN].count() >= 2 * room.capacity_pages {
+            self.ghosts[USED_AGAIN].forget_oldest();
         }
         self.replace(room, false);
     }

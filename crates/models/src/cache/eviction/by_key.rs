@@ -5,12 +5,15 @@ use stacksim_core::random::mix;
 
 use super::{
     Eviction,
-    lists::{List, Nodes},
+    lists::{END, List, Nodes},
     per_page::{Page, PagePolicy, Room},
 };
 
 /// Orders the items of one cache by their keys. A size is in the unit of the capacity: 1 for a page, or an object's bytes.
 pub trait KeyEviction: Sized + 'static {
+    /// Whether a cache of objects inserts a newcomer before it makes room, so that the newcomer can be a victim too.
+    const WEIGHS_NEWCOMERS: bool = false;
+
     /// An item that the cache holds has been used.
     fn hit(&mut self, key: u64, size: u64);
 
@@ -48,20 +51,29 @@ impl<P: KeyEviction> PagePolicy for ByKey<P> {
     }
 
     fn miss(&mut self, room: &mut Room<'_>, page: Page) -> u32 {
-        while !room.fits_beside(self.held.len) {
-            let key = self.policy.evict();
-            let Some(node) = self.nodes.remove(&key) else { self.policy.on_stranger(key) };
-            let victim = room.nodes.remove(&mut self.held, node);
-            room.evict(victim);
-        }
         // A device's pages keep their numbers, and a file's stay in a row.
         let (object, number) = room.identity(page);
         let key = if object == 0 { number } else { mix(object).wrapping_add(number) };
+        let inserts_first = P::WEIGHS_NEWCOMERS && room.nodes.next_weight.is_some();
+        if inserts_first {
+            self.policy.insert(key, room.weight());
+        }
+        while !room.fits_beside(self.held.len) {
+            let chosen = self.policy.evict();
+            if inserts_first && chosen == key {
+                return END;
+            }
+            let Some(node) = self.nodes.remove(&chosen) else { self.policy.on_stranger(chosen) };
+            let victim = room.nodes.remove(&mut self.held, node);
+            room.evict(victim);
+        }
         let node = room.nodes.push(&mut self.held, page);
         self.keys.resize(self.keys.len().max(node as usize + 1), 0);
         self.keys[node as usize] = key;
         self.nodes.insert(key, node);
-        self.policy.insert(key, room.weight());
+        if !inserts_first {
+            self.policy.insert(key, room.weight());
+        }
         node
     }
 

@@ -39,6 +39,8 @@ impl Gdsf {
 }
 
 impl KeyEviction for Gdsf {
+    const WEIGHS_NEWCOMERS: bool = true;
+
     fn hit(&mut self, key: u64, size: u64) {
         let (rank, uses) = self.ranks[&key];
         self.by_rank.remove(&rank);

@@ -38,6 +38,7 @@ pub(super) struct CacheLayer {
     flash_write_back: Option<FlashWriteBack>,
     foresight: Option<Foresight>,
     keeps_writes: bool,
+    keeps_deleted: bool,
     cpu: CpuCost,
     fill_cause: Cause,
     prefetch_cause: Cause,
@@ -62,6 +63,7 @@ impl CacheLayer {
         // Reading further ahead than half the cache would evict pages before their use.
         let all_pages = config.pages() + flash.as_ref().map_or(0, |flash| flash.tier.capacity_pages);
         let ahead_pages = config.read_ahead.unwrap_or_default().0.div_ceil(config.page.0).min(all_pages / 2);
+        let journals_data = site.children()[0].1.journals_data;
         Ok(Self {
             lower: Lower::new(site, config.page.0),
             dram: Tier::new(policy, config.pages()),
@@ -71,9 +73,10 @@ impl CacheLayer {
             flash,
             fetches: Fetches::default(),
             streams: (ahead_pages > 0).then(|| Streams::new(ahead_pages)),
-            write_back: (config.write == Some(WritePolicy::Back) && config.pages() > 0)
+            write_back: (config.write == Some(WritePolicy::Back) && config.pages() > 0 && !journals_data)
                 .then(|| WriteBack::new(config, site)),
             keeps_writes: config.write != Some(WritePolicy::Around),
+            keeps_deleted: config.keeps_deleted,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
             fill_cause: site.cause("fill"),
             prefetch_cause: site.cause("prefetch"),

@@ -161,7 +161,9 @@ impl CacheLayer {
             }
             Op::Delete | Op::Rename => {
                 if let Some(removed) = request.removed_object() {
-                    self.drop_file(removed.into());
+                    if !self.keeps_deleted {
+                        self.drop_file(removed.into());
+                    }
                     self.lower.forget(removed.into());
                 }
             }

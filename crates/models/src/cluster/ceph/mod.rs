@@ -42,7 +42,7 @@ struct Ceph {
     size: Option<Bytes>,
     /// Makes the volume a row of thin clones of one image of this size. The first write to an object copies it.
     image_size: Option<Bytes>,
-    /// The processor time of each request at each OSD. The default is fitted to the article's 2 ms for a write.
+    /// The processor time of each request at each OSD. The default is an estimate.
     op_time: Time,
     /// What one core of an OSD receives or sends, with checksums. The default is the estimate of `hdfs`.
     cpu_rate: Bandwidth,
@@ -72,7 +72,7 @@ impl Default for Ceph {
             placement_groups: 128,
             size: None,
             image_size: None,
-            op_time: Time::from_us(800),
+            op_time: Time::from_us(500),
             cpu_rate: Bandwidth::mb_per_s(1000),
             link_rate: None,
             link_latency: None,

@@ -52,9 +52,10 @@ with_disk_keys! {
         streams: u32,
         /// How long the host must leave it alone before it cleans unforced.
         idle_delay: Time,
-        /// Once the log or the map is this full, it takes writes only as fast as it cleans.
+        /// Once the log or the map is this full, it takes writes only as fast as it cleans. The default is fitted to a
+        /// measured drive.
         clean_from: Share,
-        /// It cleans for about this long at a time, and serves the host in between.
+        /// It cleans for about this long at a time, and serves the host in between. The default is an estimate.
         clean_step: Time,
     }
 }
@@ -80,7 +81,7 @@ impl Default for Smr {
             rated_workload: None,
             held_share: 1.0,
             band_size: Bytes::mib(40),
-            persistent_cache: Bytes::gib(25),
+            persistent_cache: Bytes::mib(28_160),
             map_entries: 250_000,
             log_entry_min: Bytes::kib(912),
             log_entry_max: Bytes::mib(32),

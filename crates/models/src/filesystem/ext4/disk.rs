@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, ops::Range};
 
-use stacksim_core::{Cause, Chain, Context, Op, Port, Reply, Request, config::Site};
+use stacksim_core::{Cause, Chain, Context, Op, Port, Reply, Request, Time, config::Site};
 
 use super::geometry::{BLOCK, Geometry};
 use crate::shared::length;
@@ -120,6 +120,14 @@ impl Outbox {
             self.in_flight += 1;
             ctx.send(self.port, write, Reply::Tag(self.tag));
         }
+    }
+
+    /// The sender's own work, which goes on beside the writes and ends as one of them does.
+    pub fn compute(&mut self, ctx: &mut Context<'_>, span: Time, chain: Chain) {
+        self.in_flight += 1;
+        let step = ctx.step(request(Op::Write, &(0..0), chain), Reply::Tag(self.tag));
+        ctx.compute_for(step, 0, span);
+        ctx.complete(step);
     }
 
     pub fn on_written(&mut self, ctx: &mut Context<'_>) {

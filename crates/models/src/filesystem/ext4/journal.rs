@@ -73,6 +73,7 @@ pub(super) struct Journal {
     pub head: u64,
     log_blocks: u64,
     interval: Time,
+    block_cpu_time: Time,
     outbox: Outbox,
 }
 
@@ -89,6 +90,7 @@ impl Journal {
             head: 0,
             log_blocks: disk.log_blocks,
             interval: config.commit_interval,
+            block_cpu_time: config.commit_cpu_time,
             outbox: Outbox::new(port, shape.queue_depth, Topic::Commit),
         }
     }
@@ -203,6 +205,8 @@ impl Journal {
                 .map(|blocks| request(Op::Write, &blocks, commit.chain));
             self.outbox.waiting.extend(writes);
             self.outbox.send(ctx);
+            let cpu_time = self.block_cpu_time * (commit.positions.end - commit.positions.start);
+            self.outbox.compute(ctx, cpu_time, commit.chain);
         }
     }
 

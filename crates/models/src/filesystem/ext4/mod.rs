@@ -77,6 +77,9 @@ pub(crate) struct Ext4 {
     cpu_time: Time,
     /// The data that one core maps to blocks in a second. The default is an estimate.
     cpu_rate: Bandwidth,
+    /// The processor time that the journal's single thread needs to log a block. The default is an estimate, from a
+    /// copy and a checksum.
+    commit_cpu_time: Time,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -115,6 +118,7 @@ impl Default for Ext4 {
             dirty_check: Time::from_s(5),
             cpu_time: Time::from_us(10),
             cpu_rate: super::CPU_RATE,
+            commit_cpu_time: Time::from_us(3),
         }
     }
 }
@@ -192,6 +196,7 @@ impl Model for Ext4 {
         require_within("metadata_cache", self.metadata_cache, MIN_METADATA_CACHE..=MAX_SIZE)?;
         require_within("commit_interval", self.commit_interval, Time::from_us(1)..=Time::YEAR)?;
         require_within("dirty_check", self.dirty_check, Time::from_us(1)..=Time::YEAR)?;
+        require_within("commit_cpu_time", self.commit_cpu_time, Time::ZERO..=Time::from_s(1))?;
         require_within("dirty_expire", self.dirty_expire, Time::ZERO..=Time::YEAR)?;
         require(!self.lazy || self.data != DataMode::Journal, "data", "ext4-lazy keeps only metadata in its journal")
     }
@@ -220,6 +225,7 @@ impl Model for Ext4 {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (geometry, mut shape) = (self.geometry(site)?, site.children()[0].1.passed_through());
         (shape.capacity_bytes, shape.journals_times) = (Some(geometry.blocks * BLOCK.bytes()), true);
+        shape.journals_data = self.data == DataMode::Journal;
         Ok(Built::new(layer::Ext4Layer::new(self, geometry, site), shape))
     }
 }

@@ -18,15 +18,15 @@ use crate::shared::Scripted;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Nova {
-    /// The processor time of each operation. The default is the estimate of `ext4`, so that only I/O tells them apart.
+    /// The processor time of each operation. The default was measured on tmpfs, which also has no layer below it.
     cpu_time: Time,
-    /// The data that one core maps to blocks in a second. The default is an estimate.
+    /// What one core copies to or from the memory. The default is that of `cache`, whose copy this replaces.
     cpu_rate: Bandwidth,
     /// Mounts the file system again while settling, to measure `mount_s`: after a `clean` unmount or a `crash`.
     remount: Remount,
-    /// The processors that scan the logs after a crash. The default is fitted to the article's recovery times.
+    /// The processors that scan the logs after a crash. The default is a machine's cores.
     cpus: u32,
-    /// The capacity whose free lists are rebuilt in a second after a crash. The default is fitted to the same.
+    /// The capacity whose free lists are rebuilt in a second after a crash. The default is an estimate.
     rebuild_rate: Bandwidth,
 }
 
@@ -41,11 +41,11 @@ enum Remount {
 impl Default for Nova {
     fn default() -> Self {
         Self {
-            cpu_time: Time::from_us(10),
-            cpu_rate: super::CPU_RATE,
+            cpu_time: Time::from_us(3),
+            cpu_rate: Bandwidth::mb_per_s(4000),
             remount: Remount::None,
             cpus: 16,
-            rebuild_rate: Bandwidth::mb_per_s(1_800_000),
+            rebuild_rate: Bandwidth::mb_per_s(1_000_000),
         }
     }
 }

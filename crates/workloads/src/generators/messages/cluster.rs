@@ -10,7 +10,10 @@ use stacksim_core::{
 use super::{
     Messages,
     agenda::{Agenda, Task},
-    figures::{APPEND_MEAN_BYTES, GET_BYTES_PER_S, LOG_BYTES_PER_S, LOG_ROLL_BYTES, RUNS_PER_REGION},
+    figures::{
+        APPEND_MEAN_BYTES, BURST_REQUESTS, GET_BYTES_PER_S, LOG_BYTES_PER_S, LOG_ROLL_BYTES, POPULARITY_LIFE,
+        RUNS_PER_REGION,
+    },
     log::Log,
     rows::Rows,
     store::Store,
@@ -65,6 +68,8 @@ struct Cluster {
     get_chain: Chain,
     gets: Poisson,
     appends: Poisson,
+    /// The machine of the burst of appends that is under way, and how many of them are still to come.
+    appending: (u16, u64),
     flushes: Poisson,
     /// Major compactions are evenly spaced. They are few and large, so chance would sway a short run's mix.
     next_major: Time,
@@ -76,13 +81,14 @@ impl Cluster {
         let stream = |name: &str| random::stream(seed, &format!("workload/{name}"));
         let machines = f64::from(config.nodes) * config.load_share;
         let arrivals = |node_rate_per_s: f64, name| Poisson::new(node_rate_per_s * machines, stream(name));
+        let life = POPULARITY_LIFE.divided(config.load_share / config.data_share);
         let (rows, get_chain) = (
-            Rows::new(config.data_share, RUNS_PER_REGION / config.file_divisor, &mut stream("rows")),
+            Rows::new(config.data_share, life, RUNS_PER_REGION / config.file_divisor, &mut stream("rows")),
             chains.activity("get"),
         );
         let store = Store::new(config, rows.file_bytes(), stream("store"), objects, chains);
         let (mut agenda, mut logs) = (Agenda::default(), Vec::new());
-        let mut appends = arrivals(LOG_BYTES_PER_S / APPEND_MEAN_BYTES as f64, "appends");
+        let mut appends = arrivals(LOG_BYTES_PER_S / (BURST_REQUESTS * APPEND_MEAN_BYTES) as f64, "appends");
         if config.logging {
             let chain = chains.activity("wal");
             let open = |node| {
@@ -101,11 +107,12 @@ impl Cluster {
         let major_gap_s = 1.0 / store.majors_per_node_per_s() / machines;
         Self {
             nodes: config.nodes,
-            gets: arrivals(GET_BYTES_PER_S / rows.mean_run_bytes(), "gets"),
+            gets: arrivals(GET_BYTES_PER_S / rows.mean_run_bytes() / BURST_REQUESTS as f64, "gets"),
             flushes: arrivals(store.flushes_per_node_per_s(), "flushes"),
             next_major: Time::from_s_f64(major_gap_s / 2.0),
             major_gap: Time::from_s_f64(major_gap_s),
             appends,
+            appending: (0, 0),
             rows,
             store,
             logs,
@@ -126,7 +133,7 @@ impl Cluster {
             } else if time == self.appends.next {
                 return Some(Arrival { request: self.append(time, objects), time });
             } else if time == self.gets.next {
-                return Some(Arrival { request: self.get(time), time });
+                self.plan_gets(time);
             } else if time == self.flushes.next {
                 self.flushes.advance();
                 self.store.flush(time, objects, &mut self.agenda);
@@ -138,19 +145,25 @@ impl Cluster {
     }
 
     fn append(&mut self, now: Time, objects: &mut Objects) -> Request {
-        self.appends.advance();
-        let node = self.appends.random.random_range(0..self.nodes);
-        self.logs[usize::from(node)].append(now, objects, &mut self.agenda, &mut self.appends.random)
+        if self.appending.1 == 0 {
+            self.appending = (self.appends.random.random_range(0..self.nodes), BURST_REQUESTS);
+        }
+        self.appending.1 -= 1;
+        if self.appending.1 == 0 {
+            self.appends.advance();
+        }
+        self.logs[usize::from(self.appending.0)].append(now, objects, &mut self.agenda, &mut self.appends.random)
     }
 
-    fn get(&mut self, now: Time) -> Request {
+    fn plan_gets(&mut self, now: Time) {
         self.gets.advance();
         let node = self.gets.random.random_range(0..self.nodes);
-        let (region, run) = self.rows.pick(self.store.regions_per_node(), &mut self.gets.random);
+        let (region, runs) = self.rows.pick(self.store.regions_per_node(), now, &mut self.gets.random);
         let file = self.store.main_file(node, region, now);
-        let mut request =
-            Request::new(Op::Read, run.start, run.end - run.start, self.get_chain).on(file).with(Flags::OWN_CHECKSUMS);
-        request.origin = node;
-        request
+        for run in runs {
+            let mut get = Request::new(Op::Read, run.start, run.end - run.start, self.get_chain).on(file);
+            get.origin = node;
+            self.agenda.add(now, get.with(Flags::OWN_CHECKSUMS));
+        }
     }
 }

@@ -32,8 +32,14 @@ pub const RUN_SIGMA: f64 = 0.42;
 
 /// Fitted, with [`POPULARITY_TAIL`], to the hits within 30 minutes and two hours and to the data that gets touch.
 /// A machine's hottest `x` bytes receive `1 - (1 + x / POPULARITY_SCALE_BYTES) ^ -POPULARITY_TAIL` of its gets.
-pub const POPULARITY_SCALE_BYTES: f64 = 15.6e9;
-pub const POPULARITY_TAIL: f64 = 1.03;
+pub const POPULARITY_SCALE_BYTES: f64 = 26e9;
+pub const POPULARITY_TAIL: f64 = 1.9;
+/// Estimate: how long a mailbox keeps its place in the order of popularity, before another takes it.
+pub const POPULARITY_LIFE: Time = Time::from_s(7 * 86_400);
+
+/// Fitted to the 19.8 ms of a get without flash. A user's action is this many gets at once, all to one mailbox.
+/// Appends are taken to come in bursts of the same size.
+pub const BURST_REQUESTS: u64 = 10;
 
 /// Fitted, with [`FLUSH_SIGMA`], to the median and 90th percentile of created files. Flushes are log-normal.
 pub const FLUSH_MEDIAN_BYTES: f64 = 420e3;

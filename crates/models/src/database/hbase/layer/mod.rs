@@ -178,7 +178,7 @@ impl Cluster {
             && self.outage.is_none()
             && self.flushes.is_empty()
             && self.compactions.is_empty()
-            && self.servers.iter().all(|server| server.flush_queue.is_empty())
+            && self.servers.iter().all(|server| server.flush_queue.is_empty() || server.has_stopped)
         {
             self.settle = None;
             ctx.complete(id);

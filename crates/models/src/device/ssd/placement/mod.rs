@@ -47,7 +47,7 @@ pub trait Placement {
 }
 
 impl PolicyFamily for dyn Placement {
-    const NAME: &'static str = "placement policy";
+    const NAME: &'static str = "write placement policy";
     /// The layer's `streams`.
     type Setup = u8;
 }

@@ -1,7 +1,10 @@
 //! The ext4-lazy article's microbenchmarks: making, walking and removing a tree of directories or of small files.
 
-use std::ops::Range;
+mod nodes;
 
+use std::sync::OnceLock;
+
+use nodes::Nodes;
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,10 +31,16 @@ pub(super) enum Task {
     Remove,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Shape {
+    Filebench,
+    Even,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Order {
-    #[default]
     DepthFirst,
     BreadthFirst,
     Random,
@@ -40,23 +49,31 @@ enum Order {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Tree {
-    /// The directories of a tree without files. Left out it is 800,000, as in the ext4-lazy article.
+    /// The directories of a tree without files. Filebench counts only the leaves. Left out it is 800,000, as in the
+    /// ext4-lazy article.
     directories: Option<u32>,
     /// The files, which are the leaves of their tree. Left out it is 600,000, as in the article.
     files: Option<u32>,
     /// The size of each file. Left out it is 4 KiB, as in the article.
     file_size: Option<Bytes>,
-    /// The levels below the top directory, each wider by the same factor. Left out it is 10, or 20 with files.
+    /// The levels below the top directory. Left out it is 10, or 20 with files.
     levels: Option<u32>,
-    /// The order in which the tree is made. The article does not say.
-    order: Order,
+    /// `filebench` draws each directory's width and depth at random, and makes the leaves last. `even` makes each level
+    /// wider by the same factor. Left out it is `filebench`, or `even` if you set `order`.
+    shape: Option<Shape>,
+    /// The order in which the tree is made. Left out it is `depth-first`.
+    order: Option<Order>,
     #[serde(skip)]
     task: Task,
+    #[serde(skip)]
+    nodes: OnceLock<Nodes>,
 }
 
 impl Tree {
     pub fn resolve_for(&mut self, task: Task, has_files: bool) -> Result<(), ConfigError> {
         self.task = task;
+        self.shape.get_or_insert(if self.order.is_some() { Shape::Even } else { Shape::Filebench });
+        self.order.get_or_insert(Order::DepthFirst);
         if has_files {
             require(self.directories.is_none(), "directories", "follows from `files` and `levels` in a tree of files")?;
             require_within("files", *self.files.get_or_insert(600_000), 1..=20_000_000)?;
@@ -69,81 +86,41 @@ impl Tree {
         require_within("levels", *self.levels.get_or_insert(if has_files { 20 } else { 10 }), 1..=100)
     }
 
-    fn shape(&self) -> Shape {
-        let levels = self.levels.unwrap_or(1);
-        let widths = |leaves: u32| {
-            (0..=levels).map(move |level| f64::from(leaves).powf(f64::from(level) / f64::from(levels)).round() as u32)
+    fn nodes(&self) -> &Nodes {
+        let (levels, count) = (self.levels.unwrap_or(1), self.files.or(self.directories).unwrap_or(1));
+        self.nodes.get_or_init(|| match self.shape {
+            Some(Shape::Even) => Nodes::even(count, levels, self.files.is_some()),
+            _ => Nodes::as_filebench(count, levels),
+        })
+    }
+
+    /// How many directories there are, and how many files.
+    fn counts(&self) -> [u64; 2] {
+        let files = u64::from(self.files.unwrap_or(0));
+        [u64::from(self.nodes().count()) - files, files]
+    }
+
+    /// The nodes in the order of making. One that comes before its parent brings that with it.
+    fn making_order(&self, nodes: &Nodes, random: &mut Stream) -> Vec<u32> {
+        let mut order = match self.order {
+            Some(Order::BreadthFirst) => nodes.breadth_first(),
+            _ => nodes.depth_first(),
         };
-        let mut widths: Vec<_> = match (self.files, self.directories.unwrap_or(1)) {
-            (Some(files), _) => widths(files).collect(),
-            (None, total) => {
-                let (mut low, mut high) = (1, total);
-                while low < high {
-                    let middle = low.midpoint(high);
-                    (low, high) = if widths(middle).map(u64::from).sum::<u64>() < total.into() {
-                        (middle + 1, high)
-                    } else {
-                        (low, middle)
-                    };
-                }
-                // The last levels give up what is too much.
-                widths(low)
-                    .scan(total, |left, width| Some(std::mem::replace(left, left.saturating_sub(width)).min(width)))
-                    .collect()
-            }
-        };
-        widths.retain(|&width| width > 0);
-        let starts = [0].into_iter().chain(widths.into_iter().scan(0, |sum, width| {
-            *sum += width;
-            Some(*sum)
-        }));
-        Shape { starts: starts.collect(), files: self.files.unwrap_or(0) }
-    }
-}
-
-/// The nodes are numbered level by level, and each level's are spread evenly over the level above.
-struct Shape {
-    /// Each level's first node, then the number of nodes.
-    starts: Vec<u32>,
-    files: u32,
-}
-
-impl Shape {
-    fn nodes(&self) -> u32 {
-        self.starts[self.starts.len() - 1]
-    }
-
-    fn is_file(&self, node: u32) -> bool {
-        node >= self.nodes() - self.files
-    }
-
-    fn level(&self, level: usize) -> Range<u64> {
-        let start = |level: usize| u64::from(self.starts.get(level).copied().unwrap_or(self.nodes()));
-        start(level)..start(level + 1)
-    }
-
-    fn level_of(&self, node: u32) -> usize {
-        self.starts.partition_point(|&start| start <= node) - 1
-    }
-
-    fn children(&self, node: u32) -> Range<u32> {
-        let (own, below) = (self.level(self.level_of(node)), self.level(self.level_of(node) + 1));
-        let first = |node: u64| {
-            (below.start + ((node - own.start) * (below.end - below.start)).div_ceil(own.end - own.start)) as u32
-        };
-        first(node.into())..first(u64::from(node) + 1)
-    }
-
-    fn parent(&self, node: u32) -> Option<u32> {
-        let (own, above) = (self.level(self.level_of(node)), self.level(self.level_of(node).checked_sub(1)?));
-        Some((above.start + (u64::from(node) - own.start) * (above.end - above.start) / (own.end - own.start)) as u32)
+        let mut first_shuffled = 0;
+        if self.shape == Some(Shape::Filebench) {
+            order.sort_by_key(|&node| nodes.is_leaf(node));
+            first_shuffled = order.partition_point(|&node| !nodes.is_leaf(node));
+        }
+        if self.order == Some(Order::Random) {
+            order[first_shuffled..].shuffle(random);
+        }
+        order
     }
 }
 
 impl BenchmarkKeys for Tree {
     fn request_count(&self) -> Option<u64> {
-        let shape = self.shape();
-        let (files, directories) = (u64::from(shape.files), u64::from(shape.nodes() - shape.files));
+        let [directories, files] = self.counts();
         let (for_directory, for_file) = match self.task {
             Task::Make => (1, 3),
             Task::List => (2, 1),
@@ -155,18 +132,18 @@ impl BenchmarkKeys for Tree {
     }
 
     fn preparation(&self) -> u64 {
-        let shape = self.shape();
-        if self.task == Task::Make { 0 } else { u64::from(shape.nodes()) + 2 * u64::from(shape.files) + 3 }
+        if self.task == Task::Make {
+            return 0;
+        }
+        let [directories, files] = self.counts();
+        directories + 3 * files + 3
     }
 
     fn begin(&self, seed: u64) -> impl Benchmark {
-        let (shape, mut random) = (self.shape(), random::stream(seed, "workload/tree"));
-        let mut to_make: Vec<_> = (0..if self.order == Order::DepthFirst { 1 } else { shape.nodes() }).rev().collect();
-        if self.order == Order::Random {
-            to_make.shuffle(&mut random);
-        }
-        let objects = vec![ObjectId::MISSING; shape.nodes() as usize];
-        Walk { keys: self, shape, objects, to_make, to_visit: None, random }
+        let (nodes, mut random) = (self.nodes(), random::stream(seed, "workload/tree"));
+        let to_make = self.making_order(nodes, &mut random).into_iter();
+        let objects = vec![ObjectId::MISSING; nodes.count() as usize];
+        Walk { keys: self, nodes, objects, to_make, to_visit: None, random }
     }
 }
 
@@ -177,10 +154,10 @@ enum Visit {
 
 struct Walk<'a> {
     keys: &'a Tree,
-    shape: Shape,
+    nodes: &'a Nodes,
     objects: Vec<ObjectId>,
-    /// Both are stacks.
-    to_make: Vec<u32>,
+    to_make: std::vec::IntoIter<u32>,
+    /// A stack.
     to_visit: Option<Vec<Visit>>,
     random: Stream,
 }
@@ -190,11 +167,15 @@ impl Walk<'_> {
         self.keys.file_size.map_or(0, |size| size.0)
     }
 
+    fn is_file(&self, node: u32) -> bool {
+        self.keys.files.is_some() && self.nodes.is_leaf(node)
+    }
+
     /// Makes a node, after those of its ancestors that are missing.
     fn make(&mut self, node: u32, objects: &mut Objects, steps: &mut Steps) -> ObjectId {
         if self.objects[node as usize] == ObjectId::MISSING {
-            let parent = self.shape.parent(node).map_or(ObjectId::ROOT, |parent| self.make(parent, objects, steps));
-            let (name, is_file) = (format!("{node:08}"), self.shape.is_file(node));
+            let parent = self.nodes.parent(node).map_or(ObjectId::ROOT, |parent| self.make(parent, objects, steps));
+            let (name, is_file) = (format!("{node:08}"), self.is_file(node));
             let id = objects.add(if is_file { Object::file(parent, name) } else { Object::directory(parent, name) });
             steps.push(if is_file { Op::Create } else { Op::Mkdir }, id);
             if is_file {
@@ -208,7 +189,7 @@ impl Walk<'_> {
 
     fn enter(&mut self, node: u32, steps: &mut Steps) {
         let (id, task) = (self.objects[node as usize], self.keys.task);
-        if self.shape.is_file(node) {
+        if self.is_file(node) {
             if task == Task::Archive {
                 steps.push(Op::Stat, id);
                 steps.transfer(Op::Read, id, 0, self.file_bytes());
@@ -222,7 +203,7 @@ impl Walk<'_> {
             steps.push(Op::Stat, id);
         }
         steps.push(Op::List, id);
-        let mut children: Vec<_> = self.shape.children(node).collect();
+        let mut children: Vec<_> = self.nodes.children(node).into();
         if task == Task::List {
             children.iter().for_each(|&child| steps.push(Op::Stat, self.objects[child as usize]));
         } else {
@@ -238,11 +219,8 @@ impl Walk<'_> {
 
 impl Benchmark for Walk<'_> {
     fn advance(&mut self, objects: &mut Objects, steps: &mut Steps) -> bool {
-        if let Some(node) = self.to_make.pop() {
+        if let Some(node) = self.to_make.next() {
             self.make(node, objects, steps);
-            if self.keys.order == Order::DepthFirst {
-                self.to_make.extend(self.shape.children(node).rev());
-            }
             return true;
         }
         match self.to_visit.as_mut().map(Vec::pop) {

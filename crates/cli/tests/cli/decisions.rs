@@ -1,0 +1,57 @@
+//! Costs, headroom, searches and named designs, on queues whose answers can be worked out.
+
+use crate::program::*;
+
+const QUEUE: &str = "stack = ['ideal']\nworkload = { generator = 'synthetic', warmup = 0, requests = 100000, rate = 500 }\n\
+                     layers.ideal = { latency = '1 ms', parallelism = 1, capacity = '2 TB', price = 100 }\n";
+
+#[test]
+fn the_cost_has_machines_failures_and_power() {
+    let costs = "machine = { price = 1000, idle_power = '100 W' }\n\
+                 costs = { electricity_per_kwh = 0.1, pue = 1.5, annual_failure_rate = '2%' }";
+    let result = run(&format!("{QUEUE}{costs}"), &["layers.ideal.idle_power=5W", "layers.ideal.active_power=9W"]);
+    let total_usd = 1000.0 + 100.0 * (1.0 + 5.0 * 0.02) + 0.107 * 1.5 * 5.0 * 8766.0 * 0.1;
+    assert_near(&result, "power_w", 107.0, 0.001);
+    assert_near(&result, "service_cost_usd", total_usd, 0.001);
+    assert_near(&result, "service_cost.per_usable_tb_usd", total_usd / 2.0, 0.001);
+}
+
+/// An M/D/1 queue has a mean of 2.167 service times at 70% load.
+#[test]
+fn headroom_agrees_with_queueing_theory() {
+    let folder = Folder::with_scenario(format!("{QUEUE}study.require = ['workload.latency.all.mean_s < 2.167 ms']"));
+    let answer = folder.json(&["headroom", "scenario.toml"]);
+    assert_near(&answer, "factor", 1.4, 0.04);
+    assert_eq!(answer["busiest"], "ideal");
+}
+
+/// 3,500 requests a second of 1 ms each need four devices.
+#[test]
+fn a_search_finds_the_fewest_devices_in_a_few_runs() {
+    let study = "[sweep]\n'layers.raid.count' = { from = 2, to = 33, step = 1 }\n\
+                 [study]\nsearch = true\nrequire = ['workload.latency.all.mean_s < 20 ms']";
+    let folder = Folder::with_scenario(
+        format!("{QUEUE}layers.raid.level = 0\n{study}").replace("['ideal']", "['raid', 'ideal']"),
+    );
+    let answer = folder.json(&[
+        "sweep",
+        "scenario.toml",
+        "--out=out",
+        "--set=workload.rate=3500",
+        "--set=workload.requests=20000",
+    ]);
+    assert_eq!(answer["best"]["cost_usd"], 400.0);
+    assert!(folder.0.path().join("out/points").read_dir().unwrap().count() <= 7);
+}
+
+#[test]
+fn the_report_names_the_winner_and_the_estimate_that_could_unseat_it() {
+    let designs = "[designs.plain]\n[designs.dear]\nlayers.ideal.price = 500\n[designs.slow]\nlayers.ideal = { latency = '1.9 ms', price = 50 }\n\
+                   [designs.cached]\nstack = ['cache', 'ideal']\nlayers.cache = { size = '1 GB', price = 10 }\nlayers.ideal.price = 100.5\n\
+                   [study]\nrequire = ['workload.latency.all.mean_s < 2 ms']\nuncertainty = '50%'";
+    let folder = Folder::with_scenario(format!("estimates = ['workload.rate']\n{QUEUE}{designs}"));
+    let arguments = ["sweep", "scenario.toml", "--out=out", "--set=workload.requests=20000"];
+    assert_has(folder.json(&arguments)["answer"].as_str().unwrap(), &["plain", "$100"]);
+    assert_has(&folder.stacksim(0, &arguments).0, &["slow", "dear", "cached", "workload.rate"]);
+    assert_eq!(run_in(&folder, &["workload.requests=10"])["scenario"]["design"], "plain");
+}

@@ -1,0 +1,69 @@
+//! `init --from` on the files of real systems, and `trace fit`.
+
+use crate::program::*;
+
+/// The twin of these files in `samples`, started new and run for `requests`.
+fn twin(files: &[&str], requests: u64) -> serde_json::Value {
+    let folder = Folder::with_scenario("");
+    let paths = Vec::from_iter(files.iter().map(|name| repository().join("crates/cli/tests/samples").join(name)));
+    let arguments = ["init", "--force", "--from"].into_iter().chain(paths.iter().map(|path| path.to_str().unwrap()));
+    folder.stacksim(0, &Vec::from_iter(arguments));
+    run_in(&folder, &["workload.warmup=0", &format!("workload.requests={requests}")])
+}
+
+/// The rig's run `lz4`: 620,000 puts of 1,000 bytes to 300,000 keys.
+#[test]
+fn a_log_gives_rocksdbs_workload() {
+    let result = twin(&["rocksdb/OPTIONS", "rocksdb/LOG.gz"], 620_000);
+    assert_near(&result, "scenario.workload.keys", 300_000.0, 0.1);
+    assert_near(&result, "layers.rocksdb.out.write_bytes_by_cause.compaction", 2_240_703_483.0, 0.1);
+}
+
+/// The rig's run `memory-pressure`: 150,000 new rows of 1,000 bytes in 20 regions.
+#[test]
+fn two_dumps_give_a_region_servers_workload() {
+    let files = ["hbase/describe.txt", "hbase/hbase-site.xml", "hbase/jmx-start.json.gz", "hbase/jmx-end.json.gz"];
+    let result = twin(&files, 150_000);
+    assert_near(&result, "layers.hbase.out.write_bytes_by_cause.flush", 144_706_823.0, 0.1);
+}
+
+#[test]
+fn iostat_and_smartctl_give_a_drive_and_its_load() {
+    let folder = Folder::with_scenario("");
+    let report = |reads: u32| {
+        format!(
+            "Device r/s rkB/s r_await w/s wkB/s w_await %util\nnvme0n1 {reads},00 2400,00 0,10 100,00 1600,00 0,03 9,00\n\
+                 dm-0 900,00 900,00 0,10 900,00 900,00 0,03 9,00\n\n"
+        )
+    };
+    // The first report is of the time since the machine started.
+    folder.write("iostat.txt", [5, 200, 400].map(report).concat());
+    folder.write(
+        "smart.txt",
+        "smartctl 7.3\nModel Number: SAMSUNG MZQL23T8HCLS-00A07\nTotal NVM Capacity: 3,840,755,982,336 [3.84 TB]\n",
+    );
+    folder.stacksim(0, &["init", "--force", "--from", "iostat.txt", "smart.txt"]);
+    assert_has(
+        &folder.read("scenario.toml"),
+        &["samsung-pm9a3", "Read", "Guessed"].map(str::to_lowercase).each_ref().map(String::as_str),
+    );
+    let result = run_in(&folder, &["workload.warmup=0", "workload.requests=20000"]);
+    assert_near(&result, "scenario.workload.rate", 400.0, 0.0);
+    assert_near(&result, "workload.write_bytes", 50.0 * 1600.0 * 1024.0, 0.05);
+}
+
+#[test]
+fn a_fitted_workload_caches_as_its_trace_does() {
+    let stack =
+        "stack = ['cache', 'ideal']\nlayers.cache.size = '8 MiB'\nworkload.warmup = 0\nworkload.requests = 50000\n";
+    let folder = Folder::with_scenario(format!(
+        "{stack}workload.generator = 'synthetic'\nworkload.pattern = 'zipf'\nworkload.span = '1 GiB'"
+    ));
+    folder.stacksim(0, &["trace", "generate", "scenario.toml", "--out", "t.csv"]);
+    let real = run_in(&folder, &[]);
+    folder.stacksim(0, &["trace", "fit", "t.csv", "--out", "profile.toml"]);
+    folder.write("scenario.toml", format!("{stack}workload.generator = 'fitted'\nworkload.profile = 'profile.toml'"));
+    for path in ["layers.cache.stats.hits", "workload.write_bytes"] {
+        assert_near(&run_in(&folder, &[]), path, figure(&real, path), 0.05);
+    }
+}
