@@ -1,13 +1,16 @@
 """Takes the policies that are Python objects out of a scenario, and runs the program with them."""
 
 import inspect
+import io
 import linecache
+import marshal
 import pickle
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -17,6 +20,14 @@ from ._errors import InputError
 from ._program import PathLike
 
 _DECIDING_METHODS = ("evict", "admits", "place", "choose", "rank")
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        # cloudpickle leaves out the names of the files, without which a traceback shows no lines.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class Policies:
@@ -49,16 +60,19 @@ class Policies:
             yield _program.find(program), []
             return
         if program is not None:
-            raise InputError("policies in Python run in the build that was installed with the package: leave out program=")
+            raise InputError(
+                "policies in Python run in the build that was installed with the package: leave out program="
+            )
         try:
-            code = cloudpickle.dumps(self.by_name)
+            identity = cloudpickle.dumps(self.by_name) + self._module_sources()
+            _Pickler(code := io.BytesIO()).dump(self.by_name)
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"a policy cannot be copied to the program: {error}") from None
         # A notebook's cells are in no file, and a traceback should show their lines all the same.
         sources = {name: entry for name, entry in linecache.cache.items() if len(entry) == 4 and entry[1] is None}
         with TemporaryDirectory(prefix="stacksim-") as folder:
             file = Path(folder, "policies")
-            file.write_bytes(pickle.dumps((sys.path, sources, code, code + self._module_sources())))
+            file.write_bytes(pickle.dumps((sys.path, sources, code.getvalue(), identity)))
             yield Path(sys.executable), ["-m", "stacksim._host", str(file)]
 
     def _module_sources(self) -> bytes:

@@ -62,3 +62,23 @@ def test_text_stays_text_and_labels_stay_readable(page, reports):
         assert page.locator("svg text").count() > 0
         label_faults += [f"{kind}, {fault}" for fault in page.evaluate(LABEL_FAULTS_SCRIPT)]
     assert not label_faults, "\n".join(label_faults)
+
+
+def test_a_purchase_leads_with_its_recommendation_and_fits_on_paper(page, tmp_path):
+    drives = {"fast but dear": ("1 ms", 900), "good enough": ("3 ms", 300), "too slow": ("8 ms", 100)}
+    scenario = {
+        "stack": ["ideal"],
+        "workload": {"generator": "synthetic", "warmup": 0, "requests": 100},
+        "designs": {name: {"layers": {"ideal": {"latency": own[0], "price": own[1]}}} for name, own in drives.items()},
+        "study": {"require": ["workload.latency.read.p99_s < 5 ms"]},
+    }
+    stacksim.sweep(scenario, out=tmp_path)
+    page.emulate_media(media="print")
+    # The width of A4 within its margins.
+    page.set_viewport_size({"width": 700, "height": 1000})
+    page.goto((tmp_path / "report.html").as_uri())
+    text = page.inner_text("body")
+    assert text.index("good enough") < min(text.index("too slow"), text.index("fast but dear"))
+    assert all(name in " ".join(page.locator("svg text").all_text_contents()) for name in drives)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+    assert not page.evaluate(LABEL_FAULTS_SCRIPT)

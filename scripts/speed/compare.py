@@ -52,10 +52,20 @@ class Bench:
     def run(self, scenario: Path, *settings: str) -> list[str]:
         return [str(self.options.stacksim), "run", str(scenario), "--json", *(f"--set={key}" for key in settings)]
 
-    def cache(self) -> None:
+    def convert_zipf(self) -> None:
         if not (self.folder / "zipf.sstrace").exists():
             convert = [str(self.options.stacksim), "trace", "convert", self.input("zipf.csv"), "--out", "zipf.sstrace"]
             measure(convert, self.folder)
+
+    def python(self) -> None:
+        self.convert_zipf()
+        script, peer = str(HERE / "python_lru.py"), self.options.libcachesim
+        ours, theirs = [sys.executable, script, "stacksim"], peer and [str(peer), script, "libcachesim"]
+        costs = compare("LRU in Python", ours, theirs, self.folder, self.rounds)
+        print("  miss ratios:", *(f"{float(cost.output):.5f}" for cost in costs))
+
+    def cache(self) -> None:
+        self.convert_zipf()
         for policy, their_policy in [("lru", "LRU"), ("s3-fifo", "S3FIFO")]:
             for trace, their_trace in [("zipf.sstrace", "zipf.oracleGeneral"), ("zipf.csv", "zipf.csv")]:
                 ours = self.run(HERE / "cache.toml", f"workload.trace={trace}", f"layers.cache.policy={policy}")
@@ -115,7 +125,7 @@ def main() -> None:
     def path(text: str) -> Path:
         return Path(text).absolute()
 
-    kinds = ["cache", "ssd", "hdd", "stack", "scaling", "long_run"]
+    kinds = ["cache", "python", "ssd", "hdd", "stack", "scaling", "long_run"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=kinds, default=kinds)
     parser.add_argument("--stacksim", type=path, default=REPOSITORY / "target/release/stacksim")

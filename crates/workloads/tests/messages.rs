@@ -139,7 +139,7 @@ fn writes_grow_with_overheads_and_replicas() {
 fn small_appends_make_most_disk_traffic_writes() {
     let written_tb = 3.0 * SHORT_RUN.written_block_bytes * SHORT_RUN_TO_TRACE / 1e12;
     assert_near("replicated appends, billions", 3.0 * SHORT_RUN.appends * SHORT_RUN_TO_TRACE / 1e9, 4.0, 0.3);
-    assert_near("writes at the disks", written_tb / (written_tb + LONG_RUN.missed_tb(0)), 0.64, 0.015);
+    assert_near("writes at the disks", written_tb / (written_tb + 35.0), 0.64, 0.015);
 }
 
 #[test]

@@ -131,7 +131,8 @@ impl Study {
 
     /// Refuses what can be known to be wrong before any point has run.
     pub fn check(&self, axes: &[Axis]) -> Result<(), ConfigError> {
-        let seeks_cheapest = self.minimize.as_deref().is_some_and(|goal| COSTS.contains(&goal));
+        let seeks_cheapest =
+            self.maximize.is_none() && self.minimize.as_deref().is_none_or(|goal| COSTS.contains(&goal));
         require(
             !self.search || seeks_cheapest,
             "search",

@@ -43,10 +43,7 @@ fn iostat_and_smartctl_give_a_drive_and_its_load() {
         "smartctl 7.3\nModel Number: SAMSUNG MZQL23T8HCLS-00A07\nTotal NVM Capacity: 3,840,755,982,336 [3.84 TB]\n",
     );
     folder.stacksim(0, &["init", "--force", "--from", "iostat.txt", "smart.txt"]);
-    assert_has(
-        &folder.read("scenario.toml"),
-        &["samsung-pm9a3", "Read", "Guessed"].map(str::to_lowercase).each_ref().map(String::as_str),
-    );
+    assert_has(&folder.read("scenario.toml"), &["samsung-pm9a3", "read from iostat", "a guess"]);
     let result = run_in(&folder, &["workload.warmup=0", "workload.requests=20000"]);
     assert_near(&result, "scenario.workload.rate", 400.0, 0.0);
     assert_near(&result, "workload.write_bytes", 50.0 * 1600.0 * 1024.0, 0.05);

@@ -10,7 +10,7 @@ fn run(keys: Value, arrivals: Vec<Arrival>) -> Outcome {
 #[test]
 fn a_write_goes_through_the_primary_and_a_read_only_to_it() {
     // Each hop takes 0.1 ms and each OSD 0.8, and the data 0.1 on a link and 0.125 on a core.
-    let keys = json!({ "replicas": 2 });
+    let keys = json!({ "replicas": 2, "op_time": "0.8 ms" });
     let write = run(keys.clone(), sequential(Op::Write, 1, 125_000, 0));
     assert_near(mean_ms(&write), 4.0 * 0.1 + 2.0 * (0.8 + 0.1 + 0.125) + 1.0, 1e-6);
     assert_eq!(["forwarded", "replica"].map(|cause| written(&write, "ceph", cause)), [125_000; 2]);

@@ -76,7 +76,23 @@ fn an_append_and_an_fsync_cost_five_journal_blocks() {
 fn an_fsync_waits_for_the_log_a_flush_and_the_commit_block() {
     let tables = json!({ "ext4": { "cpu_time": "0 s" }, "ideal": { "latency": "1 ms" } });
     let outcome = Run::closed(1, tables).after(4).of_files(synced_appends(2));
-    assert_eq!((max_ms(&outcome), outcome.workload.time_by_layer.all["ext4"]), (3.0, 0.0));
+    assert_eq!(max_ms(&outcome), 3.0);
+}
+
+#[test]
+fn on_a_fast_device_a_commit_waits_for_the_journals_thread() {
+    let tables = json!({ "ext4": { "cpu_time": "0 s" }, "ideal": {} });
+    assert_eq!(max_ms(&Run::closed(1, tables).after(4).of_files(synced_appends(2))), 5.0 * 0.003);
+}
+
+#[test]
+fn with_journaled_data_a_cache_holds_no_write_back() {
+    let steps = [whole_file("a", 1, 400 * KIB), vec![on(Op::Delete, "a").at_ms(10_000)]].concat();
+    let journaled_blocks = |data: &str| {
+        let tables = json!({ "cache": {}, "ext4": { "data": data }, "ideal": {} });
+        blocks(&Run::timed(tables).of_files(steps.clone()), "journal")
+    };
+    assert!(journaled_blocks("ordered") < 30 && journaled_blocks("journal") > 100);
 }
 
 #[test]

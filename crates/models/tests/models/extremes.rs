@@ -26,6 +26,7 @@ fn refusal(model: &str, keys: Value) -> Option<String> {
     match model {
         "ideal" | "simple-disk" | "hdd" | "smr" | "ssd" | "pmem" | "cloud-volume" => {}
         "zone-log" => tables["hdd"] = json!({ "capacity": "1 GiB", "zone_size": "1 MiB" }),
+        "object-cache" => tables["ideal"] = json!({}),
         "replicate" => tables = with(tables, json!({ "hbase": {}, "ideal": {} })),
         _ => tables["ideal"] = json!({ "capacity": "10 GiB", "latency": "1 ms" }),
     }

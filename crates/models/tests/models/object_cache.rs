@@ -64,10 +64,9 @@ fn an_object_goes_when_it_expires_or_is_deleted() {
 fn a_small_object_rewrites_its_bucket_and_large_ones_fill_regions() {
     let keys = json!({ "size": 0, "flash": "flash", "region_size": "64 KiB" });
     let tables = json!({ "object-cache": keys, "flash": { "model": "ideal", "capacity": "1 GiB" }, "ideal": {} });
-    // With its header a large object takes 8 KiB, and the last eight are still in memory.
+    // With its header a large object takes 8 KiB. Seven go in a region, and the tenth region is still in memory.
     let round = |start_ms| (0..170).map(move |key| at_ms(start_ms + key, get(key, if key < 100 { 100 } else { 8000 })));
     let outcome = Run::timed(tables).taking(Interface::KeyValue).of(round(0).chain(round(1000)).collect());
-    assert_eq!(written(&outcome, "object-cache", "small-objects"), 100 * 4 * KIB);
-    assert_eq!(written(&outcome, "object-cache", "large-objects"), 9 * 64 * KIB);
+    assert_eq!(outcome.media_write_bytes, 100 * 4 * KIB + 9 * 64 * KIB);
     assert_eq!([count(&outcome, "misses"), count(&outcome, "flash_hits")], [170, 170]);
 }

@@ -89,9 +89,9 @@ fn overwrites_and_deletes_hold_space_until_they_are_compacted() {
     let thrice = store(json!({})).of([Op::Put; 3].into_iter().flat_map(round).collect());
     assert_near(stat(&thrice, "rocksdb", "space_amplification"), 3.0 * 4520.0 / 4600.0, 0.01);
     let deletes = [Op::Delete; 40].into_iter().flat_map(round);
-    // One file of tombstones is left.
+    // Only tombstones are left, in two files of level 0.
     let stored_bytes = count(&store(json!({})).of(round(Op::Put).chain(deletes).collect()), "store_bytes");
-    assert_near(stored_bytes as f64, 4600.0 * 25.0, 0.05);
+    assert_near(stored_bytes as f64, 2.0 * 4600.0 * 21.0, 0.05);
 }
 
 #[test]

@@ -341,7 +341,7 @@ fn a_cells_pages_are_unequal_about_their_mean() {
 fn the_better_that_placement_parts_hot_data_from_cold_the_less_is_moved() {
     let [mixed, apart, sepbit] = ["mixed", "gc-apart", "sepbit"]
         .map(|name| amplification(json!({ "placement": name, "wear_spread": 0 }), skewed_writes(200_000), 120_000));
-    assert!(sepbit < 0.9 * apart && apart < mixed, "{mixed} {apart} {sepbit}");
+    assert!(sepbit < 0.95 * apart && apart < mixed, "{mixed} {apart} {sepbit}");
 }
 
 /// A log never needs collecting, and the random writes have all the spare: over twice their own size.

@@ -32,8 +32,8 @@ pub const RUN_SIGMA: f64 = 0.42;
 
 /// Fitted, with [`POPULARITY_TAIL`], to the hits within 30 minutes and two hours and to the data that gets touch.
 /// A machine's hottest `x` bytes receive `1 - (1 + x / POPULARITY_SCALE_BYTES) ^ -POPULARITY_TAIL` of its gets.
-pub const POPULARITY_SCALE_BYTES: f64 = 26e9;
-pub const POPULARITY_TAIL: f64 = 1.9;
+pub const POPULARITY_SCALE_BYTES: f64 = 14e9;
+pub const POPULARITY_TAIL: f64 = 1.2;
 /// Estimate: how long a mailbox keeps its place in the order of popularity, before another takes it.
 pub const POPULARITY_LIFE: Time = Time::from_s(7 * 86_400);
 
