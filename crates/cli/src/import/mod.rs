@@ -45,7 +45,6 @@ enum Kind {
 }
 
 impl Kind {
-    /// What is none of the others is taken for a site file, whose reader says what is wrong with it.
     fn of(path: &Path) -> Result<Self, Error> {
         let head = files::read_start(path, HEAD_BYTES)?;
         let has = |words: &[&str]| words.iter().any(|word| head.contains(word));
@@ -56,8 +55,12 @@ impl Kind {
             () if has(&["\"beans\""]) => Self::Jmx,
             () if has(&["{NAME =>"]) => Self::Description,
             () if has(&["smartctl", "START OF INFORMATION SECTION"]) => Self::Smartctl,
-            () if head.lines().any(iostat::is_header) => Self::Iostat,
-            () => Self::Site,
+            () if head.split(['\n', '\r']).any(iostat::is_header) => Self::Iostat,
+            () => {
+                let kinds = "a Hadoop configuration file, a table's description, a JMX dump, RocksDB's OPTIONS or LOG, \
+                             or the output of `iostat -x` or `smartctl`";
+                return Err(Error::Input(format!("{}:1: it is none of these: {kinds}", path.display())));
+            }
         })
     }
 }

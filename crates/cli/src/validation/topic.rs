@@ -58,7 +58,7 @@ impl Topic {
             scenario.vary(key, value.clone()).map_err(Error::Failed)?;
         }
         // A comparison repeats an experiment, which begins when its workload does unless it sets a warm-up.
-        Ok(scenario.played_once())
+        Ok(if scenario.written("workload.warmup").is_some() { scenario } else { scenario.played_once() })
     }
 
     pub fn path_of<'a>(&'a self, field: &'a str) -> &'a str {

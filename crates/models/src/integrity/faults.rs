@@ -25,7 +25,7 @@ pub(super) struct Faults {
     /// The instances of this layer that have faults, counted from 0: the nodes or disks, if it stands below several.
     #[schemars(extend("x-unit" = "list of counts"))]
     instances: Vec<u32>,
-    /// The size of a block. The default is the article's.
+    /// The size of a block. The default is that of Ganesan et al.
     block: Bytes,
 }
 

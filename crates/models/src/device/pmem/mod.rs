@@ -43,7 +43,7 @@ pub(crate) struct Pmem {
     lines_in_flight: u32,
     /// Whether the threads run on the other socket.
     remote: bool,
-    /// What that adds to each access. The default is fitted to the article's latencies.
+    /// What that adds to each access. The default is fitted to the latencies that Yang et al. measured.
     remote_latency: Time,
     /// The rate of the link between the sockets. The default, one UPI link's, is an estimate.
     remote_rate: Bandwidth,

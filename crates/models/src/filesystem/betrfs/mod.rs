@@ -18,7 +18,7 @@ use crate::shared::Scripted;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct BetrFs {
-    /// The most that a node holds. The default is the article's.
+    /// The most that a node holds. The default is BetrFS's own.
     node_size: Bytes,
     /// The most children of a node. The default is an estimate.
     fanout: u32,
