@@ -20,6 +20,8 @@ use crate::{
 
 /// The search ends once a load that holds and one that does not are this near.
 const PRECISION: f64 = 1.03;
+/// Where a few machines stand for a cluster the figures are no more exact than this, and a run can take a minute.
+const SLICE_PRECISION: f64 = 1.1;
 const FACTORS: [f64; 2] = [1.0 / 64.0, 4096.0];
 
 #[derive(Serialize)]
@@ -40,6 +42,7 @@ pub(crate) struct Headroom {
 /// One run.
 struct Trial {
     factor: f64,
+    is_slice: bool,
     miss: Option<String>,
     /// The highest of the required latencies, as a multiple of its limit.
     strain: Option<f64>,
@@ -114,6 +117,7 @@ impl<'a> Question<'a> {
         let ceilings = figures.iter().filter(|own| own.2.is_ceiling() && own.2.left.ends_with("_s"));
         Ok(Trial {
             factor,
+            is_slice: result.outcome.long_run.as_ref().is_some_and(|long_run| long_run.machine_share < 1.0),
             strain: ceilings
                 .filter_map(|(own, limit, _)| Some((*own)? / limit))
                 .reduce(f64::max)
@@ -134,13 +138,15 @@ impl<'a> Question<'a> {
         })
     }
 
-    pub fn answer(&self) -> Result<Headroom, Error> {
-        let today = self.attempt(1.0)?;
+    /// `on_trial` hears of each multiple of the load that was tried, and why it missed if it did.
+    pub fn answer(&self, on_trial: &(dyn Fn(f64, Option<&str>) + Sync)) -> Result<Headroom, Error> {
+        let attempt = |factor| self.attempt(factor).inspect(|trial| on_trial(factor, trial.miss.as_deref()));
+        let today = attempt(1.0)?;
         let required = self.study.requirements().map(|(_, own)| (own.left.to_owned(), today.fields.get(own.left)));
         let (figures, warnings, mut runs) = (required.collect(), today.warnings.clone(), 1);
         let (mut holds, mut misses) = if today.miss.is_none() { (Some(today), None) } else { (None, Some(today)) };
         while let Some(factor) = next_factor(holds.as_ref(), misses.as_ref(), runs) {
-            let trial = self.attempt(factor)?;
+            let trial = attempt(factor)?;
             let end = if trial.miss.is_none() { &mut holds } else { &mut misses };
             *end = Some(trial);
             runs += 1;
@@ -177,8 +183,9 @@ fn next_factor(holds: Option<&Trial>, misses: Option<&Trial>, runs: u32) -> Opti
             let span = (high.factor / low.factor).ln();
             let by_line = low.strain.zip(high.strain).map(|(low, high)| low.ln() / (low.ln() - high.ln()));
             let share = by_line.filter(|share| (0.0..=1.0).contains(share) && !runs.is_multiple_of(3)).unwrap_or(0.5);
-            let least = (0.9 * PRECISION.ln() / span).min(0.5);
-            (span > PRECISION.ln()).then(|| low.factor * (span * share.clamp(least, 1.0 - least)).exp())
+            let precision = if low.is_slice { SLICE_PRECISION } else { PRECISION };
+            let least = (0.9 * precision.ln() / span).min(0.5);
+            (span > precision.ln()).then(|| low.factor * (span * share.clamp(least, 1.0 - least)).exp())
         }
         (Some(low), None) => {
             let growth = low.busiest.as_ref().map_or(4.0, |busiest| 0.8 / busiest.1).clamp(1.25, 16.0);

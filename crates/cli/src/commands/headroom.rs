@@ -15,6 +15,7 @@ use crate::{
         notes::Notes,
         text,
     },
+    run::log_progress,
     sweep::quantity::Unit,
 };
 
@@ -37,8 +38,20 @@ impl HeadroomCommand {
         let (progress, traces) = (spinner("trying loads"), Default::default());
         let question = Question::new(registry, Scenario::load_with(&self.scenario, &self.settings)?, &traces)?;
         let degraded = question.with_machine_down();
-        let (whole, down) =
-            rayon::join(|| question.answer(), || degraded.map(|own| own.map(|question| question.answer())));
+        let answer = |question: &Question<'_>, case: &str| {
+            question.answer(&|factor, miss| {
+                let news =
+                    format!("at {} times the load{case}, {}", three_digits(factor), miss.unwrap_or("it will do"));
+                if progress.is_hidden() {
+                    log_progress(progress.elapsed(), format_args!("{news}"));
+                }
+                progress.set_message(news);
+            })
+        };
+        let (whole, down) = rayon::join(
+            || answer(&question, ""),
+            || degraded.map(|own| own.map(|question| answer(&question, " with a machine down"))),
+        );
         drop(progress);
         let whole = whole?;
         let down = match down {

@@ -39,6 +39,9 @@ pub(super) fn design_name(analysis: &Analysis, design: &Design) -> String {
         let (key, value) = (manifest.axes[axis].short_name(), label(&manifest.axes[axis].values[point.choices[axis]]));
         match key.strip_suffix(".preset") {
             _ if key == DESIGN => name = Some(value),
+            _ if key == "volumes.count" => {
+                settings.push(format!("{value} drive{}", if value == "1" { "" } else { "s" }))
+            }
             Some(layer) => settings.push(format!("{layer} {value}")),
             None => settings.push(format!("{} {value}", key.replace(['.', '_'], " "))),
         }

@@ -63,7 +63,12 @@ pub(super) fn verdict(analysis: &Analysis) -> String {
         requirements if requirements.is_empty() => "that keep up with the load".to_owned(),
         requirements => format!("with {requirements}"),
     };
-    format!("Choose {}. {merit} of the designs {rivals}.", design_name(analysis, best))
+    let machines = analysis.best_result.iter().flat_map(|result| &result.outcome.machines);
+    let scope = match Vec::from_iter(machines.filter(|machines| machines.count > 1))[..] {
+        [machines] => format!(" for each of the {} machines", machines.count),
+        _ => String::new(),
+    };
+    format!("Choose {}{scope}. {merit} of the designs {rivals}.", design_name(analysis, best))
 }
 
 fn why_none(analysis: &Analysis) -> String {
@@ -93,7 +98,7 @@ fn certainty(analysis: &Analysis) -> Option<String> {
     let deciding = analysis.effects.iter().filter(|effect| effect.winners != [analysis.best; 2]).count();
     let holds = match deciding {
         0 => format!("The choice stays the same if any one of {count} estimates is {by} off"),
-        _ => format!("The choice changes if any of {deciding} of {count} estimates is {by} off"),
+        _ => format!("Of {count} estimates, {deciding} would change the choice by being {by} off"),
     };
     Some(format!("{holds}. The one most worth finding out is {}.", first.what))
 }
@@ -103,7 +108,7 @@ fn coverage(analysis: &Analysis) -> Option<String> {
     let (done, not_run) = (points - analysis.unfinished.len(), analysis.unfinished.len() - failed);
     match analysis.manifest.study.search {
         true => Some(format!(
-            "The search ran {} of {points} points. It takes more of a priced thing to be no slower, and so rules out the rest.",
+            "The search ran {} of {points} points. It ruled out the rest, assuming that more hardware is never slower.",
             done + failed
         )),
         false => (done < points).then(|| format!("Of {points} points, {done} are done, {failed} failed and {not_run} were not run. The answer leaves those out.")),
@@ -155,13 +160,14 @@ fn effects(analysis: &Analysis) -> Body {
         None => "none of those tried".into(),
     };
     let row = |effect: &Effect| {
-        let shifts = effect.shifts.map(|shift| format!("{:.0}%", 100.0 * shift));
+        let shares = [effect.lost_margin_share, effect.shifts[0], effect.shifts[1]];
+        let shifts = shares.map(|share| format!("{:.0}%", 100.0 * share));
         [effect.what.replace('`', "")].into_iter().chain(effect.winners.map(winner)).chain(shifts).collect()
     };
     let [goal, latency] =
         [analysis.goal, analysis.latency].map(|metric| format!("moves {} by", metric_name(&analysis.metrics[metric])));
     Body::table(
-        &["estimate", "choice if lower", "choice if higher", &goal, &latency],
+        &["estimate", "choice if lower", "choice if higher", "narrows its margin by", &goal, &latency],
         3,
         analysis.effects.iter().map(row),
     )
@@ -177,7 +183,7 @@ fn assumptions(result: &RunResult) -> Vec<(String, String)> {
     };
     let origin = match (&workload["trace"], workload["keys"].as_u64(), workload["pattern"].as_str()) {
         (Value::Null, Some(keys), Some(pattern)) => {
-            format!(", over {} keys in the pattern {pattern}", text::count(keys))
+            format!(", over {} keys, with {pattern} access", text::count(keys))
         }
         (Value::Null, ..) => {
             workload["generator"].as_str().map_or(String::new(), |name| format!(", from the generator {name}"))

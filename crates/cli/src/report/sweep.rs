@@ -25,6 +25,7 @@ use crate::{
 /// Longer tables are left to the CSV files.
 const MAX_TERMINAL_ROWS: usize = 40;
 const MAX_PAGE_ROWS: usize = 2000;
+const MAX_EVEN_MARGIN_SHARE: f64 = 0.5;
 
 /// A row for each of `points`, which ends in its note.
 pub(crate) fn point_table(manifest: &Manifest, points: impl Iterator<Item = (usize, String)>) -> Body {
@@ -120,19 +121,20 @@ fn best_figures(analysis: &Analysis) -> Body {
     let is_long_run =
         analysis.designs.iter().flat_map(|design| design.figures.iter().flatten()).any(|own| own.bounds.is_some());
     let meaning = match analysis.designs.iter().map(|design| design.points.len()).max() {
-        Some(runs @ 2..) if is_long_run => Some(format!("means of {runs} long runs, with their 95% intervals")),
-        Some(runs @ 2..) => Some(format!("means of {runs} runs, ± their 95% confidence intervals")),
-        _ => is_long_run.then(|| "those of the long run, with their 95% intervals".to_owned()),
+        Some(runs @ 2..) if is_long_run => Some(format!("Means of {runs} long runs, with their 95% intervals")),
+        Some(runs @ 2..) => Some(format!("Means of {runs} runs, ± their 95% confidence intervals")),
+        _ => is_long_run.then(|| "The long run, with 95% intervals".to_owned()),
     };
-    rows.extend(meaning.map(|meaning| ("These are".into(), meaning)));
+    rows.extend(meaning.map(|meaning| ("basis".into(), meaning)));
     Body::List(rows)
 }
 
 fn document(analysis: &Analysis, most_rows: usize) -> Document {
-    // A whole interval in each cell would make the tables too wide to read.
+    // A whole interval in each cell would make the tables too wide to read, but a wide one is far from even.
     let figure = |design: &Design, metric: usize| {
         let (field, estimate) = (&analysis.metrics[metric], design.figures[metric]);
         match estimate.and_then(|own| Some((own, own.bounds.and(own.margin)? / own.mean))) {
+            Some((_, share)) if share > MAX_EVEN_MARGIN_SHARE && share.is_finite() => estimate_text(field, estimate),
             Some((own, share)) if share >= 0.005 && share.is_finite() => {
                 format!("{} ± {:.0}%", figure(Unit::of_field(field), Some(own.mean)), 100.0 * share)
             }
@@ -217,6 +219,7 @@ pub(crate) fn json(analysis: &Analysis) -> Value {
         "estimates": Vec::from_iter(analysis.effects.iter().map(|effect| json!({
             "estimate": effect.what,
             "changes_best": effect.winners != [analysis.best; 2],
+            "lost_margin_share": effect.lost_margin_share,
             "goal_shift": effect.shifts[0],
             "latency_shift": effect.shifts[1],
         }))),

@@ -12,6 +12,7 @@ use super::{
     points::Point,
     quantity::{self, Unit},
     runner::Runner,
+    study::COSTS,
 };
 use crate::{Error, Scenario, run::Plan};
 
@@ -75,8 +76,10 @@ fn estimates_of(plan: &Plan<'_>, scenario: &Scenario) -> IndexMap<String, Estima
         let whole = key.strip_suffix("idle_power").or(key.strip_suffix("active_power"));
         let keys =
             whole.map_or(vec![key.clone()], |owner| vec![format!("{owner}idle_power"), format!("{owner}active_power")]);
-        let what =
-            whole.map_or(format!("`{key}`"), |owner| format!("the power of {}", leaf(owner.trim_end_matches('.'))));
+        let what = whole.map_or(format!("`{key}`"), |owner| match leaf(owner.trim_end_matches('.')) {
+            "machine" => "the machines' power".into(),
+            layer => format!("the power of {layer}"),
+        });
         estimates.insert(
             what,
             Estimate { settings: keys.into_iter().map(|key| (key, unit, false)).collect(), is_speed: false },
@@ -105,7 +108,10 @@ impl Runner<'_> {
     pub fn vary_estimates(&self, analysis: &Analysis, progress: &ProgressBar) -> Result<Vec<Variation>, Error> {
         let (manifest, mut variations) = (&self.sweep.manifest, Vec::new());
         let Some(factor) = manifest.study.uncertainty.map(|share| 1.0 + share.get()) else { return Ok(variations) };
+        let cost = COSTS.iter().position(|&cost| manifest.study.minimize.as_deref() == Some(cost));
+        // The best comes first, so its figures can spare a rival its runs.
         for design in analysis.contenders() {
+            let of_others = variations.len();
             let (of_point, will_do) = (analysis.designs[design].points[0], analysis.designs[design].is_acceptable());
             let base = &manifest.points[of_point];
             let (Ok(scenario), Ok(plan), Ok(result)) =
@@ -128,13 +134,19 @@ impl Runner<'_> {
                     if estimate.is_of_cost() {
                         let redrawn = estimate.power_owner().map(|owner| (owner, factor));
                         self.folder.save(&key, Ok(&varied.repriced(result.clone(), redrawn)))?;
+                    } else if let Some((best, cost)) = analysis.best.filter(|&best| best != design).zip(cost)
+                        && let (true, [Some(best_usd), _]) =
+                            analysis.judge_varied(self.folder, &variations, best, &what, factor > 1.0)
+                        && best_usd < varied.least_costs_usd()[cost].min(base.least_cost_usd)
+                    {
+                        continue;
                     }
                     point.key = Some(key);
                     variations.push(Variation { what: what.clone(), factor, of_point, point });
                 }
             }
+            self.run(&Vec::from_iter(variations[of_others..].iter().map(|variation| &variation.point)), progress)?;
         }
-        self.run(&Vec::from_iter(variations.iter().map(|variation| &variation.point)), progress)?;
         Ok(variations)
     }
 }
@@ -146,61 +158,86 @@ pub(crate) struct Effect {
     pub winners: [Option<usize>; 2],
     /// The largest shares by which the best design's goal, and its latency, move.
     pub shifts: [f64; 2],
+    /// The largest share that the best design loses of its lead over a rival, or of its room under the limit on latency.
+    pub lost_margin_share: f64,
 }
 
 impl Analysis {
-    /// Those that change the winner come first, and then those that move its figures most.
+    /// Whether a design will do with an estimate moved, and its goal and latency. One run stands for all of a design's, so
+    /// it moves their mean.
+    fn judge_varied(
+        &self,
+        folder: &Folder<'_>,
+        variations: &[Variation],
+        index: usize,
+        what: &str,
+        is_higher: bool,
+    ) -> (bool, [Option<f64>; 2]) {
+        let (study, design) = (&self.manifest.study, &self.designs[index]);
+        let is_wanted =
+            |own: &&Variation| (own.of_point, &*own.what, own.factor > 1.0) == (design.points[0], what, is_higher);
+        let varied = variations.iter().find(is_wanted).and_then(|own| folder.load(&own.point).ok());
+        let Some((varied, base)) = varied.zip(folder.load(&self.manifest.points[design.points[0]]).ok()) else {
+            return (design.is_acceptable(), [self.goal, self.latency].map(|metric| design.mean(metric)));
+        };
+        let (fields, base) = (Fields::of(&varied), Fields::of(&base));
+        let figure = |metric: usize| {
+            let (own, before) = (fields.number(&self.metrics[metric])?, base.number(&self.metrics[metric]));
+            let moved = before.zip(design.mean(metric)).map(|(before, mean)| own * mean / before);
+            Some(moved.filter(|moved| moved.is_finite()).unwrap_or(own))
+        };
+        let meets = study.requirements().all(|(_, condition)| {
+            let own = self.metrics.get_index_of(condition.left).and_then(figure);
+            own.zip(condition.limit().ok()).is_some_and(|(own, limit)| condition.holds_for(own, limit))
+        });
+        (meets && Flaw::of(&varied.outcome, study).is_none(), [self.goal, self.latency].map(figure))
+    }
+
+    fn effect(&self, folder: &Folder<'_>, best: usize, what: &str) -> Effect {
+        let (study, contenders) = (&self.manifest.study, self.contenders());
+        let sign = if study.maximize.is_some() { -1.0 } else { 1.0 };
+        let judge = |design, is_higher| self.judge_varied(folder, &self.manifest.variations, design, what, is_higher);
+        let winner = |is_higher| {
+            let judged = contenders.iter().map(|&design| (design, judge(design, is_higher)));
+            let fit = judged
+                .filter_map(|(design, (will_do, figures))| Some((design, sign * figures[0].filter(|_| will_do)?)));
+            fit.min_by(|a, b| a.1.total_cmp(&b.1)).map(|winner| winner.0)
+        };
+        let before = [self.goal, self.latency].map(|metric| self.designs[best].mean(metric));
+        let moved = [false, true].map(|is_higher| judge(best, is_higher).1);
+        let largest = |shares: &mut dyn Iterator<Item = Option<f64>>| {
+            shares.flatten().filter(|share| share.is_finite()).fold(0.0, f64::max)
+        };
+        let shift =
+            |place: usize| largest(&mut moved.iter().map(|own| Some((own[place]? / before[place]? - 1.0).abs())));
+        let rival = contenders.iter().copied().find(|&design| design != best && self.designs[design].is_acceptable());
+        let lost_lead = |is_higher: bool| {
+            let lead = judge(rival?, is_higher).1[0]? - moved[usize::from(is_higher)][0]?;
+            Some(1.0 - lead / (self.designs[rival?].mean(self.goal)? - before[0]?))
+        };
+        let requirement = study.requirements().find(|own| own.1.left == self.metrics[self.latency]);
+        let limit = requirement.and_then(|own| own.1.limit().ok());
+        let lost_room = |own: &[Option<f64>; 2]| Some((own[1]? - before[1]?) / (limit? - before[1]?));
+        Effect {
+            what: what.into(),
+            winners: [false, true].map(winner),
+            shifts: [shift(0), shift(1)],
+            lost_margin_share: largest(
+                &mut [false, true].map(lost_lead).into_iter().chain(moved.iter().map(lost_room)),
+            ),
+        }
+    }
+
+    /// Those that change the winner come first, and then those that come nearest to it. One that moves all designs alike
+    /// decides nothing, however far it moves them.
     pub(super) fn effects(&self, folder: &Folder<'_>) -> Vec<Effect> {
-        let (Some(best), contenders) = (self.best, self.contenders()) else { return Vec::new() };
-        let (study, sign) = (&self.manifest.study, if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 });
-        // Whether a design will do, and its goal and latency. One run stands for all of a design's, so it moves their mean.
-        let judge = |index: usize, what: &str, is_higher: bool| {
-            let design = &self.designs[index];
-            let is_wanted =
-                |own: &&Variation| (own.of_point, &*own.what, own.factor > 1.0) == (design.points[0], what, is_higher);
-            let varied = self.manifest.variations.iter().find(is_wanted).and_then(|own| folder.load(&own.point).ok());
-            let Some((varied, base)) = varied.zip(folder.load(&self.manifest.points[design.points[0]]).ok()) else {
-                return (design.is_acceptable(), [self.goal, self.latency].map(|metric| design.mean(metric)));
-            };
-            let (fields, base) = (Fields::of(&varied), Fields::of(&base));
-            let figure = |metric: usize| {
-                let (own, before) = (fields.number(&self.metrics[metric])?, base.number(&self.metrics[metric]));
-                Some(
-                    before
-                        .zip(design.mean(metric))
-                        .map(|(before, mean)| own * mean / before)
-                        .filter(|moved| moved.is_finite())
-                        .unwrap_or(own),
-                )
-            };
-            let meets = study.requirements().all(|(_, condition)| {
-                let own = self.metrics.get_index_of(condition.left).and_then(figure);
-                own.zip(condition.limit().ok()).is_some_and(|(own, limit)| condition.holds_for(own, limit))
-            });
-            (meets && Flaw::of(&varied.outcome, study).is_none(), [self.goal, self.latency].map(figure))
-        };
-        let effect = |what: &str| {
-            let winner = |is_higher| {
-                let judged = contenders.iter().map(|&design| (design, judge(design, what, is_higher)));
-                let fit = judged
-                    .filter_map(|(design, (will_do, figures))| Some((design, sign * figures[0].filter(|_| will_do)?)));
-                fit.min_by(|a, b| a.1.total_cmp(&b.1)).map(|winner| winner.0)
-            };
-            let moved = [false, true].map(|is_higher| judge(best, what, is_higher).1);
-            let shift = |place: usize, metric: usize| {
-                let shifts =
-                    moved.iter().filter_map(|own| Some((own[place]? / self.designs[best].mean(metric)? - 1.0).abs()));
-                shifts.filter(|shift| shift.is_finite()).fold(0.0, f64::max)
-            };
-            Effect {
-                what: what.into(),
-                winners: [false, true].map(winner),
-                shifts: [shift(0, self.goal), shift(1, self.latency)],
-            }
-        };
+        let Some(best) = self.best else { return Vec::new() };
         let estimates = indexmap::IndexSet::<_>::from_iter(self.manifest.variations.iter().map(|own| &*own.what));
-        let mut effects = Vec::from_iter(estimates.into_iter().map(effect));
-        let weight = |effect: &Effect| (effect.winners != [self.best; 2], effect.shifts[0].max(effect.shifts[1]));
+        let mut effects = Vec::from_iter(estimates.into_iter().map(|what| self.effect(folder, best, what)));
+        let weight = |effect: &Effect| {
+            let lost_percent = (100.0 * effect.lost_margin_share).round();
+            (effect.winners != [self.best; 2], lost_percent, effect.shifts[0].max(effect.shifts[1]))
+        };
         effects.sort_by(|a, b| weight(b).partial_cmp(&weight(a)).unwrap_or(std::cmp::Ordering::Equal));
         effects
     }

@@ -45,6 +45,28 @@ fn a_search_finds_the_fewest_devices_in_a_few_runs() {
 }
 
 #[test]
+fn an_estimate_that_moves_all_designs_alike_is_not_the_one_to_find_out() {
+    let designs = "[machine]\nprice = 10000\n[designs.plain]\n\
+                   [designs.cached]\nstack = ['cache', 'ideal']\nlayers.cache = { size = '1 GB', price = 10 }\n\
+                   [study]\nuncertainty = '25%'";
+    let folder =
+        Folder::with_scenario(format!("estimates = ['machine.price', 'layers.cache.price']\n{QUEUE}{designs}"));
+    let report = folder.json(&["sweep", "scenario.toml", "--out=out", "--set=workload.requests=2000"]);
+    let margins = [0, 1].map(|rank| report["estimates"][rank]["lost_margin_share"].as_f64().unwrap());
+    assert_eq!(report["estimates"][0]["estimate"], "`layers.cache.price`");
+    // At $8 the cache leaves a lead of $8 in place of $10.
+    assert!((margins[0] - 0.2).abs() < 1e-9 && margins[1] < 1e-9, "{margins:?}");
+}
+
+#[test]
+fn a_rival_that_must_cost_more_is_not_run_again_for_an_estimate() {
+    let designs = "[designs.plain]\n[designs.dear]\nlayers.ideal.price = 500\n[study]\nminimize = 'cost_usd'\nuncertainty = '25%'";
+    let folder = Folder::with_scenario(format!("estimates = ['workload.rate']\n{QUEUE}{designs}"));
+    let arguments = ["sweep", "scenario.toml", "--out=out", "--set=workload.requests=2000"];
+    assert_has(&folder.stacksim(0, &arguments).1, &["Ran 4 of 4 points"]);
+}
+
+#[test]
 fn the_report_names_the_winner_and_the_estimate_that_could_unseat_it() {
     let designs = "[designs.plain]\n[designs.dear]\nlayers.ideal.price = 500\n[designs.slow]\nlayers.ideal = { latency = '1.9 ms', price = 50 }\n\
                    [designs.cached]\nstack = ['cache', 'ideal']\nlayers.cache = { size = '1 GB', price = 10 }\nlayers.ideal.price = 100.5\n\

@@ -36,7 +36,8 @@ fn refusal(model: &str, keys: Value) -> Option<String> {
             let requests = [Op::Put, Op::Get, Op::Put, Op::Scan].map(|op| keyed(op, 5, 8, 1000));
             run.taking(Interface::KeyValue).try_of(&mut Vec::from(requests).into_iter())
         }
-        "hdfs" | "namespace" | "volumes" | "filestore" | "extent-fs" | "ext4" | "nova" | "cow-fs" | "betrfs" => {
+        "hdfs" | "namespace" | "volumes" | "filestore" | "extent-fs" | "ext4" | "xfs" | "nova" | "cow-fs"
+        | "betrfs" => {
             let rest = vec![on(Op::Fsync, "a"), step(Op::Read, "old", 10, 9000), on(Op::Delete, "a")];
             run.try_files([whole_file("a", 2, 9000), rest].concat())
         }

@@ -13,12 +13,14 @@ const LIMIT_COLOUR: usize = 5;
 /// About that of a name, in pixels.
 const LETTER_WIDTH: i32 = 6;
 
+/// A place, and the ends of its error bar.
+pub(super) type Point = (f64, f64, Option<[f64; 2]>);
+
 pub(super) struct Series {
     pub name: String,
     pub colour: usize,
     pub look: Look,
-    /// With half the height of an error bar.
-    pub points: Vec<(f64, f64, Option<f64>)>,
+    pub points: Vec<Point>,
 }
 
 pub(super) struct Plot {
@@ -70,7 +72,8 @@ impl Plot {
     pub fn draw(&self, name: &str) -> Chart {
         canvas(name, &self.title, HEIGHT, |area, legend| {
             let mut axes = draw_axes(area, &self.x, &self.y, false)?;
-            let mut entries = Vec::new();
+            // What a name must not cover, as columns of a row.
+            let (mut entries, mut taken) = (Vec::new(), Vec::new());
             for series in self.series.iter().filter(|series| !series.points.is_empty()) {
                 let (colour, places) = (COLOURS[series.colour], || series.points.iter().map(|&(x, y, _)| (x, y)));
                 let line: Vec<_> = match series.look {
@@ -80,10 +83,12 @@ impl Plot {
                     }
                     _ => places().collect(),
                 };
+                let corners = Vec::from_iter(line.iter().map(|place| axes.backend_coord(place)));
+                let levels = corners.windows(2).filter(|ends| ends[0].1 == ends[1].1);
+                taken.extend(levels.map(|ends| (ends[0].0..ends[1].0, ends[0].1)));
                 axes.draw_series([PathElement::new(line, colour.stroke_width(2))])?;
-                let bar = |&(x, y, margin): &(f64, f64, Option<f64>)| {
-                    Some(ErrorBar::new_vertical(x, y - margin?, y, y + margin?, colour, 7))
-                };
+                let bar =
+                    |&(x, y, ends): &Point| ends.map(|[low, high]| ErrorBar::new_vertical(x, low, y, high, colour, 7));
                 axes.draw_series(series.points.iter().filter_map(bar))?;
                 let marked = places()
                     .filter(|_| matches!(series.look, Look::Points | Look::LineWithPoints) || series.points.len() == 1);
@@ -98,6 +103,7 @@ impl Plot {
                 let row = axes.backend_coord(&(0.0, *y)).1 - area.get_base_pixel().1;
                 let ends = [columns.start, columns.end].map(|column| (column - area.get_base_pixel().0, row));
                 area.draw(&DashedPathElement::new(ends, 8, 5, COLOURS[LIMIT_COLOUR].stroke_width(2)))?;
+                taken.push((columns.clone(), row + area.get_base_pixel().1));
                 entries.push((text.clone(), LIMIT_COLOUR, Look::Line));
             }
             let places = self
@@ -105,7 +111,7 @@ impl Plot {
                 .iter()
                 .flat_map(|series| &series.points)
                 .map(|point| axes.backend_coord(&(point.0, point.1)));
-            let mut taken = Vec::from_iter(places.map(|(column, row)| (column - 5..column + 5, row)));
+            taken.extend(places.map(|(column, row)| (column - 5..column + 5, row)));
             for (x, y, name) in &self.marks.names {
                 let ((column, row), name) = (axes.backend_coord(&(*x, *y)), shortened(name, 40));
                 let width = LETTER_WIDTH * name.chars().count() as i32;

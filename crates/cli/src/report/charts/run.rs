@@ -7,7 +7,7 @@ use stacksim_core::{Latency, Outcome, Timeline};
 use super::{
     Chart, GREY, Look,
     bars::{self, Bar},
-    plot::{Plot, Series},
+    plot::{Plot, Point, Series},
     scale::Scale,
 };
 use crate::{report::present, sweep::quantity::Unit};
@@ -86,7 +86,7 @@ fn bytes_by_cause(outcome: &Outcome, is_write: bool) -> Option<Chart> {
 }
 
 /// Each bucket's end, by the nines in the share of requests that were no slower. Older results have only percentiles.
-fn tail_points(latency: &Latency) -> Vec<(f64, f64, Option<f64>)> {
+fn tail_points(latency: &Latency) -> Vec<Point> {
     let Some(histogram) = &latency.histogram else {
         let known = [(0.5_f64, latency.p50_s), (0.1, latency.p90_s), (0.01, latency.p99_s), (0.001, latency.p999_s)];
         return known.into_iter().filter_map(|(slower, time_s)| Some((-slower.log10(), time_s?, None))).collect();
@@ -202,7 +202,7 @@ fn timelines(outcome: &Outcome) -> Vec<Chart> {
     charts.into_iter().filter_map(draw).collect()
 }
 
-fn points(timeline: &Timeline, column: &str, merge: Merge, end_s: f64) -> Vec<(f64, f64, Option<f64>)> {
+fn points(timeline: &Timeline, column: &str, merge: Merge, end_s: f64) -> Vec<Point> {
     let cell = |name: &str| {
         let index = timeline.columns.iter().position(|column| column == name);
         move |row: &Vec<Option<f64>>| *row.get(index?)?

@@ -66,7 +66,11 @@ impl Scale {
             _ => multiple(unit, most),
         };
         let ticks = RangedCoordf64::from(range.start / size..range.end / size).key_points(8);
-        let ticks = ticks.into_iter().map(|tick| (tick * size, plain(tick).to_string())).collect();
+        let label = |tick: f64| match tick >= 10_000.0 && tick.fract() == 0.0 {
+            true => crate::report::text::count(tick as u64),
+            false => plain(tick).to_string(),
+        };
+        let ticks = ticks.into_iter().map(|tick| (tick * size, label(tick))).collect();
         Self {
             title: if symbol.is_empty() { name.into() } else { format!("{name} ({symbol})") },
             range,

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{
     Chart, GREY, Look,
-    plot::{Marks, Plot, Series},
+    plot::{Marks, Plot, Point, Series},
     scale::Scale,
 };
 use crate::{
@@ -49,6 +49,11 @@ fn limit(analysis: &Analysis, metric: usize) -> Option<(f64, String)> {
     (limit > 0.0).then(|| (limit, format!("required: {}", figure(Unit::of_field(field), Some(limit)))))
 }
 
+/// The heights that a point's marker and error bar reach.
+fn heights(&(_, y, ends): &Point) -> [f64; 2] {
+    [y, ends.map_or(y, |ends| ends[1])]
+}
+
 fn metric_scale(
     analysis: &Analysis,
     metric: usize,
@@ -63,7 +68,7 @@ fn metric_scale(
 fn front(analysis: &Analysis) -> Option<Chart> {
     let place = |design: &Design| {
         let latency = design.figures[analysis.latency]?;
-        Some((design.mean(analysis.cost)?, latency.mean, latency.margin))
+        Some((design.mean(analysis.cost)?, latency.mean, latency.interval()))
     };
     let has_requirements = !analysis.manifest.study.require.0.is_empty();
     type Filter<'a> = &'a dyn Fn(&Design) -> bool;
@@ -82,7 +87,7 @@ fn front(analysis: &Analysis) -> Option<Chart> {
     let all = || series.iter().flat_map(|series| &series.points);
     all().next().filter(|_| analysis.is_priced)?;
     let x = metric_scale(analysis, analysis.cost, all().map(|point| point.0), false);
-    let y = metric_scale(analysis, analysis.latency, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
+    let y = metric_scale(analysis, analysis.latency, all().flat_map(heights), true);
     let named = |index: usize| {
         place(&analysis.designs[index]).map(|(x, y, _)| (x, y, design_name(analysis, &analysis.designs[index])))
     };
@@ -120,7 +125,7 @@ fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usiz
         line.or_insert(Series { name, colour, look: Look::LineWithPoints, points: Vec::new() }).points.push((
             x,
             figure.mean,
-            figure.margin,
+            figure.interval(),
         ));
     }
     let (count, mut series) = (lines.len(), lines.into_values().collect::<Vec<_>>());
@@ -145,7 +150,7 @@ fn against_axis(analysis: &Analysis, metric: usize, along: usize, varied: &[usiz
             84 / axis.values.len().min(8),
         ),
     };
-    let y = metric_scale(analysis, metric, all().map(|point| point.1 + point.2.unwrap_or(0.0)), true);
+    let y = metric_scale(analysis, metric, all().flat_map(heights), true);
     let unshown: Vec<_> =
         others.iter().filter(|&&other| Some(other) != coloured_by).map(|&other| axes[other].short_name()).collect();
     let note = if unshown.is_empty() { String::new() } else { format!(", for each {}", unshown.join(" and ")) };
