@@ -36,7 +36,10 @@ def value(item: object, path: str) -> str:
         return "{" + ", ".join(f"{_key(key)} = {value(inner, f'{path}.{key}')}" for key, inner in item.items()) + "}"
     if isinstance(item, Sequence) and not isinstance(item, bytes):
         return "[" + ", ".join(value(inner, path) for inner in item) + "]"
-    raise InputError(f"{path}: {item!r} is not a number, text, a boolean, a path, a list or a dict")
+    raise InputError(
+        f"{path}: {item!r} is not a number, text, a boolean, a path, a list or a dict. "
+        "Nor is it a policy, which has a method named evict, admits, place, choose or rank"
+    )
 
 
 def _key(name: object) -> str:

@@ -10,10 +10,7 @@ use stacksim_traces::TraceCache;
 
 use crate::{
     Error, Scenario,
-    report::{
-        labels::{metric_name, requirement_in_words},
-        text,
-    },
+    report::{labels::metric_name, text},
     run::{Fault, Plan},
     sweep::{analysis::Flaw, fields::Fields, quantity::Unit, study::Study},
 };
@@ -104,7 +101,11 @@ impl<'a> Question<'a> {
     fn attempt(&self, factor: f64) -> Result<Trial, Error> {
         let mut scenario = self.scenario.clone();
         scenario.vary(self.load.0, (self.load.1 * factor).into()).map_err(Error::Failed)?;
-        let run = |plan: Plan<'_>| plan.run(&mut |_| std::ops::ControlFlow::Continue(()));
+        let run = |mut plan: Plan<'_>| {
+            // Today's figures are shown, so they are those of `run`. The others only decide which way to go.
+            plan.needs_intervals = factor == 1.0;
+            plan.run(&mut |_| std::ops::ControlFlow::Continue(()))
+        };
         let result = Plan::new(self.registry, &scenario, self.traces)
             .and_then(run)
             .map_err(|fault: Fault| fault.into_error(&scenario))?;
@@ -125,11 +126,13 @@ impl<'a> Question<'a> {
             miss: match flaw {
                 Some(Flaw::Saturated(layer)) => Some(format!("{layer} cannot keep up")),
                 Some(Flaw::Fills(layer, seconds)) => Some(format!("{layer} is full after {}", text::duration(seconds))),
-                Some(Flaw::Inconclusive) => Some("the figures do not stop moving".into()),
+                Some(Flaw::Inconclusive) => {
+                    Some("the run reaches no steady state, so the stack may be overloaded".into())
+                }
                 Some(Flaw::FailsRequests) => Some("some requests fail".into()),
                 None => missed.map(|(own, _, condition)| {
                     let own = text::figure(Unit::of_field(condition.left), *own);
-                    format!("it misses {}, with {own}", requirement_in_words(condition))
+                    format!("the {} is {own}", metric_name(condition.left))
                 }),
             },
             busiest: busiest(&result.outcome),

@@ -63,8 +63,12 @@ impl RunResult {
         let sentences = [
             (programs.len() > 1)
                 .then(|| format!("The results come from different builds of stacksim: {}.", programs.join(" and "))),
-            (hashes.len() > 1)
-                .then(|| format!("The results are of different traces, whose hashes begin {}.", hashes.join(" and "))),
+            (hashes.len() > 1).then(|| {
+                format!(
+                    "The results are of different traces, or of one that has changed. Their hashes begin {}.",
+                    hashes.join(" and ")
+                )
+            }),
         ];
         sentences.into_iter().flatten().collect()
     }
@@ -131,6 +135,8 @@ pub(crate) struct Plan<'r> {
     pub presets: Vec<UsedPreset>,
     /// Whether a run that is stopped gives the results so far.
     pub keeps_partial: bool,
+    /// See [`Terms::needs_intervals`].
+    pub needs_intervals: bool,
 }
 
 impl<'r> Plan<'r> {
@@ -157,7 +163,7 @@ impl<'r> Plan<'r> {
         }
         memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
         let input = scenario.input(registry).map_err(Fault::Key)?;
-        Ok(Self { keys, machine, costs, input, workload, stack, presets, keeps_partial: false })
+        Ok(Self { keys, machine, costs, input, workload, stack, presets, keeps_partial: false, needs_intervals: true })
     }
 
     /// The scenario with every default filled in.
@@ -263,6 +269,7 @@ impl<'r> Plan<'r> {
         terms.effort = self.keys.effort;
         terms.divisor = self.workload.sample().map(|share| share.get().recip());
         (terms.request_samples, terms.keeps_partial) = (self.keys.request_samples as usize, self.keeps_partial);
+        terms.needs_intervals = self.needs_intervals;
         terms
     }
 

@@ -30,7 +30,13 @@ pub(super) fn fit(fit: &mut Fit<'_>) -> Result<(), Error> {
     let streams = [true, false].map(|is_read| fit.plain_jobs(is_read, false, State::Fresh).pop());
     if let Some(job) = streams[0].or(streams[1]) {
         let keys = &|rate| vec![("rate_outer", mb_per_s(rate)), ("rate_inner", mb_per_s(rate * INNER_RATE))];
-        fit.turn(Knob { job, aim: Aim::Rate, bounds: [5.0, 2000.0], start: fit.jobs[job].mb_per_s(), keys })?;
+        let start = fit.jobs[job].mb_per_s();
+        // A queue of large requests hides every overhead, and so shows the rate of the platter itself.
+        if fit.jobs[job].depth >= 8 && fit.jobs[job].request_bytes >= 128 << 10 {
+            keys(start).into_iter().for_each(|(key, value)| fit.choose(key, value, job));
+        } else {
+            fit.turn(Knob { job, aim: Aim::Rate, bounds: [5.0, 2000.0], start, keys })?;
+        }
     }
     fit_seeks(fit)?;
     fit_write_cache(fit)

@@ -27,8 +27,11 @@ impl FioJobs {
         let start = text.find('{').unwrap_or(0);
         let padded = "\n".repeat(text[..start].matches('\n').count()) + &text[start..];
         let output = serde_json::Deserializer::from_str(&padded).into_iter::<Value>().next().unwrap_or(Ok(Value::Null));
-        let output =
-            output.map_err(|error| refuse(format!("it is not the output of `fio --output-format=json`: {error}")))?;
+        let output = output.map_err(|error| {
+            refuse(format!(
+                "it is not the output of `fio --output-format=json`: {error}. For a datasheet, use --datasheet"
+            ))
+        })?;
         let entries = output["jobs"].as_array().filter(|jobs| !jobs.is_empty());
         let entries = entries.ok_or_else(|| refuse("it holds no fio jobs".into()))?;
         // The jobs of one group ran at the same time.

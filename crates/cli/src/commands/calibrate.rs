@@ -87,8 +87,12 @@ impl Calibrate {
         let device = self.device(sheet.device(), &sheet.jobs(Device::Ssd))?;
         let (jobs, (known, estimates)) = (sheet.jobs(device), sheet.keys(device));
         let mut fit = Fit::new(registry, &jobs, device, known)?;
-        let (table, warnings) = comparison(&fit, &jobs)?;
+        let (table, mut warnings) = comparison(&fit, &jobs)?;
         drop(progress);
+        let unused = ["read_latency", "write_latency"].into_iter().filter(|&key| preset.datasheet.contains_key(key));
+        warnings.extend(unused.filter(|_| device == Device::Hdd).map(|key| {
+            format!("`{key}` was not used. A disk's latency follows from its `rpm` and `random_read_iops`.")
+        }));
         fit.estimates.extend(estimates.into_iter().chain(preset.price_date.is_some().then_some("price")));
         preset.model = sheet.add_recording(&mut fit).into();
         self.finish(preset, fit, table, &warnings)

@@ -104,7 +104,7 @@ fn growth(answer: &Headroom) -> String {
 }
 
 fn limit(answer: &Headroom) -> String {
-    let beyond = answer.limit.as_ref().map(|limit| format!("Beyond that, {limit}."));
+    let beyond = answer.limit.as_ref().map(|limit| format!("At the next load that was tried, {limit}."));
     let busiest = answer
         .busiest
         .as_ref()

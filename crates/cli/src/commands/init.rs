@@ -96,7 +96,7 @@ pub(crate) fn draft(
     let files = import::Files::new(from)?;
     let name = template.unwrap_or(files.template());
     let mut draft = import::Draft::new(TEMPLATES.iter().find(|entry| entry.0 == name).unwrap_or(&TEMPLATES[0]).1);
-    files.carry_over(&mut draft)?;
+    files.carry_over(registry, &mut draft)?;
     draft.drop_refused(|text| match Plan::new(registry, &Scenario::parse(text, out).ok()?, &Default::default()) {
         Err(Fault::Key(error)) => Some(error),
         _ => None,

@@ -18,7 +18,7 @@ use crate::{
 #[command(after_help = "Examples:\n  stacksim presets qlc\n  stacksim presets disk --min-capacity 16TB --names\n\n\
     `stacksim models NAME` shows one preset's keys and their source.")]
 pub(super) struct Presets {
-    /// Keeps those whose name, kind or summary holds each of these words.
+    /// Keeps those whose name, kind or summary holds each of these words. `ssd` keeps all SSDs, and `hdd` all hard disks.
     words: Vec<String>,
     /// Keeps those of at least this capacity.
     #[arg(long, value_name = "SIZE")]
@@ -64,7 +64,13 @@ impl Presets {
     fn wants(&self, name: &str, preset: &Preset) -> bool {
         let about = format!("{name} {} {}", preset.kind.as_deref().unwrap_or_default(), preset.summary).to_lowercase();
         let capacity = size(preset, "capacity").unwrap_or_default();
-        self.words.iter().all(|word| about.contains(&word.to_lowercase()))
+        // A cloud volume's summary may say `SSD`, and an NVMe drive's may not.
+        let is_described_by = |word: &str| match word {
+            "ssd" => preset.model == word,
+            "hdd" => ["hdd", "smr"].contains(&&*preset.model),
+            _ => about.contains(word),
+        };
+        self.words.iter().all(|word| is_described_by(&word.to_lowercase()))
             && self.min_capacity.is_none_or(|least| capacity >= least)
             && self.max_capacity.is_none_or(|most| capacity <= most)
             && self.max_price.is_none_or(|most| dollars(preset, "price").is_some_and(|usd| usd <= most))

@@ -69,7 +69,12 @@ impl Run {
                 self.scenario.display()
             ))
         };
-        Ok((Scenario::of_input(saved.input.clone().ok_or_else(too_old)?, &self.scenario), Some(saved)))
+        let input = saved.input.clone().ok_or_else(too_old)?;
+        if self.settings.is_empty() && to_json(&input).contains("\"py:") {
+            let advice = "Run its scenario from Python, or choose another policy with --set";
+            return Err(Error::Input(format!("{}: it used a policy in Python. {advice}", self.scenario.display())));
+        }
+        Ok((Scenario::of_input(input, &self.scenario), Some(saved)))
     }
 }
 

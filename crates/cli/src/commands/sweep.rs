@@ -90,6 +90,10 @@ impl SweepCommand {
                 String::new()
             };
             let all = chosen.len() + manifest.variations.len();
+            let note = match manifest.variations.len() {
+                0 => note,
+                varied => format!(" Of the {all}, {varied} only try another value of an estimate.{note}"),
+            };
             _ = writeln!(std::io::stderr(), "Ran {runs} of {all} points into {}.{note}", folder.0.display());
         }
         let analysis = report::sweep::write_files(folder, &manifest);

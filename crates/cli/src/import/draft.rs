@@ -239,7 +239,9 @@ impl Draft {
                 .and_then(|(table, (key, _))| self.position(table, key))
                 .is_none()
             {
-                let is_choice = ["generator = ", "model = "].iter().any(|start| line.starts_with(start));
+                let is_choice = ["generator = ", "model = ", "flash = ", "capacity = 0 "]
+                    .iter()
+                    .any(|start| line.starts_with(start));
                 let is_guess = self.is_import && is_in_table && line.starts_with(char::is_alphabetic) && !is_choice;
                 lines.push(if is_guess { format!("{line}  # {GUESS}") } else { line.to_owned() });
             }

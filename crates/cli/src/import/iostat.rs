@@ -41,8 +41,17 @@ pub(super) fn is_header(line: &str) -> bool {
     line.split_whitespace().next().is_some_and(|word| word.trim_end_matches(':') == "Device")
 }
 
-/// The names of the drives that bear the load, and the mean of their rates.
-pub(super) fn read(path: &Path) -> Result<(Vec<String>, Rates), Error> {
+/// The drives that bear the load.
+pub(super) struct Load {
+    pub names: Vec<String>,
+    /// The mean of theirs.
+    pub rates: Rates,
+    /// The other drives that had requests.
+    pub left_out: Vec<String>,
+}
+
+/// Takes the busiest drive and those like it. If `is_nvme` is known, it is the busiest of that kind.
+pub(super) fn read(path: &Path, is_nvme: Option<bool>) -> Result<Load, Error> {
     let (text, mut header, mut reports) = (files::read_text(path)?, Vec::new(), 0);
     let mut drives = IndexMap::<&str, Vec<(usize, Rates)>>::new();
     for (number, line) in (1..).zip(text.lines()) {
@@ -69,13 +78,18 @@ pub(super) fn read(path: &Path) -> Result<(Vec<String>, Rates), Error> {
         let later = lines.iter().filter(|line| line.0 >= first).map(|line| line.1);
         Rates::mean(&Vec::from_iter(later.chain(std::iter::repeat(Rates::default())).take(count)))
     };
-    let mut means = IndexMap::<_, _>::from_iter(real.map(|(&name, lines)| (name, over_time(lines))));
-    let busiest = means.iter().map(|(&name, rates)| (name, rates.all_per_s())).max_by(|a, b| a.1.total_cmp(&b.1));
-    let (name, most) = busiest
-        .filter(|busiest| busiest.1 > 0.0)
-        .ok_or_else(|| Error::Input(format!("{}: it shows no request to any drive", path.display())))?;
-    means.retain(|other, rates| other.get(..2) == name.get(..2) && rates.all_per_s() >= ALIKE_SHARE * most);
-    Ok((means.keys().map(|&name| name.into()).collect(), Rates::mean(&Vec::from_iter(means.into_values()))))
+    let means = real.map(|(&name, lines)| (name, over_time(lines))).filter(|(_, rates)| rates.all_per_s() > 0.0);
+    let means = Vec::from_iter(means);
+    let of_kind = means.iter().filter(|(name, _)| is_nvme.is_none_or(|is_nvme| name.starts_with("nvme") == is_nvme));
+    let Some(&(name, busiest)) = of_kind.max_by(|a, b| a.1.all_per_s().total_cmp(&b.1.all_per_s())) else {
+        let kind = if is_nvme.is_some() && !means.is_empty() { " of the kind that smartctl describes" } else { "" };
+        return Err(Error::Input(format!("{}: it shows no request to any drive{kind}", path.display())));
+    };
+    let (alike, others): (Vec<_>, Vec<_>) = means.into_iter().partition(|(other, rates)| {
+        other.get(..2) == name.get(..2) && rates.all_per_s() >= ALIKE_SHARE * busiest.all_per_s()
+    });
+    let [names, left_out] = [&alike, &others].map(|drives| drives.iter().map(|drive| drive.0.to_owned()).collect());
+    Ok(Load { names, rates: Rates::mean(&Vec::from_iter(alike.iter().map(|drive| drive.1))), left_out })
 }
 
 fn parse(header: &[&str], words: &[&str]) -> Result<Rates, String> {

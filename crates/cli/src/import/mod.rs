@@ -21,6 +21,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use draft::Draft;
 use draft::{Basis, Carried};
+use stacksim_core::config::Registry;
 
 use crate::{Error, files, sweep::quantity::exact_size};
 
@@ -46,6 +47,9 @@ enum Kind {
 
 impl Kind {
     fn of(path: &Path) -> Result<Self, Error> {
+        if path.is_dir() {
+            return Err(Error::Input(format!("{}: it is a folder. Name its files, as in {0}/*", path.display())));
+        }
         let head = files::read_start(path, HEAD_BYTES)?;
         let has = |words: &[&str]| words.iter().any(|word| head.contains(word));
         Ok(match () {
@@ -89,14 +93,14 @@ impl Files {
         }
     }
 
-    pub fn carry_over(&self, draft: &mut Draft) -> Result<(), Error> {
+    pub fn carry_over(&self, registry: &Registry, draft: &mut Draft) -> Result<(), Error> {
         draft.is_import = !self.0.is_empty();
         hadoop::carry_over(&self.of(&[Kind::Site]), draft)?;
         describe::carry_over(&self.of(&[Kind::Description]), draft)?;
         rocksdb::carry_over(&self.of(&[Kind::RocksdbOptions, Kind::RocksdbLog]), draft)?;
         rocksdb_twin::infer(&self.of(&[Kind::RocksdbLog]), draft)?;
         hbase_twin::infer(&self.of(&[Kind::Jmx]), draft)?;
-        drive_twin::infer(&self.of(&[Kind::Iostat]), &self.of(&[Kind::Smartctl]), draft)
+        drive_twin::infer(&self.of(&[Kind::Iostat]), &self.of(&[Kind::Smartctl]), registry, draft)
     }
 }
 

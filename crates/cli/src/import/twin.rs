@@ -83,7 +83,8 @@ impl Draft {
             let error = simulated.map(|own| own / observed.value - 1.0).filter(|error| error.is_finite());
             let shown = error.map_or("-".into(), |error| format!("{:+.0}%", 100.0 * error));
             warnings.extend((error.map(f64::abs) > Some(TOLERATED_ERROR)).then(|| {
-                format!("The twin is {shown} off on {}. Trust it no further than that.", observed.what.to_lowercase())
+                let [real, own] = [Some(observed.value), simulated].map(|value| observed.text(value));
+                format!("{}: the twin has {own}, where the real system had {real}. Check the guesses.", observed.what)
             }));
             let role = if observed.is_fitted { "fitted" } else { "predicted" };
             vec![

@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub(super) fn document(analysis: &Analysis, figures: Body) -> Document {
-    let paragraphs = [Some(verdict(analysis)), certainty(analysis), coverage(analysis)];
+    let paragraphs = [Some(verdict(analysis)), certainty(analysis), unvaried_estimates(analysis), coverage(analysis)];
     Document::new([
         ("Answer", Body::Prose(paragraphs.into_iter().flatten().collect())),
         ("Its figures", figures),
@@ -100,7 +100,21 @@ fn certainty(analysis: &Analysis) -> Option<String> {
         0 => format!("The choice stays the same if any one of {count} estimates is {by} off"),
         _ => format!("Of {count} estimates, {deciding} would change the choice by being {by} off"),
     };
-    Some(format!("{holds}. The one most worth finding out is {}.", first.what))
+    let matters = deciding > 0 || first.lost_margin_share >= 0.005;
+    let advice = if matters { "The one most worth finding out is" } else { "The one that moves its figures most is" };
+    Some(format!("{holds}. {advice} {}.", first.what))
+}
+
+/// A pattern or a preset's name cannot be made larger or smaller.
+fn unvaried_estimates(analysis: &Analysis) -> Option<String> {
+    let estimates =
+        analysis.manifest.study.uncertainty.and(analysis.best_result.as_ref())?.scenario["estimates"].as_array()?;
+    let was_varied =
+        |key: &&str| key.ends_with("_power") || analysis.effects.iter().any(|own| own.what == format!("`{key}`"));
+    let keys = Vec::from_iter(estimates.iter().filter_map(Value::as_str).filter(|key| !was_varied(key)));
+    (!keys.is_empty()).then(|| {
+        format!("These estimates have no amount that could be varied, so try others yourself: `{}`.", keys.join("`, `"))
+    })
 }
 
 fn coverage(analysis: &Analysis) -> Option<String> {

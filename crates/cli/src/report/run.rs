@@ -322,6 +322,13 @@ fn details(result: &RunResult) -> Body {
     let settling = if outcome.long_run.is_some() { String::new() } else { format!(", then {settle} to settle") };
     let mut rows =
         vec![("workload".to_owned(), format!("{requests} requests in {elapsed} ({replay} replay){settling}"))];
+    rows.extend((outcome.elapsed_s > 0.0).then(|| {
+        let traffic = outcome.workload.traffic;
+        let rate = |unit, total: u64| super::text::figure(unit, Some((total as f64 / outcome.elapsed_s).round()));
+        let [read, written] = [traffic.read_bytes, traffic.write_bytes].map(|bytes| rate(Unit::BytesPerSecond, bytes));
+        let requests = stacksim_core::units::three_digits(outcome.workload.requests as f64 / outcome.elapsed_s);
+        ("throughput".into(), format!("{requests} requests a second, reading {read} and writing {written}"))
+    }));
     rows.extend(outcome.long_run.as_ref().map(|long_run| ("long run".into(), how_it_was_reached(long_run))));
     rows.extend(result.trace.as_ref().map(|trace| ("trace".into(), super::trace::how_it_was_read(trace))));
     for (name, layer) in present(outcome).filter(|(_, layer)| !layer.stats.is_empty()) {

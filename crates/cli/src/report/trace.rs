@@ -16,7 +16,11 @@ pub(super) fn how_it_was_read(info: &TraceInfo) -> String {
     } else {
         String::new()
     };
-    format!("read as {}{events}; {} lines were not I/O{skipped}", info.format, count(info.non_io_lines))
+    let others = match info.non_io_lines {
+        1 => "1 line, such as a header, was".into(),
+        lines => format!("{} lines were", count(lines)),
+    };
+    format!("read as {}{events}; {others} not I/O{skipped}", info.format)
 }
 
 fn sample_note(sample: f64) -> String {

@@ -13,7 +13,7 @@ pub(crate) fn title(error: &ConfigError) -> String {
 }
 
 pub(crate) fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> String {
-    render(&format!("the scenario is not valid TOML: {}", error.message()), path, text, error.span())
+    render(&format!("the file is not valid TOML: {}", error.message()), path, text, error.span())
 }
 
 pub(crate) fn key_error(path: &Path, text: &str, error: &ConfigError) -> String {

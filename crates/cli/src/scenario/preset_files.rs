@@ -29,6 +29,10 @@ fn is_file(name: &str) -> bool {
 
 fn load(path: &Path) -> Result<Preset, String> {
     let text = files::read_text(path).map_err(|error| error.to_string())?;
+    if text.parse::<toml::Table>().is_ok_and(|table| table.contains_key("capacity")) {
+        let advice = "Make a preset of a datasheet with `stacksim calibrate --datasheet`";
+        return Err(format!("{}: it is no preset, since its `capacity` is not under [keys]. {advice}", path.display()));
+    }
     toml::from_str(&text).map_err(|error| diagnostic::syntax_error(path, &text, &error))
 }
 

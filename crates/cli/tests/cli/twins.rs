@@ -50,6 +50,17 @@ fn iostat_and_smartctl_give_a_drive_and_its_load() {
 }
 
 #[test]
+fn a_disk_takes_its_own_load_and_leaves_no_key_that_would_spoil_another_preset() {
+    let folder = Folder::with_scenario("");
+    folder.write("iostat.txt", "Device r/s rkB/s w/s wkB/s\nnvme0n1 2000 8000 800 3200\nsda 50 200 20 80\n");
+    folder.write("smart.txt", "smartctl 7.3\nUser Capacity: 16,000,900,661,248 bytes\nRotation Rate: 7200 rpm\n");
+    assert_has(&folder.stacksim(0, &["init", "--force", "--from", "iostat.txt", "smart.txt"]).1, &["nvme0n1"]);
+    let result = run_in(&folder, &["workload.warmup=0", "workload.requests=100", "layers.drive.preset=exos-x20"]);
+    assert_near(&result, "scenario.workload.rate", 70.0, 0.0);
+    assert_near(&result, "scenario.layers.drive.capacity", 20e12, 0.001);
+}
+
+#[test]
 fn a_fitted_workload_caches_as_its_trace_does() {
     let stack =
         "stack = ['cache', 'ideal']\nlayers.cache.size = '8 MiB'\nworkload.warmup = 0\nworkload.requests = 50000\n";

@@ -77,6 +77,9 @@ impl Ledger {
 
         let media_writes = self.media_writes(facts, chains);
         let media_write_bytes = media_writes.iter().fold(0, |sum, row| row.bytes.saturating_add(sum));
+        // Over devices that take no time, the latencies alone would not tell two caches apart.
+        let devices = layers.values().filter(|layer| layer.is_device).map(|layer| layer.incoming.traffic);
+        let device_requests = devices.fold(0, |sum: u64, own| sum.wrapping_add(own.reads ^ own.writes.rotate_left(32)));
         Outcome {
             partial: false,
             long_run: None,
@@ -92,7 +95,7 @@ impl Ledger {
             power_w: layers.values().map(|layer| layer.power_w).sum::<f64>() + machines.power_w,
             machines: Some(machines),
             warnings: warnings.into_iter().collect(),
-            fingerprint: format!("{:016x}", self.workload.fingerprint),
+            fingerprint: format!("{:016x}", self.workload.fingerprint ^ device_requests),
             layers,
             device_requests: self.request_samples.finish(self.measured_from, facts.paths, chains),
             instances: self.instance_outcomes(facts),

@@ -193,6 +193,7 @@ impl<'a> Ladder<'a> {
         let affordable = |work: f64| (last.divisor * last.needed_work / work).ceil().max(1.0);
         let left = self.budget - self.spent;
         match companion {
+            None if !self.terms.needs_intervals && left < 2.0 * self.spent => None,
             // Nothing says how large the error of scaling is without a second scale, so that is run whatever it costs.
             None if affordable(self.budget) == 1.0 => Some(1.0),
             None => Some(
@@ -278,7 +279,8 @@ impl<'a> Ladder<'a> {
                 {
                     allowance.least_warm_up = 1.5 * (self.spent - spent_before);
                 }
-                Ending::Measured(trial) if trial.has_drifted && allowance.gives_up => {
+                // A trial on a short allowance that had not settled says only that it needs more.
+                Ending::Measured(trial) if allowance.gives_up && !trial.long_run.reached && !trial.outcome.partial => {
                     let requests_per_s = trial.long_run.simulated_requests as f64 * divisor / trial.long_run.measured_s;
                     return Ok(Ending::GaveUp { work: 4.0 * (self.spent - spent_before), requests_per_s });
                 }

@@ -140,12 +140,22 @@ pub struct Terms {
     pub keeps_partial: bool,
     /// Multiplies the work that may be spent.
     pub effort: f64,
+    /// Whether a second scale must be run for the intervals' sake, however costly the first was.
+    pub needs_intervals: bool,
 }
 
 impl Terms {
     /// The usual ones.
     pub fn new(seed: u64, service_life: Time) -> Self {
-        Self { seed, service_life, divisor: None, request_samples: 0, keeps_partial: false, effort: 1.0 }
+        Self {
+            seed,
+            service_life,
+            divisor: None,
+            request_samples: 0,
+            keeps_partial: false,
+            effort: 1.0,
+            needs_intervals: true,
+        }
     }
 }
 

@@ -152,6 +152,8 @@ pub(super) struct Layout {
     index: Section,
     bloom: Section,
     bloom_hashes: f64,
+    /// An index of one block is its own root, which stays in memory while the file is open.
+    has_index_leaves: bool,
     compression_ratio: f64,
     overhead_bytes: u64,
 }
@@ -179,7 +181,17 @@ impl Layout {
         });
         let bloom_hashes = (bits_per_key * LN_2).ceil();
         let overhead_bytes = FILE_OVERHEAD.divided(config.file_divisor).0;
-        Self { data, index, bloom, bloom_hashes, compression_ratio: config.compression_ratio, overhead_bytes }
+        // A miniature's file stands for a larger one, whose index competes for the cache.
+        let has_index_leaves = index.items as f64 * config.file_divisor > index.items_per_block as f64;
+        Self {
+            data,
+            index,
+            bloom,
+            bloom_hashes,
+            has_index_leaves,
+            compression_ratio: config.compression_ratio,
+            overhead_bytes,
+        }
     }
 
     /// That of a family's file in each of `regions`, if it has preloaded rows.
@@ -210,8 +222,7 @@ impl Layout {
     /// The blocks that a reader needs for the cells from one place to another, both included.
     pub fn blocks(&self, file: ObjectId, places: Range<f64>) -> impl Iterator<Item = Block> {
         let first = self.data.number_at(places.start);
-        // An index of one block is its own root, which stays in memory while the file is open.
-        let leaf = (self.index.blocks() > 1).then(|| self.index.block(file, first / self.index.items_per_block));
+        let leaf = self.has_index_leaves.then(|| self.index.block(file, first / self.index.items_per_block));
         let data = (first..self.data.blocks().min(self.data.number_at(places.end) + 1)).map(move |number| {
             let block = self.data.block(file, number);
             Block {
@@ -221,5 +232,22 @@ impl Layout {
             }
         });
         leaf.into_iter().chain(data)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One block of the index covers 4,519 data blocks of 64 KiB, which is 296 MB.
+    #[test]
+    fn a_get_reads_a_leaf_of_the_index_if_the_full_size_file_has_one() {
+        let blocks_read = |bytes: u64, file_divisor| {
+            let layout =
+                Layout::new(&HBase { file_divisor, ..HBase::default() }, Totals { cells: bytes / 1024, bytes });
+            layout.blocks(ObjectId::ROOT, 0.5..0.5).count()
+        };
+        assert_eq!([blocks_read(290_000_000, 1.0), blocks_read(300_000_000, 1.0)], [1, 2]);
+        assert_eq!([blocks_read(2_900_000, 100.0), blocks_read(3_000_000, 100.0)], [1, 2]);
     }
 }

@@ -114,9 +114,10 @@ impl Mechanics {
         start.saturating_add(((tracks - zone as f64 * self.tracks_per_zone) * track_bytes).ceil() as u64)
     }
 
+    /// It is rounded down. A head that is early waits for the next sector, but lateness would add up to a lost turn.
     #[inline]
     pub fn transfer_time(&self, from: Place, to: Place) -> Time {
-        Time::from_ns_f64((to.0 - from.0) * self.turn_ns as f64)
+        Time::from_ns(((to.0 - from.0) * self.turn_ns as f64 + 1e-3) as u64)
     }
 
     /// The seek and the rotation that take the head from the track of `from` to `to`, starting at `start`.
@@ -150,6 +151,20 @@ impl Mechanics {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stream_never_loses_a_turn_whatever_its_rate() {
+        for mb_per_s in 250..280 {
+            let rate_outer = stacksim_core::Bandwidth::mb_per_s(mb_per_s);
+            let (mechanics, mut now) = (Mechanics::new(&Hdd { rate_outer, ..Hdd::default() }), Time::ZERO);
+            for request in 0..3000 {
+                let [from, to] = [request, request + 1].map(|request| mechanics.place(request << 17));
+                now += mechanics.positioning_time(from, from, now) + mechanics.transfer_time(from, to);
+            }
+            let simulated = 3000.0 * 131_072.0 / now.s() / 1e6;
+            assert!((simulated / mb_per_s as f64 - 1.0).abs() < 1e-4, "{simulated} of {mb_per_s} MB/s");
+        }
+    }
 
     #[test]
     fn the_seek_curve_rises_through_its_three_times() {

@@ -1,4 +1,4 @@
-//! Facebook Messages as HDFS sees it: a stand-in, built from published statistics, for traces that we do not have.
+//! Facebook Messages as HDFS sees it: a substitute, built from published statistics, for traces that we do not have.
 
 mod agenda;
 mod cluster;
