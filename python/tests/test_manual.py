@@ -56,7 +56,8 @@ def follow(program, tmp_path):
     for folder in ["bin", "examples"]:
         (tmp_path / folder).mkdir()
     (tmp_path / "bin/stacksim").symlink_to(program.absolute())
-    shutil.copytree(ROOT / "traces", tmp_path / "traces")
+    for folder in ["traces", "crates/cli/tests/samples/hbase"]:
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     for example in ROOT.glob("examples/*.toml"):
         (tmp_path / "examples" / example.name).write_text(shortened(example.read_text()))
     for name, text in READERS_FILES.items():
