@@ -65,8 +65,8 @@ impl TraceFiles {
         let message =
             format!("it holds {interface}, and only block traces can be fitted. A scenario can replay it as it is");
         require(interface == Interface::Block, "trace", message)?;
-        let mut survey = self.survey(records, false, |record, object| fitter.add(record, object))?;
-        let (profile, discards) = (fitter.finish(&survey.info), survey.info.discards);
+        let mut survey = self.survey(records, true, |record, object| fitter.add(record, object))?;
+        let (profile, discards) = (fitter.finish(&survey.info, survey.recurrence()?.decay), survey.info.discards);
         require(profile.requests > 0, "trace", "it holds no read and no write")?;
         survey
             .reading

@@ -22,6 +22,6 @@ pub use input::open_text;
 pub use inspection::TraceFiles;
 pub use record::{MAX_ADDRESS, MAX_BLOCK_REQUEST, Timing};
 pub use totals::TraceInfo;
-pub use trace::{Capacity, Trace, TraceCache};
+pub use trace::{Capacity, NewData, Trace, TraceCache};
 pub use write::{WriteError, put_in_place, save, temporary_beside};
 pub use ycsb::read_ycsb;

@@ -16,12 +16,12 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 940px; mar
 h1 { font-size: 1.5em; overflow-wrap: anywhere } h2 { font-size: 1.15em; margin: 1.6em 0 .4em }
 div { overflow-x: auto } table { border-collapse: collapse } svg { max-width: 100%; height: auto; margin: 1em 0 }
 th, td { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
-.figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
+.figure { text-align: right; font-variant-numeric: tabular-nums } td.figure { white-space: nowrap }
 ul.major { background: #fff6e0; border-left: 4px solid #e69f00; padding: .6em 1em .6em 2em }
 p.lead { font-size: 1.15em } p, li { overflow-wrap: anywhere }
 @media print {
   body { font-size: 10pt; max-width: none; margin: 0 } div { overflow-x: visible } th, td { padding: .15em .35em }
-  table { font-size: 8.5pt } .figure { white-space: normal } h2 { break-after: avoid } svg, tr, li { break-inside: avoid }
+  table { font-size: 8.5pt } td.figure { white-space: normal } h2 { break-after: avoid } svg, tr, li { break-inside: avoid }
 }
 ";
 

@@ -132,23 +132,21 @@ fn coverage(analysis: &Analysis) -> Option<String> {
 fn why_it_loses(analysis: &Analysis, design: &Design) -> String {
     let goal = &*analysis.metrics[analysis.goal];
     let best = analysis.best.and_then(|best| analysis.designs[best].mean(analysis.goal));
-    match (&design.flaw, design.mean(analysis.goal).zip(best)) {
+    let goals = design.mean(analysis.goal).zip(best);
+    let dearer = goals.filter(|(own, best)| COSTS.contains(&goal) && own > best);
+    let dearer = dearer.map(|(own, best)| format!("it costs {} more", figure(Unit::Dollars, Some(own - best))));
+    let its_figure = |field: &str| format!("its {} is {}", metric_name(field), shown(analysis, design, field));
+    match (&design.flaw, goals) {
         (Some(Flaw::Saturated(layer)), _) => format!("{layer} cannot keep up with the load"),
         (Some(Flaw::Fills(layer, seconds)), _) => format!("{layer} is full after {}", duration(*seconds)),
         (Some(Flaw::Inconclusive), _) => "its figures had not stopped moving, so nothing is known".into(),
         (Some(Flaw::FailsRequests), _) => "some of its requests fail".into(),
         _ if !design.misses.is_empty() => {
             let missed = analysis.manifest.study.requirement_fields(&design.misses);
-            Vec::from_iter(
-                missed.map(|field| format!("its {} is {}", metric_name(field), shown(analysis, design, field))),
-            )
-            .join(", and ")
-        }
-        (_, Some((own, best))) if COSTS.contains(&goal) && own > best => {
-            format!("it costs {} more", figure(Unit::Dollars, Some(own - best)))
+            Vec::from_iter(dearer.into_iter().chain(missed.map(its_figure))).join(", and ")
         }
         (_, Some((own, best))) if own == best => "it ties, and is no faster".into(),
-        _ => format!("its {} is {}", metric_name(goal), shown(analysis, design, goal)),
+        _ => dearer.unwrap_or_else(|| its_figure(goal)),
     }
 }
 

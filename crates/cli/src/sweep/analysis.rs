@@ -290,8 +290,8 @@ impl Analysis {
         Some(self.designs[design].mean(self.goal)? * if self.manifest.study.maximize.is_some() { -1.0 } else { 1.0 })
     }
 
-    /// The designs worth naming beside the best. With named designs they are the best try of each other name. Otherwise
-    /// they are the next that will do, and those that would have beaten the best by least.
+    /// The designs worth naming beside the best. The first is the next that will do. With named designs, the best try of each
+    /// other name follows. Otherwise another that will do follows, and those that would have beaten the best by least.
     pub fn runners_up(&self) -> Vec<usize> {
         let best = self.best.and_then(|best| self.badness(best));
         let (fit, mut unfit): (Vec<_>, Vec<_>) =
@@ -301,11 +301,12 @@ impl Analysis {
             let nearest = unfit.into_iter().filter(|&design| best.is_none() || self.badness(design) < best);
             return fit.into_iter().skip(1).take(2).chain(nearest.take(3)).collect();
         };
-        let mut by_name = IndexMap::new();
+        let (next, mut by_name) = (fit.get(1).copied(), IndexMap::new());
         for design in fit.into_iter().chain(unfit) {
             by_name.entry(self.manifest.points[self.designs[design].points[0]].choices[axis]).or_insert(design);
         }
-        by_name.into_values().filter(|&design| Some(design) != self.best).collect()
+        let others = by_name.into_values().filter(|&design| Some(design) != self.best && Some(design) != next);
+        next.into_iter().chain(others).collect()
     }
 
     /// The best design, the next that will do, and the nearest that would have beaten it.

@@ -218,14 +218,11 @@ impl Analysis {
         let requirement = study.requirements().find(|own| own.1.left == self.metrics[self.latency]);
         let limit = requirement.and_then(|own| own.1.limit().ok());
         let lost_room = |own: &[Option<f64>; 2]| Some((own[1]? - before[1]?) / (limit? - before[1]?));
-        Effect {
-            what: what.into(),
-            winners: [false, true].map(winner),
-            shifts: [shift(0), shift(1)],
-            lost_margin_share: largest(
-                &mut [false, true].map(lost_lead).into_iter().chain(moved.iter().map(lost_room)),
-            ),
-        }
+        let winners = [false, true].map(winner);
+        let lost = largest(&mut [false, true].map(lost_lead).into_iter().chain(moved.iter().map(lost_room)));
+        // A design that no longer holds its data has lost all, however fast it is.
+        let lost_margin_share = if winners == [Some(best); 2] { lost } else { lost.max(1.0) };
+        Effect { what: what.into(), winners, shifts: [shift(0), shift(1)], lost_margin_share }
     }
 
     /// Those that change the winner come first, and then those that come nearest to it. One that moves all designs alike

@@ -77,3 +77,19 @@ fn the_report_names_the_winner_and_the_estimate_that_could_unseat_it() {
     assert_has(&folder.stacksim(0, &arguments).0, &["slow", "dear", "cached", "workload.rate"]);
     assert_eq!(run_in(&folder, &["workload.requests=10"])["scenario"]["design"], "plain");
 }
+
+#[test]
+fn an_estimate_can_hand_the_choice_to_more_of_the_same_design() {
+    // An M/D/1 queue has a mean of 1.5 service times at half load, and of 2.5 at three quarters.
+    let folder = Folder::with_scenario(
+        "estimates = ['workload.rate']\nstack = ['raid', 'ideal']\n\
+         workload = { generator = 'synthetic', rate = 1000, requests = 20000, warmup = 0 }\n\
+         layers = { raid.level = 0, ideal = { latency = '1 ms', parallelism = 1, capacity = '1 TB', price = 100 } }\n\
+         sweep = { 'layers.raid.count' = [2, 4] }\ndesigns = { plain = {}, slow.layers.ideal.latency = '3 ms' }\n\
+         study = { require = ['workload.latency.all.mean_s < 2 ms'], uncertainty = '50%' }",
+    );
+    let report = folder.stacksim(0, &["sweep", "scenario.toml", "--out=out"]).0;
+    let row = report.lines().find(|line| line.trim_start().starts_with("workload.rate")).unwrap();
+    assert_has(row, &["the same", "plain (raid count 4)"]);
+    assert_has(&report, &["it costs $200 more, and its"]);
+}

@@ -75,3 +75,22 @@ fn a_fitted_workload_caches_as_its_trace_does() {
         assert_near(&run_in(&folder, &[]), path, figure(&real, path), 0.05);
     }
 }
+
+#[test]
+fn a_fitted_workloads_new_data_runs_out_as_its_traces_does() {
+    let stack = "stack = ['cache', 'ideal']\nlayers.cache.size = '256 MiB'\n";
+    let folder = Folder::with_scenario(format!(
+        "{stack}workload = {{ generator = 'synthetic', pattern = 'zipf', span = '4 GiB', requests = 10000, warmup = 0 }}"
+    ));
+    folder.stacksim(0, &["trace", "generate", "scenario.toml", "--out", "t.csv"]);
+    folder.stacksim(0, &["trace", "fit", "t.csv", "--out", "profile.toml"]);
+    let [traced, fitted] = ["trace = 't.csv'", "generator = 'fitted', profile = 'profile.toml'"].map(|source| {
+        folder.write("scenario.toml", format!("{stack}workload = {{ {source} }}"));
+        let [hits, misses] = {
+            let result = run_in(&folder, &[]);
+            ["hits", "misses"].map(|name| figure(&result, &format!("layers.cache.stats.{name}")))
+        };
+        hits / (hits + misses)
+    });
+    assert!((traced - fitted).abs() < 0.05, "the trace hits {traced} of the time, and its profile {fitted}");
+}

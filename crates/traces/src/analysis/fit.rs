@@ -28,6 +28,9 @@ pub struct FittedProfile {
     pub requests: u64,
     /// The addresses that they were spread over.
     pub span_bytes: u64,
+    /// How fast its new data runs out, as in [`NewData`](crate::NewData).
+    #[serde(default)]
+    pub new_data_decay: f64,
     /// Requests a second, if the trace has arrival times.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<f64>,
@@ -64,7 +67,7 @@ pub struct Pool {
     pub touched_bytes: u64,
     /// The requests that follow one another.
     pub run: u64,
-    /// The data that it goes round. Left out, its data is always new.
+    /// The data that it goes round. Left out, its data was new in the trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data_bytes: Option<u64>,
 }
@@ -121,7 +124,7 @@ impl Fitter {
         self.reach_bytes[record.volume as usize] = self.reach_bytes[record.volume as usize].max(end);
     }
 
-    pub fn finish(mut self, info: &TraceInfo) -> FittedProfile {
+    pub fn finish(mut self, info: &TraceInfo, new_data_decay: f64) -> FittedProfile {
         self.classes.retain(|class| class.pages > 0.0);
         self.classes.iter_mut().for_each(SizeClass::make_up_for_sampling);
         let requests: f64 = self.classes.iter().flat_map(|class| class.requests).sum();
@@ -130,6 +133,7 @@ impl Fitter {
             format: FittedProfile::FORMAT,
             requests: requests as u64,
             span_bytes: self.reach_bytes.iter().fold(0, |sum, &bytes| bytes.saturating_add(sum)),
+            new_data_decay: rounded(new_data_decay),
             rate: info.duration_s.filter(|_| has_times).map(|seconds| rounded(requests / seconds)),
             flush_every: info.writes.checked_div(info.flushes).map(|writes| writes.max(1)),
             daily: self.seconds.daily().filter(|_| has_times),

@@ -16,7 +16,7 @@ const MIN_GRAIN_BYTES: u64 = 4096;
 const MAX_PIECES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Uses {
+pub(crate) struct Uses {
     /// A bit for each.
     quarters: u8,
     pub count: u32,
@@ -33,7 +33,7 @@ impl Uses {
 }
 
 #[derive(Default)]
-pub(super) struct Recurrence {
+pub(crate) struct Recurrence {
     /// By piece of addresses, by key, or by the index of a file that existed before.
     uses: FxHashMap<u64, Uses>,
     grain_bytes: u64,

@@ -144,7 +144,7 @@ impl Survey {
             .then(|| span + Time::from_ns(span.ns() / self.info.requests.saturating_sub(1).max(1)))
     }
 
-    pub(super) fn recurrence(&self) -> Result<Arc<Recurrence>, TraceError> {
+    pub fn recurrence(&self) -> Result<Arc<Recurrence>, TraceError> {
         self.recurrence.get_or_init(|| Recurrence::of(self).map(Arc::new)).clone().map_err(TraceError)
     }
 

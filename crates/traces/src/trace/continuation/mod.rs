@@ -7,12 +7,12 @@ use std::{ops::Range, sync::Arc};
 use files::FilePasses;
 use stacksim_core::{
     Arrival, Chains, Demand, Interface, Miniature, Objects, Op, Pace, Request, Time, Workload,
-    long_run::{Guess, Nature, Ongoing, Setting, Sizes},
+    long_run::{Nature, Ongoing, Setting, Sizes},
     random::mix,
     spread_key,
 };
 
-use super::{recurrence::Recurrence, replay::Replay, survey::Survey};
+use super::{NewData, recurrence::Recurrence, replay::Replay, survey::Survey};
 use crate::Timing;
 
 /// The trace's own data does not shrink. So a miniature's caches keep room for it this many times, its addresses span it
@@ -29,9 +29,6 @@ const NOTABLE_GROWTH_SHARE: f64 = 0.02;
 /// Addresses move in groups of this size, so that neighbours stay neighbours, and by multiples of this.
 const GROUP_BYTES: u64 = 16 << 20;
 const SHIFT_ALIGNMENT_BYTES: u64 = 1 << 20;
-
-/// The guess with more reuse has new data run out this many times as fast. It is an estimate.
-const FASTER_DECAY: f64 = 1.25;
 
 pub(super) struct Continuation {
     pub survey: Arc<Survey>,
@@ -101,19 +98,12 @@ impl Ongoing for Continuation {
     fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
         let mut range = self.range(setting.miniature.divisor);
         range.end = range.end.min(setting.capacity_bytes.unwrap_or(u64::MAX));
-        let decay = match setting.guess {
-            Guess::Likely => Some(self.recurrence.decay),
-            Guess::MoreReuse => Some((FASTER_DECAY * self.recurrence.decay).min(1.0)),
-            Guess::NoReuse => Some(0.0),
-            Guess::Repeated => None,
-        };
         Box::new(Passes {
             trace: self,
             replay: Replay::new(&self.survey, self.survey.info.requests, None),
             number: 0,
-            salt: mix(seed),
             divisor: setting.miniature.divisor,
-            decay,
+            new_data: NewData::new(self.recurrence.decay, setting.guess, seed),
             origin: self.range(1.0).start,
             range,
             files: FilePasses::new(&self.recurrence, setting),
@@ -129,10 +119,8 @@ struct Passes<'a> {
     trace: &'a Continuation,
     replay: Replay<'a>,
     number: u64,
-    salt: u64,
     divisor: f64,
-    /// Nothing if every pass has the trace's own data.
-    decay: Option<f64>,
+    new_data: NewData,
     /// The trace's own address that goes to the start of `range`.
     origin: u64,
     range: Range<u64>,
@@ -140,14 +128,9 @@ struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Which copy of some transient data this pass uses, where 0 is the trace's own. Copies are as popular as Zipf's law
-    /// has it, which makes new data run out as fast as it does in the trace.
     #[inline]
     fn copy_of(&self, data: u64) -> u64 {
-        let Some(decay) = self.decay.filter(|_| self.number > 0) else { return 0 };
-        let draw = mix(mix(self.salt ^ self.number) ^ data);
-        let rank = decay * (draw as f64 / u64::MAX as f64 / decay).exp() / self.divisor;
-        if rank < u32::MAX.into() { rank as u64 } else { draw }
+        self.new_data.copy_of(data, self.number, self.divisor)
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use stacksim_core::{
     Bytes, Demand, Interface, Miniature, Pace, Time, Workload,
     config::{ConfigError, Keys, require, require_within, to_keys},
-    long_run::{Nature, Ongoing, Rhythm, Setting, Sizes, Tempo},
+    long_run::{Guess, Nature, Ongoing, Rhythm, Setting, Sizes, Tempo},
 };
 use stacksim_traces::{Capacity, FittedProfile, MAX_ADDRESS, MAX_BLOCK_REQUEST, Pool, Timing, open_text};
 use xxhash_rust::xxh3::xxh3_128;
@@ -79,9 +79,12 @@ impl Fitted {
             let line = text[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
             format!("line {line}: it is not a profile: {}", error.message())
         })?;
-        let FittedProfile { format, bursts, pools, .. } = &self.learnt;
+        let FittedProfile { format, bursts, pools, new_data_decay, .. } = &self.learnt;
         if *format > FittedProfile::FORMAT {
             return Err(format!("its format is {format}: use a newer stacksim"));
+        }
+        if !(0.0..=1.0).contains(new_data_decay) {
+            return Err("new_data_decay must be from 0 to 1".into());
         }
         self.bursts =
             bursts.clone().map(serde_json::from_value).transpose().map_err(|error| format!("bursts: {error}"))?;
@@ -146,7 +149,7 @@ impl Source for Fitted {
 
     fn start(&self, seed: u64) -> Box<dyn Workload + '_> {
         let requests = self.requests.unwrap_or(0);
-        Box::new(Requests::new(self, requests, self.scale, self.span_bytes(), Tempo::default(), seed))
+        Box::new(Requests::new(self, requests, self.scale, self.span_bytes(), Tempo::default(), Guess::Likely, seed))
     }
 
     fn ongoing(&self) -> Option<&dyn Ongoing> {
@@ -164,7 +167,8 @@ impl Source for Fitted {
 
 impl Ongoing for Fitted {
     fn nature(&self, _: &Sizes, _: Time) -> Nature {
-        Nature::steady(Pace::Timed, self.requests.unwrap_or(0))
+        let is_guessed = self.learnt.pools.iter().any(|pool| pool.data_bytes.is_none());
+        Nature { is_guessed, ..Nature::steady(Pace::Timed, self.requests.unwrap_or(0)) }
     }
 
     fn shrink(&self, miniature: &mut Miniature, stack: &Sizes) -> Option<Demand> {
@@ -180,6 +184,7 @@ impl Ongoing for Fitted {
     fn start(&self, seed: u64, setting: &Setting) -> Box<dyn Workload + '_> {
         let span_bytes =
             setting.miniature.size(Bytes(self.span_bytes())).0.min(setting.capacity_bytes.unwrap_or(u64::MAX));
-        Box::new(Requests::new(self, u64::MAX, self.scale / setting.miniature.divisor, span_bytes, setting.tempo, seed))
+        let scale = self.scale / setting.miniature.divisor;
+        Box::new(Requests::new(self, u64::MAX, scale, span_bytes, setting.tempo, setting.guess, seed))
     }
 }

@@ -5,10 +5,10 @@ use rand_distr::weighted::WeightedIndex;
 use rustc_hash::FxHashMap;
 use stacksim_core::{
     Arrival, Chain, Chains, Objects, Op, Request, Workload,
-    long_run::Tempo,
+    long_run::{Guess, Tempo},
     random::{self, Permutation, Stream, mix},
 };
-use stacksim_traces::Pool;
+use stacksim_traces::{NewData, Pool};
 
 use super::Fitted;
 use crate::generators::arrivals::Clock;
@@ -34,11 +34,21 @@ struct Laps<'a> {
     /// With none, it is too small to hold a request, and repeats the last of its size.
     runs: u64,
     begun_runs: u64,
+    /// For a pool of new data, its runs in the length of the trace.
+    runs_per_pass: Option<f64>,
 }
 
 impl Laps<'_> {
-    fn next_run_start(&mut self) -> u64 {
-        let (lap, place) = (self.begun_runs / self.runs, self.begun_runs % self.runs);
+    fn next_run_start(&mut self, new_data: &NewData) -> u64 {
+        let (lap, place) = match self.runs_per_pass {
+            Some(exact) => {
+                let whole = exact.ceil().max(1.0) as u64;
+                let (pass, own) = (self.begun_runs / whole, self.begun_runs % whole);
+                let copy = new_data.copy_of(self.start_bytes ^ own, pass, whole as f64 / exact);
+                (0, (copy % self.runs).wrapping_mul(whole).wrapping_add(own) % self.runs)
+            }
+            None => (self.begun_runs / self.runs, self.begun_runs % self.runs),
+        };
         self.begun_runs += 1;
         let part_runs = self.runs.div_ceil(SHUFFLED_PARTS);
         let first = place / part_runs * part_runs;
@@ -52,6 +62,7 @@ pub(super) struct Requests<'a> {
     clock: Clock,
     draws: Stream,
     pools: Vec<Laps<'a>>,
+    new_data: NewData,
     choice: WeightedIndex<f64>,
     /// The run under way: its pool, its kind, where it goes on, and the requests that it has left.
     run: (usize, Op, u64, u64),
@@ -65,21 +76,32 @@ pub(super) struct Requests<'a> {
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(config: &'a Fitted, requests: u64, scale: f64, span_bytes: u64, tempo: Tempo, seed: u64) -> Self {
+    pub fn new(
+        config: &'a Fitted,
+        requests: u64,
+        scale: f64,
+        span_bytes: u64,
+        tempo: Tempo,
+        guess: Guess,
+        seed: u64,
+    ) -> Self {
         let all = &config.learnt.pools;
         let reused_bytes = all.iter().filter_map(|pool| pool.data_bytes).map(|bytes| bytes as f64 * scale).sum::<f64>();
         let pace = |pool: &Pool| pool.share * slot_bytes(pool) as f64;
         let new_pace: f64 = all.iter().filter(|pool| pool.data_bytes.is_none()).map(pace).sum();
         let mut end_bytes = 0;
         let lay_out = |pool: &'a Pool| {
-            // New data has all the other addresses, and comes back only when it has been through them.
+            // New data has all the other addresses.
             let (bytes, slot) = match pool.data_bytes {
                 Some(bytes) => (bytes as f64 * scale, pool.touched_bytes),
                 None => ((span_bytes as f64 - reused_bytes) * pace(pool) / new_pace, slot_bytes(pool)),
             };
             let slots = (bytes / slot as f64).round() as u64;
             let run_requests = pool.run.min(slots / SHUFFLED_PARTS).max(1);
-            let laps = Laps { pool, start_bytes: end_bytes, run_requests, runs: slots / run_requests, begun_runs: 0 };
+            let traced_runs = config.learnt.requests as f64 * pool.share / run_requests as f64;
+            let (runs, runs_per_pass) =
+                (slots / run_requests, pool.data_bytes.is_none().then_some(traced_runs * scale));
+            let laps = Laps { pool, start_bytes: end_bytes, run_requests, runs, begun_runs: 0, runs_per_pass };
             end_bytes += slots * slot_bytes(pool);
             laps
         };
@@ -93,6 +115,7 @@ impl<'a> Requests<'a> {
             draws: random::stream(seed, "workload/ops"),
             choice: WeightedIndex::new(weights).expect("a profile has been checked to have requests"),
             pools,
+            new_data: NewData::new(config.learnt.new_data_decay, guess, seed),
             run: (0, Op::Read, 0, 0),
             last_starts: FxHashMap::default(),
             flush_every: config.learnt.flush_every.filter(|&writes| writes > 0),
@@ -109,7 +132,7 @@ impl<'a> Requests<'a> {
         let op = if self.draws.random_bool(laps.pool.read_share) { Op::Read } else { Op::Write };
         let start = match laps.runs {
             0 => self.last_starts.get(&slot_bytes(laps.pool)).copied().unwrap_or(laps.start_bytes),
-            _ => laps.next_run_start(),
+            _ => laps.next_run_start(&self.new_data),
         };
         self.run = (index, op, start, laps.run_requests);
     }
