@@ -18,8 +18,9 @@ fn main(
 ) -> u8 {
     let mut registry = stacksim_models::registry();
     policies.into_iter().for_each(|(name, maker)| policies::register(&mut registry, name.leak(), maker));
-    // A run stays on this thread, whose hold on the interpreter then spares each call from taking it.
-    let has_threads = arguments.get(1).is_none_or(|command| command != "run");
+    // A run or a single job stays on this thread, whose hold on the interpreter then spares each call from taking it.
+    let has_threads =
+        arguments.get(1).is_none_or(|command| command != "run") && !arguments.contains(&"--jobs=1".into());
     let execute = || stacksim::main_in_library(&registry, arguments, file, pickled);
     if has_threads { py.detach(execute) } else { execute() }
 }

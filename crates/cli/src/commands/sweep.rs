@@ -63,7 +63,8 @@ fn parse_shard(text: &str) -> Result<(usize, usize), String> {
 impl SweepCommand {
     pub fn execute(self, registry: &Registry) -> Result<(), Error> {
         let threads = self.jobs.map_or(0, |jobs| jobs.get().min(1024));
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        // On any other thread, each call to a policy in Python would first have to introduce the thread to the interpreter.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build();
         pool.map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?.install(|| self.sweep(registry))
     }
 
