@@ -37,9 +37,11 @@ pub(crate) struct Headroom {
 }
 
 /// One run.
+#[derive(Default)]
 struct Trial {
     factor: f64,
-    is_slice: bool,
+    /// The divisor of its miniature, if a few machines stood for a cluster.
+    slice_divisor: Option<f64>,
     miss: Option<String>,
     /// The highest of the required latencies, as a multiple of its limit.
     strain: Option<f64>,
@@ -98,17 +100,20 @@ impl<'a> Question<'a> {
         Some(planned.and_then(|()| Self::new(self.registry, scenario, self.traces).map_err(|error| error.to_string())))
     }
 
-    fn attempt(&self, factor: f64) -> Result<Trial, Error> {
+    fn attempt(&self, factor: f64, proven_divisor: Option<f64>) -> Result<Trial, Error> {
         let mut scenario = self.scenario.clone();
         scenario.vary(self.load.0, (self.load.1 * factor).into()).map_err(Error::Failed)?;
         let run = |mut plan: Plan<'_>| {
-            // Today's figures are shown, so they are those of `run`. The others only decide which way to go.
-            plan.needs_intervals = factor == 1.0;
+            plan.proven_divisor = proven_divisor;
             plan.run(&mut |_| std::ops::ControlFlow::Continue(()))
         };
-        let result = Plan::new(self.registry, &scenario, self.traces)
-            .and_then(run)
-            .map_err(|fault: Fault| fault.into_error(&scenario))?;
+        let result = match Plan::new(self.registry, &scenario, self.traces).and_then(run) {
+            Err(Fault::Full(layer, _)) if factor > 1.0 => {
+                return Ok(Trial { factor, miss: Some(format!("{layer} runs out of room")), ..Trial::default() });
+            }
+            result => result.map_err(|fault| fault.into_error(&scenario))?,
+        };
+        let slice = result.outcome.long_run.as_ref().filter(|own| own.machine_share < 1.0 && own.reached);
         let (fields, flaw) = (Fields::of(&result), Flaw::of(&result.outcome, &self.study));
         let figures = Vec::from_iter(
             self.study.requirements().map(|(_, own)| (fields.number(own.left), own.limit().unwrap_or(f64::NAN), own)),
@@ -118,7 +123,7 @@ impl<'a> Question<'a> {
         let ceilings = figures.iter().filter(|own| own.2.is_ceiling() && own.2.left.ends_with("_s"));
         Ok(Trial {
             factor,
-            is_slice: result.outcome.long_run.as_ref().is_some_and(|long_run| long_run.machine_share < 1.0),
+            slice_divisor: slice.map(|long_run| long_run.scale.recip().round()),
             strain: ceilings
                 .filter_map(|(own, limit, _)| Some((*own)? / limit))
                 .reduce(f64::max)
@@ -143,13 +148,16 @@ impl<'a> Question<'a> {
 
     /// `on_trial` hears of each multiple of the load that was tried, and why it missed if it did.
     pub fn answer(&self, on_trial: &(dyn Fn(f64, Option<&str>) + Sync)) -> Result<Headroom, Error> {
-        let attempt = |factor| self.attempt(factor).inspect(|trial| on_trial(factor, trial.miss.as_deref()));
-        let today = attempt(1.0)?;
+        let attempt =
+            |factor, divisor| self.attempt(factor, divisor).inspect(|trial| on_trial(factor, trial.miss.as_deref()));
+        // Today's figures are shown, so they are those of `run`. The other runs only decide which way to go.
+        let today = attempt(1.0, None)?;
+        let proven_divisor = today.slice_divisor;
         let required = self.study.requirements().map(|(_, own)| (own.left.to_owned(), today.fields.get(own.left)));
         let (figures, warnings, mut runs) = (required.collect(), today.warnings.clone(), 1);
         let (mut holds, mut misses) = if today.miss.is_none() { (Some(today), None) } else { (None, Some(today)) };
         while let Some(factor) = next_factor(holds.as_ref(), misses.as_ref(), runs) {
-            let trial = attempt(factor)?;
+            let trial = attempt(factor, proven_divisor)?;
             let end = if trial.miss.is_none() { &mut holds } else { &mut misses };
             *end = Some(trial);
             runs += 1;
@@ -186,7 +194,7 @@ fn next_factor(holds: Option<&Trial>, misses: Option<&Trial>, runs: u32) -> Opti
             let span = (high.factor / low.factor).ln();
             let by_line = low.strain.zip(high.strain).map(|(low, high)| low.ln() / (low.ln() - high.ln()));
             let share = by_line.filter(|share| (0.0..=1.0).contains(share) && !runs.is_multiple_of(3)).unwrap_or(0.5);
-            let precision = if low.is_slice { SLICE_PRECISION } else { PRECISION };
+            let precision = if low.slice_divisor.is_some() { SLICE_PRECISION } else { PRECISION };
             let least = (0.9 * precision.ln() / span).min(0.5);
             (span > precision.ln()).then(|| low.factor * (span * share.clamp(least, 1.0 - least)).exp())
         }

@@ -77,6 +77,8 @@ impl RunResult {
 /// Why a scenario cannot run.
 pub(crate) enum Fault {
     Key(ConfigError),
+    /// The layer of this name ran out of room.
+    Full(String, Error),
     Other(Error),
 }
 
@@ -85,14 +87,27 @@ impl Fault {
     pub fn summary(&self) -> String {
         match self {
             Self::Key(error) => crate::scenario::fault_title(error),
-            Self::Other(error) => error.to_string().split_whitespace().collect::<Vec<_>>().join(" "),
+            Self::Full(_, error) | Self::Other(error) => {
+                error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+            }
         }
     }
 
     pub fn into_error(self, scenario: &Scenario) -> Error {
         match self {
             Self::Key(error) => scenario.refuse(&error),
-            Self::Other(error) => error,
+            Self::Full(_, error) | Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<RunError> for Fault {
+    fn from(error: RunError) -> Self {
+        match &error {
+            RunError::Failed { path, is_full: true, .. } => {
+                Self::Full(path.rsplit('/').next().unwrap_or(path).into(), error.into())
+            }
+            _ => Self::Other(error.into()),
         }
     }
 }
@@ -135,8 +150,8 @@ pub(crate) struct Plan<'r> {
     pub presets: Vec<UsedPreset>,
     /// Whether a run that is stopped gives the results so far.
     pub keeps_partial: bool,
-    /// See [`Terms::needs_intervals`].
-    pub needs_intervals: bool,
+    /// See [`Terms::proven_divisor`].
+    pub proven_divisor: Option<f64>,
 }
 
 impl<'r> Plan<'r> {
@@ -163,7 +178,7 @@ impl<'r> Plan<'r> {
         }
         memory::check_room(stack.idle_memory_bytes()).map_err(Fault::Key)?;
         let input = scenario.input(registry).map_err(Fault::Key)?;
-        Ok(Self { keys, machine, costs, input, workload, stack, presets, keeps_partial: false, needs_intervals: true })
+        Ok(Self { keys, machine, costs, input, workload, stack, presets, keeps_partial: false, proven_divisor: None })
     }
 
     /// The scenario with every default filled in.
@@ -245,7 +260,7 @@ impl<'r> Plan<'r> {
             }
             None => self.run_once(simulation, on_progress),
         };
-        let mut outcome = outcome.map_err(|error| Fault::Other(error.into()))?;
+        let mut outcome = outcome?;
         outcome.warnings.extend(self.presets.iter().filter_map(UsedPreset::warning).chain(workload.warnings()));
         outcome.warnings.extend(unmerged_warning(workload.trace_info(), &outcome));
         outcome.warnings.extend(short_trace_warning(workload.trace_info(), &outcome));
@@ -269,7 +284,7 @@ impl<'r> Plan<'r> {
         terms.effort = self.keys.effort;
         terms.divisor = self.workload.sample().map(|share| share.get().recip());
         (terms.request_samples, terms.keeps_partial) = (self.keys.request_samples as usize, self.keeps_partial);
-        terms.needs_intervals = self.needs_intervals;
+        terms.proven_divisor = self.proven_divisor;
         terms
     }
 

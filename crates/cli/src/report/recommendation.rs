@@ -96,8 +96,10 @@ fn certainty(analysis: &Analysis) -> Option<String> {
     let (share, first) = (analysis.manifest.study.uncertainty?, analysis.effects.first()?);
     let (count, by) = (analysis.effects.len(), format!("{}%", three_digits(100.0 * share.get())));
     let deciding = analysis.effects.iter().filter(|effect| effect.winners != [analysis.best; 2]).count();
-    let holds = match deciding {
-        0 => format!("The choice stays the same if any one of {count} estimates is {by} off"),
+    let holds = match (deciding, count) {
+        (0, 1) => format!("The choice stays the same if the one estimate is {by} off"),
+        (_, 1) => format!("The one estimate would change the choice by being {by} off"),
+        (0, _) => format!("The choice stays the same if any one of {count} estimates is {by} off"),
         _ => format!("Of {count} estimates, {deciding} would change the choice by being {by} off"),
     };
     let matters = deciding > 0 || first.lost_margin_share >= 0.005;

@@ -228,7 +228,7 @@ impl<'r> Sweep<'r> {
                     Fault::Other(error) if !axes.iter().any(|axis| axis.key.starts_with("workload")) => {
                         return Err(error.clone());
                     }
-                    Fault::Other(_) => {}
+                    Fault::Full(..) | Fault::Other(_) => {}
                 }
             }
             return Ok(());

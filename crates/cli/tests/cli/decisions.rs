@@ -91,5 +91,18 @@ fn an_estimate_can_hand_the_choice_to_more_of_the_same_design() {
     let report = folder.stacksim(0, &["sweep", "scenario.toml", "--out=out"]).0;
     let row = report.lines().find(|line| line.trim_start().starts_with("workload.rate")).unwrap();
     assert_has(row, &["the same", "plain (raid count 4)"]);
-    assert_has(&report, &["it costs $200 more, and its"]);
+    assert_has(&report, &["it costs $200.00 more, and its"]);
+}
+
+#[test]
+fn a_load_that_fills_the_disk_limits_the_headroom() {
+    // Old logs are kept for ten minutes, which is 60 MB of these puts. So 1 GiB cannot hold 18 times as many.
+    let folder = Folder::with_scenario(
+        "stack = ['hbase', 'extent-fs', 'ideal']\n\
+         layers = { hbase = { memstore_flush_size = '4 MiB', wal_roll_size = '4 MiB' }, ideal.capacity = '1 GiB' }\n\
+         [workload]\ngenerator = 'kv'\nkeys = 1000\nread_share = 0\nvalue_size = 100000\nrate = 1\nrequests = 20000\nwarmup = 0",
+    );
+    let answer = folder.json(&["headroom", "scenario.toml"]);
+    assert!((1.0..18.0).contains(&figure(&answer, "factor")), "{answer}");
+    assert_eq!(answer["limit"], "extent-fs runs out of room");
 }

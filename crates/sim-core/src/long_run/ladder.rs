@@ -91,6 +91,10 @@ struct Ladder<'a> {
 
 impl<'a> Ladder<'a> {
     fn climb(&mut self) -> Result<(), RunError> {
+        if let Some(divisor) = self.terms.proven_divisor {
+            self.take_slice();
+            return self.measure(divisor, 1.5 * self.budget);
+        }
         let mut needed_work = self.budget;
         if self.terms.divisor.is_none() {
             let stored_bytes = self.plan.preloaded_bytes();
@@ -193,7 +197,6 @@ impl<'a> Ladder<'a> {
         let affordable = |work: f64| (last.divisor * last.needed_work / work).ceil().max(1.0);
         let left = self.budget - self.spent;
         match companion {
-            None if !self.terms.needs_intervals && left < 2.0 * self.spent => None,
             // Nothing says how large the error of scaling is without a second scale, so that is run whatever it costs.
             None if affordable(self.budget) == 1.0 => Some(1.0),
             None => Some(
@@ -220,7 +223,7 @@ impl<'a> Ladder<'a> {
     /// A first miniature may fail only because it is small, so a larger one has the last word.
     fn retreat(&mut self, divisor: f64, error: RunError) -> Result<(), RunError> {
         let RunError::Failed { path, time, reason, is_full } = error else { return Err(error) };
-        if self.spent < self.budget && divisor > 1.0 && self.terms.divisor.is_none() {
+        if self.spent < self.budget && divisor > 1.0 && self.terms.divisor.or(self.terms.proven_divisor).is_none() {
             return self.measure((divisor / 4.0).ceil(), self.budget);
         }
         let reason = match divisor > 1.0 {

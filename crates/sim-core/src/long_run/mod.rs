@@ -140,8 +140,9 @@ pub struct Terms {
     pub keeps_partial: bool,
     /// Multiplies the work that may be spent.
     pub effort: f64,
-    /// Whether a second scale must be run for the intervals' sake, however costly the first was.
-    pub needs_intervals: bool,
+    /// The divisor that served the same cluster under another load. If given, that miniature alone is run, which is much
+    /// quicker but leaves the error of scaling out of the intervals.
+    pub proven_divisor: Option<f64>,
 }
 
 impl Terms {
@@ -154,7 +155,7 @@ impl Terms {
             request_samples: 0,
             keeps_partial: false,
             effort: 1.0,
-            needs_intervals: true,
+            proven_divisor: None,
         }
     }
 }
