@@ -46,6 +46,7 @@ def in_libcachesim() -> Any:
         cache_miss_hook=lambda keys, request: keys.setdefault(request.obj_id),
         cache_eviction_hook=lambda keys, _: keys.popitem(last=False)[0],
         cache_remove_hook=lambda keys, key: keys.pop(key, None),
+        cache_free_hook=lambda keys: keys.clear(),
     )
     reader = peer.TraceReader("zipf.oracleGeneral", peer.TraceType.ORACLE_GENERAL_TRACE)
     return cache.process_trace(reader, max_req=REQUESTS)[0]
