@@ -145,6 +145,29 @@ fn a_miniatures_disk_buffer_holds_no_more_of_the_data() {
     assert!(hit_share < 0.05, "{hit_share}");
 }
 
+/// A miniature has as many filters and indexes as the real store, and a block cache that holds far fewer blocks.
+#[test]
+fn a_miniature_finds_filters_and_indexes_in_its_block_cache_as_often() {
+    let hbase = "regions = 16, heap_size = '128 MiB', block_cache_share = 0.1, memstore_flush_size = '2 MiB', \
+                 major_compaction_period = 0";
+    let rocksdb = "write_buffer_size = '4 MiB', target_file_size_base = '4 MiB', max_bytes_for_level_base = '16 MiB', \
+                   block_cache = '6 MiB', cache_index_and_filter_blocks = true, bloom_bits = 10";
+    for (store, keys, value_bytes) in [("hbase", hbase, 1000), ("rocksdb", rocksdb, 400)] {
+        let scenario = format!(
+            "stack = ['{store}', 'ideal']\neffort = 0.05\nlayers.{store} = {{ {keys} }}\n\
+             workload = {{ generator = 'kv', rate = 1000, read_share = 0.6, keys = 1_000_000, value_size = {value_bytes} }}"
+        );
+        let [large, small] = ["workload.sample=0.5", "workload.sample=0.02"].map(|scale| {
+            let result = run(&scenario, &[scale]);
+            figure(&result, &format!("layers.{store}.stats.block_cache_misses")) / figure(&result, "workload.reads")
+        });
+        assert!(
+            (small / large - 1.0).abs() < 0.05,
+            "{store}: {small} misses for each get, and {large} in a larger one"
+        );
+    }
+}
+
 #[test]
 fn a_miniature_leaves_enough_requests_to_show_an_outage() {
     let scenario = "stack = ['hbase', 'hdfs', 'ideal']\neffort = 0.02\nmachine.fail_at = '1 min'\nlayers.hdfs.nodes = 4\n\

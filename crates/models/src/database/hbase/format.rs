@@ -117,16 +117,42 @@ struct Section {
     items_per_block: u64,
     full_block_bytes: u64,
     last_block_bytes: u64,
+    last_rounds: u32,
 }
 
 impl Section {
     fn new(offset: u64, items: u64, items_per_block: u64, block_bytes: impl Fn(u64) -> u64) -> Self {
         let last_block_bytes = items.checked_sub(1).map_or(0, |last| block_bytes(last % items_per_block + 1));
-        Self { offset, items, items_per_block, full_block_bytes: block_bytes(items_per_block), last_block_bytes }
+        let full_block_bytes = block_bytes(items_per_block);
+        Self { offset, items, items_per_block, full_block_bytes, last_block_bytes, last_rounds: 1 }
+    }
+
+    /// In a file that stands for one `divisor` times as large, the last block is a part of a real one.
+    fn of_metadata(
+        offset: u64,
+        [items, items_per_block]: [u64; 2],
+        divisor: f64,
+        real_block_bytes: impl Fn(u64) -> u64,
+    ) -> Self {
+        let times_larger = |items: u64| divisor.min(items_per_block as f64 / items as f64);
+        let block_bytes = |items: u64| {
+            let real_items = (items as f64 * times_larger(items)).round() as u64;
+            (real_block_bytes(real_items) as f64 / times_larger(items)).ceil() as u64
+        };
+        let section = Self::new(offset, items, items_per_block, block_bytes);
+        Self { last_rounds: times_larger(section.last_items()).ceil() as u32, ..section }
+    }
+
+    fn last_items(&self) -> u64 {
+        self.items.saturating_sub(1) % self.items_per_block + 1
     }
 
     fn blocks(&self) -> u64 {
         self.items.div_ceil(self.items_per_block)
+    }
+
+    fn is_last(&self, number: u64) -> bool {
+        (number + 1) * self.items_per_block >= self.items
     }
 
     fn end(&self) -> u64 {
@@ -139,9 +165,10 @@ impl Section {
     }
 
     fn block(&self, file: ObjectId, number: u64) -> Block {
-        let bytes = if number + 1 == self.blocks() { self.last_block_bytes } else { self.full_block_bytes };
+        let (bytes, rounds) =
+            if self.is_last(number) { (self.last_block_bytes, self.last_rounds) } else { (self.full_block_bytes, 1) };
         let offset = self.offset + number * self.full_block_bytes;
-        Block { file, offset, stored_bytes: bytes, cached_bytes: bytes, kind: BlockKind::Meta }
+        Block { file, offset, stored_bytes: bytes, cached_bytes: bytes, kind: BlockKind::Meta, rounds }
     }
 }
 
@@ -151,7 +178,8 @@ pub(super) struct Layout {
     data: Section,
     index: Section,
     bloom: Section,
-    bloom_hashes: f64,
+    /// How often a full block of the filter lets an absent key through, and how often the last does.
+    bloom_error_rates: [f64; 2],
     /// An index of one block is its own root, which stays in memory while the file is open.
     has_index_leaves: bool,
     compression_ratio: f64,
@@ -170,16 +198,25 @@ impl Layout {
         let data = Section::new(0, contents.cells, cells_per_block, |cells| {
             framed_bytes((cells as f64 * encoded_bytes / config.compression_ratio).round() as u64)
         });
-        let index = Section::new(data.end(), data.blocks(), CHUNK_BYTES / INDEX_ENTRY_BYTES, |entries| {
-            entries * INDEX_ENTRY_BYTES
-        });
+        let index = Section::of_metadata(
+            data.end(),
+            [data.blocks(), CHUNK_BYTES / INDEX_ENTRY_BYTES],
+            config.file_divisor,
+            |entries| entries * INDEX_ENTRY_BYTES,
+        );
         let bits_per_key = -config.bloom_error_rate.get().ln() / (LN_2 * LN_2);
         let keys_per_chunk = ((8 * CHUNK_BYTES) as f64 / bits_per_key) as u64;
         let filtered_keys = if config.bloom_filter { contents.cells } else { 0 };
-        let bloom = Section::new(index.end(), filtered_keys, keys_per_chunk, |keys| {
+        let bloom = Section::of_metadata(index.end(), [filtered_keys, keys_per_chunk], config.file_divisor, |keys| {
             framed_bytes(CHUNK_BYTES >> (keys_per_chunk / keys).ilog2().min(MAX_BLOOM_FOLDS))
         });
-        let bloom_hashes = (bits_per_key * LN_2).ceil();
+        let hashes = (bits_per_key * LN_2).ceil();
+        let error_rate =
+            |keys: u64, bytes: u64| (1.0 - (-hashes * keys as f64 / (8 * bytes) as f64).exp()).powf(hashes);
+        let bloom_error_rates = [
+            error_rate(keys_per_chunk, bloom.full_block_bytes),
+            error_rate(bloom.last_items(), bloom.last_block_bytes),
+        ];
         let overhead_bytes = FILE_OVERHEAD.divided(config.file_divisor).0;
         // A miniature's file stands for a larger one, whose index competes for the cache.
         let has_index_leaves = index.items as f64 * config.file_divisor > index.items_per_block as f64;
@@ -187,7 +224,7 @@ impl Layout {
             data,
             index,
             bloom,
-            bloom_hashes,
+            bloom_error_rates,
             has_index_leaves,
             compression_ratio: config.compression_ratio,
             overhead_bytes,
@@ -211,12 +248,9 @@ impl Layout {
 
     /// The part of the filter that covers a place, and how often it lets an absent key through.
     pub fn bloom_block(&self, file: ObjectId, place: f64) -> Option<(Block, f64)> {
-        let bloom = Some(self.bloom).filter(|bloom| bloom.items > 0)?;
+        let bloom = Some(&self.bloom).filter(|bloom| bloom.items > 0)?;
         let number = bloom.number_at(place);
-        let (block, keys) =
-            (bloom.block(file, number), bloom.items_per_block.min(bloom.items - number * bloom.items_per_block));
-        let set_share = 1.0 - (-self.bloom_hashes * keys as f64 / (8 * block.stored_bytes) as f64).exp();
-        Some((block, set_share.powf(self.bloom_hashes)))
+        Some((bloom.block(file, number), self.bloom_error_rates[usize::from(bloom.is_last(number))]))
     }
 
     /// The blocks that a reader needs for the cells from one place to another, both included.

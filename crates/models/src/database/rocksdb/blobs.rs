@@ -83,6 +83,7 @@ impl Blobs {
             stored_bytes: file.blob_bytes.min(file.bytes),
             cached_bytes,
             kind: BlockKind::Blob,
+            rounds: 1,
         })
     }
 

@@ -235,6 +235,7 @@ impl Layout {
             stored_bytes,
             cached_bytes,
             kind: BlockKind::Data,
+            rounds: 1,
         })
     }
 
@@ -243,8 +244,8 @@ impl Layout {
         if chance(key, cells) < SECOND_BLOCK_GAP_SHARE { 1.0 / cells.max(1) as f64 } else { 0.0 }
     }
 
-    /// Its filter, if it has one, and its index.
-    pub fn filter_and_index(&self, file: ObjectId) -> [Option<Block>; 2] {
+    /// Its filter, if it has one, and its index. Those of a real file are `divisor` times as large.
+    pub fn filter_and_index(&self, file: ObjectId, divisor: f64) -> [Option<Block>; 2] {
         let block = |offset: u64, bytes: u64| {
             (bytes > 0).then_some(Block {
                 file,
@@ -252,6 +253,7 @@ impl Layout {
                 stored_bytes: bytes,
                 cached_bytes: bytes,
                 kind: BlockKind::Meta,
+                rounds: divisor.ceil() as u32,
             })
         };
         [block(self.data_bytes, self.filter_bytes), block(self.data_bytes + self.filter_bytes, self.index_bytes)]

@@ -4,8 +4,8 @@ use std::ops::{Range, RangeInclusive};
 
 use stacksim_core::{ObjectId, Time};
 
-use super::format::Layout;
-use crate::database::lsm::Run;
+use super::{RocksDb, format::Layout};
+use crate::database::lsm::{Block, Run};
 
 pub(super) struct Table {
     pub object: ObjectId,
@@ -26,6 +26,10 @@ pub(super) struct Table {
 }
 
 impl Table {
+    pub fn filter_and_index(&self, config: &RocksDb) -> [Option<Block>; 2] {
+        self.layout.filter_and_index(self.object, config.divisor / self.weight.max(1) as f64)
+    }
+
     #[inline]
     pub fn bytes(&self) -> u64 {
         self.layout.file_bytes

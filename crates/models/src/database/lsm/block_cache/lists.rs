@@ -1,5 +1,7 @@
 //! Blocks that have been used once, and those that have been used again, each in order of their last use.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use stacksim_core::ObjectId;
@@ -17,29 +19,49 @@ const SHARES: [f64; 3] = [0.25, 0.5, 0.25];
 /// Hears the size and the place of each block that goes.
 pub(super) type OnGone<'a> = &'a mut dyn FnMut(u64, u64);
 
+/// In place of the neighbours of a block that is lingering.
+const UNLINKED: u32 = u32::MAX;
+
 #[derive(Clone, Copy)]
 struct Entry {
     key: (ObjectId, u64),
     bytes: u64,
     /// Where it lies on a device.
     place: u64,
+    /// The round of its list in which it goes.
+    last_round: u64,
+    rounds: u32,
     list: u32,
     older: u32,
     newer: u32,
 }
 
+impl Entry {
+    fn new(key: (ObjectId, u64), [bytes, place]: [u64; 2], rounds: u32, list: u32) -> Self {
+        Self { key, bytes, place, last_round: 0, rounds, list, older: list, newer: list }
+    }
+}
+
 pub(super) struct TwoLists {
     pub held_bytes: [u64; 2],
+    /// How often each list has been replaced.
+    round: [u64; 2],
+    /// The blocks that have reached a list's end with [rounds](Block::rounds) to go, by their last round.
+    lingering: [BTreeSet<(u64, usize)>; 2],
     entries: Slab<Entry>,
     by_key: FxHashMap<(ObjectId, u64), usize>,
 }
 
 impl TwoLists {
     pub fn new() -> Self {
-        let ends = |list: u32| {
-            (list as usize, Entry { key: (ObjectId::MISSING, 0), bytes: 0, place: 0, list, older: list, newer: list })
-        };
-        Self { held_bytes: [0; 2], entries: (0..2).map(ends).collect(), by_key: FxHashMap::default() }
+        let ends = |list: u32| (list as usize, Entry::new((ObjectId::MISSING, 0), [0; 2], 1, list));
+        Self {
+            held_bytes: [0; 2],
+            round: [0; 2],
+            lingering: Default::default(),
+            entries: (0..2).map(ends).collect(),
+            by_key: FxHashMap::default(),
+        }
     }
 
     pub fn all_bytes(&self) -> u64 {
@@ -58,7 +80,7 @@ impl TwoLists {
     /// Adds a block that is not there.
     pub fn insert(&mut self, block: &Block, place: u64) {
         let key = (block.file, block.offset);
-        let index = self.entries.insert(Entry { key, bytes: block.cached_bytes, place, list: 0, older: 0, newer: 0 });
+        let index = self.entries.insert(Entry::new(key, [block.cached_bytes, place], block.rounds, 0));
         self.by_key.insert(key, index);
         self.link(index, USED_ONCE);
     }
@@ -66,11 +88,35 @@ impl TwoLists {
     /// Frees at least `wanted_bytes` of a list, if it has them. Returns how much that was.
     pub fn free(&mut self, list: usize, wanted_bytes: u64, on_gone: OnGone<'_>) -> u64 {
         let before = self.held_bytes[list];
-        while before - self.held_bytes[list] < wanted_bytes && self.entries[list].newer as usize != list {
-            let gone = self.take(self.entries[list].newer as usize);
+        while before - self.held_bytes[list] < wanted_bytes
+            && let Some(index) = self.next_to_go(list)
+        {
+            let gone = self.take(index);
             on_gone(gone.bytes, gone.place);
         }
         before - self.held_bytes[list]
+    }
+
+    /// This is Young's GreedyDual, which is the order of last use as long as every block has one round.
+    fn next_to_go(&mut self, list: usize) -> Option<usize> {
+        loop {
+            let oldest = self.entries[list].newer as usize;
+            let Entry { last_round, rounds, .. } = self.entries[oldest];
+            let end_round = if oldest == list { u64::MAX } else { last_round + 1 - u64::from(rounds) };
+            if let Some(&(round, index)) = self.lingering[list].first().filter(|first| first.0 <= end_round) {
+                self.round[list] = round;
+                return Some(index);
+            } else if oldest == list {
+                return None;
+            }
+            self.round[list] = end_round;
+            if rounds == 1 {
+                return Some(oldest);
+            }
+            self.join_neighbours(oldest);
+            self.entries[oldest].older = UNLINKED;
+            self.lingering[list].insert((last_round, oldest));
+        }
     }
 
     /// HBase's way: the lists that are above their shares of `whole_bytes` give equal parts, as far as they are.
@@ -118,10 +164,20 @@ impl TwoLists {
 
     #[inline]
     fn unlink(&mut self, index: usize) {
-        let Entry { bytes, list, older, newer, .. } = self.entries[index];
+        let Entry { bytes, list, older, last_round, .. } = self.entries[index];
+        self.held_bytes[list as usize] -= bytes;
+        if older == UNLINKED {
+            self.lingering[list as usize].remove(&(last_round, index));
+        } else {
+            self.join_neighbours(index);
+        }
+    }
+
+    #[inline]
+    fn join_neighbours(&mut self, index: usize) {
+        let Entry { older, newer, .. } = self.entries[index];
         self.entries[older as usize].newer = newer;
         self.entries[newer as usize].older = older;
-        self.held_bytes[list as usize] -= bytes;
     }
 
     #[inline]
@@ -130,6 +186,36 @@ impl TwoLists {
         self.entries[older as usize].newer = index as u32;
         let entry = &mut self.entries[index];
         (entry.list, entry.older, entry.newer) = (list as u32, older, list as u32);
+        entry.last_round = self.round[list] + u64::from(entry.rounds);
         self.held_bytes[list] += entry.bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::BlockKind, *};
+
+    #[test]
+    fn a_block_lasts_as_many_replacements_of_its_list_as_it_has_rounds() {
+        let block = |offset, rounds| Block {
+            file: ObjectId::ROOT,
+            offset,
+            stored_bytes: 1,
+            cached_bytes: 1,
+            kind: BlockKind::Meta,
+            rounds,
+        };
+        let insertions_outlasted = |rounds| {
+            let mut lists = TwoLists::new();
+            lists.insert(&block(0, rounds), 7);
+            (1..).find(|&offset| {
+                let mut has_gone = false;
+                lists.insert(&block(offset, 1), 0);
+                lists.free(USED_ONCE, lists.all_bytes().saturating_sub(100), &mut |_, place| has_gone |= place == 7);
+                has_gone
+            })
+        };
+        // While it lingers, the list has room for 99 others.
+        assert_eq!([1, 2, 10].map(insertions_outlasted), [Some(100), Some(200), Some(1000)]);
     }
 }

@@ -37,6 +37,9 @@ pub(crate) struct Block {
     /// Its size once it is decompressed.
     pub cached_bytes: u64,
     pub kind: BlockKind,
+    /// How many times its list must be replaced before it goes unused. It is 1 but in a miniature. There a filter or an
+    /// index is smaller where it would be one of fewer, so it must last as many times longer to be found as often.
+    pub rounds: u32,
 }
 
 /// How a store's own cache makes room. Either way, blocks used once cannot push out all of those used again.

@@ -241,7 +241,7 @@ impl Store {
     /// A table has left the tree for good.
     fn discard(&mut self, ctx: &mut Context<'_>, family: usize, table: &Table) {
         if self.families[family].config.cache_index_and_filter_blocks {
-            let blocks = table.layout.filter_and_index(table.object);
+            let blocks = table.filter_and_index(&self.families[family].config);
             blocks.iter().flatten().for_each(|block| self.front.reads.caches[0].remove(block));
         }
         let blob_files = self.families[family].blobs.release(table);

@@ -14,7 +14,7 @@ use crate::database::{
 
 /// Those of a table's filter and index that must come from the block cache.
 fn cached_filter_and_index(config: &RocksDb, table: &Table) -> [Option<(usize, Block)>; 2] {
-    let blocks = config.cache_index_and_filter_blocks.then(|| table.layout.filter_and_index(table.object));
+    let blocks = config.cache_index_and_filter_blocks.then(|| table.filter_and_index(config));
     blocks.unwrap_or_default().map(|block| Some((0, block?)))
 }
 
