@@ -1,5 +1,6 @@
 //! Finds how far a scenario's load can grow while its study's requirements hold.
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::Value;
 use stacksim_core::{
@@ -18,8 +19,13 @@ use crate::{
 /// The search ends once a load that holds and one that does not are this near.
 const PRECISION: f64 = 1.03;
 /// Where a few machines stand for a cluster the figures are no more exact than this, and a run can take a minute.
-const SLICE_PRECISION: f64 = 1.1;
+const SLICE_PRECISION: f64 = 1.2;
+/// Two loads that are meant to end the search are this share of the precision apart.
+const FINAL_SPAN_SHARE: f64 = 0.9;
 const FACTORS: [f64; 2] = [1.0 / 64.0, 4096.0];
+
+/// Hears of each multiple of the load that was tried, and why it missed if it did.
+pub(crate) type OnTrial<'a> = &'a (dyn Fn(f64, Option<&str>) + Sync);
 
 #[derive(Serialize)]
 pub(crate) struct Headroom {
@@ -37,7 +43,7 @@ pub(crate) struct Headroom {
 }
 
 /// One run.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Trial {
     factor: f64,
     /// The divisor of its miniature, if a few machines stood for a cluster.
@@ -84,10 +90,13 @@ impl<'a> Question<'a> {
         Ok(Self { registry, scenario, traces, study, load, resolved })
     }
 
+    fn nodes(&self) -> Option<u64> {
+        self.resolved["layers"].as_object()?.values().find_map(|keys| keys["nodes"].as_u64()).filter(|&nodes| nodes > 1)
+    }
+
     /// The same cluster once it has recovered from the loss of a machine, or why there is none. Nothing if it is no cluster.
     pub fn with_machine_down(&self) -> Option<Result<Self, String>> {
-        let layers = self.resolved["layers"].as_object()?;
-        let nodes = layers.values().find_map(|keys| keys["nodes"].as_u64()).filter(|&nodes| nodes > 1)?;
+        let (layers, nodes) = (self.resolved["layers"].as_object()?, self.nodes()?);
         let mut scenario = self.scenario.clone();
         for (name, keys) in layers {
             for key in ["nodes", "servers"].into_iter().filter(|&key| keys[key] == nodes) {
@@ -146,33 +155,136 @@ impl<'a> Question<'a> {
         })
     }
 
-    /// `on_trial` hears of each multiple of the load that was tried, and why it missed if it did.
-    pub fn answer(&self, on_trial: &(dyn Fn(f64, Option<&str>) + Sync)) -> Result<Headroom, Error> {
-        let attempt =
-            |factor, divisor| self.attempt(factor, divisor).inspect(|trial| on_trial(factor, trial.miss.as_deref()));
-        // Today's figures are shown, so they are those of `run`. The other runs only decide which way to go.
-        let today = attempt(1.0, None)?;
-        let proven_divisor = today.slice_divisor;
-        let required = self.study.requirements().map(|(_, own)| (own.left.to_owned(), today.fields.get(own.left)));
-        let (figures, warnings, mut runs) = (required.collect(), today.warnings.clone(), 1);
-        let (mut holds, mut misses) = if today.miss.is_none() { (Some(today), None) } else { (None, Some(today)) };
-        while let Some(factor) = next_factor(holds.as_ref(), misses.as_ref(), runs) {
-            let trial = attempt(factor, proven_divisor)?;
-            let end = if trial.miss.is_none() { &mut holds } else { &mut misses };
-            *end = Some(trial);
-            runs += 1;
+    /// Runs today's load. Its figures are shown, so they are those of `run`. Later runs only decide which way to go.
+    fn begin<'s>(&'s self, on_trial: OnTrial<'s>) -> Result<Search<'s>, Error> {
+        let today = self.attempt(1.0, None)?;
+        on_trial(1.0, today.miss.as_deref());
+        let asks_only_latency = self.study.requirements().all(|(_, own)| own.left.contains("latency"));
+        let (holds, misses) =
+            if today.miss.is_none() { (Some(today.clone()), None) } else { (None, Some(today.clone())) };
+        let proven_divisor = today.slice_divisor.filter(|_| asks_only_latency);
+        Ok(Search { question: self, on_trial, proven_divisor, today, holds, misses, runs: 1 })
+    }
+
+    /// The headroom of the whole cluster, and of `degraded`. `on_trial` hears of the trials of each.
+    pub fn answer(
+        &self,
+        degraded: Option<&Self>,
+        on_trial: [OnTrial<'_>; 2],
+    ) -> Result<(Headroom, Option<Headroom>), Error> {
+        let (whole, down) =
+            rayon::join(|| self.begin(on_trial[0]), || degraded.map(|own| own.begin(on_trial[1])).transpose());
+        let (mut whole, mut down) = (whole?, down?);
+        whole.close_in()?;
+        if let Some(down) = &mut down {
+            down.start_from(&whole)?;
+            down.close_in()?;
         }
-        let factor = holds.as_ref().map_or(0.0, |trial| trial.factor);
-        let (busiest, utilisation) = holds.and_then(|trial| trial.busiest).unzip();
-        Ok(Headroom {
+        Ok((whole.into_headroom(), down.map(Search::into_headroom)))
+    }
+}
+
+/// The highest load that is known to hold, and the lowest that is known not to.
+struct Search<'a> {
+    question: &'a Question<'a>,
+    on_trial: OnTrial<'a>,
+    proven_divisor: Option<f64>,
+    today: Trial,
+    holds: Option<Trial>,
+    misses: Option<Trial>,
+    runs: u32,
+}
+
+impl Search<'_> {
+    fn precision(&self) -> f64 {
+        if self.today.slice_divisor.is_some() { SLICE_PRECISION } else { PRECISION }
+    }
+
+    fn close_in(&mut self) -> Result<(), Error> {
+        let mut round = 0;
+        while let factors @ [_, ..] = &self.next_factors(round)[..] {
+            self.attempt(factors)?;
+            round += 1;
+        }
+        Ok(())
+    }
+
+    /// Fewer machines bear no more than all do, and probably their share of that.
+    fn start_from(&mut self, whole: &Self) -> Result<(), Error> {
+        let (Some(holds), Some(misses), None) = (&whole.holds, &whole.misses, &self.misses) else { return Ok(()) };
+        if holds.factor >= 1.0 {
+            let (nodes, step) = (whole.question.nodes().unwrap_or(1) as f64, self.precision().powf(FINAL_SPAN_SHARE));
+            let high = holds.factor * (step.sqrt() * (nodes - 1.0) / nodes).min(1.0);
+            self.misses = Some(misses.clone());
+            self.attempt(&Vec::from_iter([high / step, high].into_iter().filter(|&factor| factor > 1.0)))?;
+        }
+        Ok(())
+    }
+
+    /// Tries ascending `factors` side by side.
+    fn attempt(&mut self, factors: &[f64]) -> Result<(), Error> {
+        let attempt = |&factor: &f64| {
+            let trial = self.question.attempt(factor, self.proven_divisor)?;
+            (self.on_trial)(factor, trial.miss.as_deref());
+            Ok(trial)
+        };
+        let trials: Vec<Result<Trial, Error>> = factors.par_iter().map(attempt).collect();
+        self.runs += trials.len() as u32;
+        for trial in trials {
+            let trial = trial?;
+            if trial.miss.is_some() {
+                self.misses = Some(trial);
+                break;
+            }
+            self.holds = Some(trial);
+        }
+        Ok(())
+    }
+
+    /// Two at a time on any machine, so that each gives the same answer. They grow to where the busiest thing would be
+    /// nearly full, and then close in. Latency is smooth in the load, so every other pair stands on both sides of where a
+    /// line between the two ends meets the limit.
+    fn next_factors(&self, round: u32) -> Vec<f64> {
+        let mut factors = match (&self.holds, &self.misses) {
+            (Some(low), Some(high)) => {
+                let span = (high.factor / low.factor).ln();
+                let step = FINAL_SPAN_SHARE * self.precision().ln() / span;
+                let by_line = low.strain.zip(high.strain).map(|(low, high)| low.ln() / (low.ln() - high.ln()));
+                let shares = match by_line.filter(|share| (0.0..=1.0).contains(share) && round.is_multiple_of(2)) {
+                    _ if span <= self.precision().ln() => vec![],
+                    _ if step >= 0.5 => vec![0.5],
+                    Some(share) if step < 1.0 / 3.0 => {
+                        let first = (share - step / 2.0).clamp(step, 1.0 - 2.0 * step);
+                        vec![first, first + step]
+                    }
+                    _ => vec![1.0 / 3.0, 2.0 / 3.0],
+                };
+                Vec::from_iter(shares.into_iter().map(|share| low.factor * (span * share).exp()))
+            }
+            (Some(low), None) if low.factor < FACTORS[1] => {
+                let growth = low.busiest.as_ref().map_or(4.0, |busiest| 0.8 / busiest.1).clamp(1.5, 16.0);
+                [growth.sqrt(), growth].map(|growth| (low.factor * growth).min(FACTORS[1])).into()
+            }
+            (None, Some(high)) if high.factor > FACTORS[0] => vec![high.factor / 4.0, high.factor / 2.0],
+            _ => vec![],
+        };
+        factors.dedup();
+        factors
+    }
+
+    fn into_headroom(self) -> Headroom {
+        let figure = |field: &str| (field.to_owned(), self.today.fields.get(field));
+        let factor = self.holds.as_ref().map_or(0.0, |trial| trial.factor);
+        let (busiest, utilisation) = self.holds.and_then(|trial| trial.busiest).unzip();
+        Headroom {
             factor,
-            limit: misses.and_then(|trial| trial.miss),
+            limit: self.misses.and_then(|trial| trial.miss),
             busiest,
             utilisation,
-            today: figures,
-            runs,
-            warnings,
-        })
+            today: self.question.study.requirements().map(|(_, own)| figure(own.left)).collect(),
+            runs: self.runs,
+            warnings: self.today.warnings,
+        }
     }
 }
 
@@ -184,24 +296,4 @@ fn busiest(outcome: &Outcome) -> Option<(String, f64)> {
         .flat_map(|own| [("machines.cores", own.core_utilisation), ("machines.links", own.link_utilisation)]);
     let shared = shared.filter_map(|(name, share)| Some((metric_name(name).replace("machines", "the"), share?)));
     layers.chain(shared).max_by(|a, b| a.1.total_cmp(&b.1)).filter(|busiest| busiest.1 > 0.0)
-}
-
-/// It grows to where the busiest thing would be nearly full, and then closes in. Latency is smooth in the load, so every
-/// other try goes where a line between the two ends meets the limit.
-fn next_factor(holds: Option<&Trial>, misses: Option<&Trial>, runs: u32) -> Option<f64> {
-    match (holds, misses) {
-        (Some(low), Some(high)) => {
-            let span = (high.factor / low.factor).ln();
-            let by_line = low.strain.zip(high.strain).map(|(low, high)| low.ln() / (low.ln() - high.ln()));
-            let share = by_line.filter(|share| (0.0..=1.0).contains(share) && !runs.is_multiple_of(3)).unwrap_or(0.5);
-            let precision = if low.slice_divisor.is_some() { SLICE_PRECISION } else { PRECISION };
-            let least = (0.9 * precision.ln() / span).min(0.5);
-            (span > precision.ln()).then(|| low.factor * (span * share.clamp(least, 1.0 - least)).exp())
-        }
-        (Some(low), None) => {
-            let growth = low.busiest.as_ref().map_or(4.0, |busiest| 0.8 / busiest.1).clamp(1.25, 16.0);
-            (low.factor < FACTORS[1]).then(|| (low.factor * growth).min(FACTORS[1]))
-        }
-        (None, high) => high.map(|high| high.factor / 2.0).filter(|&factor| factor >= FACTORS[0]),
-    }
 }

@@ -38,26 +38,21 @@ impl HeadroomCommand {
         let (progress, traces) = (spinner("trying loads"), Default::default());
         let question = Question::new(registry, Scenario::load_with(&self.scenario, &self.settings)?, &traces)?;
         let degraded = question.with_machine_down();
-        let answer = |question: &Question<'_>, case: &str| {
-            question.answer(&|factor, miss| {
+        let progress = &progress;
+        let [on_whole, on_down] = ["", " with a machine down"].map(|case| {
+            move |factor: f64, miss: Option<&str>| {
                 let news =
                     format!("at {} times the load{case}, {}", three_digits(factor), miss.unwrap_or("it will do"));
                 if progress.is_hidden() {
                     log_progress(progress.elapsed(), format_args!("{news}"));
                 }
                 progress.set_message(news);
-            })
-        };
-        let (whole, down) = rayon::join(
-            || answer(&question, ""),
-            || degraded.map(|own| own.map(|question| answer(&question, " with a machine down"))),
-        );
-        drop(progress);
-        let whole = whole?;
-        let down = match down {
-            Some(Ok(answer)) => Some(Ok(answer?)),
-            other => other.and_then(Result::err).map(Err),
-        };
+            }
+        });
+        let (whole, down) =
+            question.answer(degraded.as_ref().and_then(|own| own.as_ref().ok()), [&on_whole, &on_down])?;
+        progress.finish_and_clear();
+        let down = down.map(Ok).or(degraded.and_then(Result::err).map(Err));
         let required =
             Vec::from_iter(question.study.requirements().map(|own| requirement_in_words(&own.1))).join(" and ");
         if self.json {

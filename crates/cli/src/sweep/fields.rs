@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::RunResult;
 
 /// A result's fields by their dotted paths.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Fields(pub IndexMap<String, Value>);
 
 impl Fields {

@@ -25,6 +25,20 @@ fn headroom_agrees_with_queueing_theory() {
     assert_eq!(answer["busiest"], "ideal");
 }
 
+/// Each node's disk serves 1,000 reads a second, so three bear three quarters of what four do.
+#[test]
+fn a_machine_that_is_down_takes_its_share_of_the_headroom() {
+    let folder = Folder::with_scenario(
+        "stack = ['hbase', 'hdfs', 'ideal']\nstudy.require = ['workload.latency.all.mean_s < 10 ms']\n\
+         layers.hbase = { regions = 48, block_cache_share = 0, bloom_filter = false }\n\
+         layers.hdfs = { nodes = 4, checksums = false }\nlayers.ideal = { latency = '1 ms', parallelism = 1 }\n\
+         [workload]\ngenerator = 'kv'\nkeys = 1_000_000\npattern = 'uniform'\npreload = true\nread_share = 1\nrate = 500\n\
+         requests = 20000\nwarmup = 0",
+    );
+    let answer = folder.json(&["headroom", "scenario.toml"]);
+    assert_near(&answer, "machine_down.factor", 0.75 * figure(&answer, "factor"), 0.06);
+}
+
 /// 3,500 requests a second of 1 ms each need four devices.
 #[test]
 fn a_search_finds_the_fewest_devices_in_a_few_runs() {

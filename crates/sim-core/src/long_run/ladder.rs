@@ -93,7 +93,8 @@ impl<'a> Ladder<'a> {
     fn climb(&mut self) -> Result<(), RunError> {
         if let Some(divisor) = self.terms.proven_divisor {
             self.take_slice();
-            return self.measure(divisor, 1.5 * self.budget);
+            // That lies between the two scales that were compared.
+            return self.measure(self.deepest_up_to((SHORTEST_STEP * divisor).floor()), 1.5 * self.budget);
         }
         let mut needed_work = self.budget;
         if self.terms.divisor.is_none() {

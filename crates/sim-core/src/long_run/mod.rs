@@ -140,8 +140,8 @@ pub struct Terms {
     pub keeps_partial: bool,
     /// Multiplies the work that may be spent.
     pub effort: f64,
-    /// The divisor that served the same cluster under another load. If given, that miniature alone is run, which is much
-    /// quicker but leaves the error of scaling out of the intervals.
+    /// The divisor that served the same cluster under another load. If given, one miniature near it is warmed up and
+    /// measured briefly. That shows its latency and whether it keeps up, but is too short for its wear.
     pub proven_divisor: Option<f64>,
 }
 

@@ -33,6 +33,9 @@ const DRIFT_IN_MARGIN: f64 = 0.25;
 /// Measuring that drifts by this many times a warm-up's limits shows that the warm-up ended on a plateau.
 const MEASURED_DRIFT_SLACK: f64 = 3.0;
 
+/// Latency alone needs no whole cycle, and is measured for this share of the warm-up.
+const GLANCE_SHARE: f64 = 0.25;
+
 /// The clock runs out after 584 years.
 const LAST_WARM_UP_TIME: Time = Time::from_s(200 * 31_557_600);
 const LAST_MEASURED_TIME: Time = Time::from_s(450 * 31_557_600);
@@ -305,6 +308,7 @@ impl Run<'_, '_> {
         } else if !nature.grows
             && nature.pass_requests.is_none()
             && measured.unsettled.is_none()
+            && self.setup.terms.proven_divisor.is_none()
             && measured.batches.cycle_ends.len() != 2
         {
             // Within a single cycle, a drift cannot be told from the cycle itself.
@@ -379,8 +383,9 @@ impl Run<'_, '_> {
                 if measured.needed_work > 0.0 { allowance.budget } else { allowance.limit.min(allowance.budget) };
             let is_overdue = work > 1.5 * allowance.tightening.max(warm_up_work) && whole_cycles == 0.0
                 || work > most_work - warm_up_work && work > warm_up_work;
+            let has_glanced = self.setup.terms.proven_divisor.is_some() && work > GLANCE_SHARE * warm_up_work;
             // More requests would only thin out what a failure does to the figures.
-            if has_least && (is_overdue || event.is_some()) {
+            if has_least && (is_overdue || has_glanced || event.is_some()) {
                 break;
             } else if !has_ended_cycle || !self.is_enough(completed, work) || requests < next_estimate {
                 continue;
