@@ -216,7 +216,7 @@ impl Directory {
         self.chunks[number as usize].next = std::mem::replace(&mut self.buckets[bucket], number);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, pages: Pages) -> Span {
         let chunk = &mut self.chunks[pages.chunk as usize];
         chunk.held &= !pages.mask;

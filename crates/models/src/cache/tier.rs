@@ -103,7 +103,7 @@ impl Tier {
     }
 
     /// Touches a held run, or inserts another and adds what that evicts to `evicted`. Returns the run's chunk.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, run: Run, evicted: &mut Vec<Gone>) -> u32 {
         if let (true, Some(chunk)) = (run.is_held, run.chunk) {
             self.policy.touch(Pages { chunk, mask: run.span.mask }, &mut self.directory);

@@ -75,14 +75,19 @@ impl Default for Events {
 }
 
 impl Events {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time: Time, action: Action) {
         self.inserted += 1;
         let event = Event { time, order: self.inserted, action };
         if let Some(later) = if time < self.next_time() { self.first.replace(event) } else { Some(event) } {
-            self.heaps_time = self.heaps_time.min(later.time);
-            self.heaps[usize::from(matches!(later.action, Action::Timer { .. }))].push(later);
+            self.push_to_heap(later);
         }
+    }
+
+    #[inline]
+    fn push_to_heap(&mut self, event: Event) {
+        self.heaps_time = self.heaps_time.min(event.time);
+        self.heaps[usize::from(matches!(event.action, Action::Timer { .. }))].push(event);
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(Action) -> bool) {

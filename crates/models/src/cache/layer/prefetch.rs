@@ -9,7 +9,7 @@ use super::{CacheLayer, Span};
 const MAX_PREFETCHED_CHUNKS: usize = 16;
 
 /// The lists of a cache this small stay in the processor's own caches.
-const MOST_UNPREFETCHED_PAGES: u64 = 1 << 16;
+const MOST_UNPREFETCHED_PAGES: u64 = 1 << 12;
 
 impl CacheLayer {
     /// Lets a file reach to the end of a read. That lookup fills the wait between the two steps of the others.

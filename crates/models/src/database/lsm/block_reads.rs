@@ -8,7 +8,12 @@ use stacksim_core::{Cause, Context, CpuCost, ObjectId, Op, Request, RequestId, S
 use super::{Block, BlockCache, BlockKind, BucketCache, Channel, LiveFiles, Topic, block_cache::Lookup};
 
 /// Blocks, each with the server that needs it.
-pub(crate) type Blocks = SmallVec<[(usize, Block); 8]>;
+pub(crate) type Blocks = Vec<(usize, Block)>;
+
+/// A file's blocks stand together.
+fn files_of(blocks: &[(usize, Block)]) -> impl Iterator<Item = (usize, ObjectId)> {
+    blocks.chunk_by(|a, b| a.1.file == b.1.file).map(|own| (own[0].0, own[0].1.file))
+}
 
 #[derive(Default)]
 pub(crate) struct BlockReads {
@@ -20,6 +25,8 @@ pub(crate) struct BlockReads {
     pub ended: Vec<(usize, ObjectId)>,
     /// The puts whose rows have been read, which the owner must now write.
     pub due_puts: Vec<(RequestId, Request)>,
+    /// Those of reads that have ended, emptied for the next.
+    pub spare_lists: Vec<Blocks>,
     pub hits: u64,
     pub misses: u64,
     pub bucket_hits: u64,
@@ -44,7 +51,7 @@ impl BlockReads {
     }
 
     pub fn files_in_use(&self) -> impl Iterator<Item = ObjectId> {
-        self.running.iter().flat_map(|(_, read)| read.blocks.iter().map(|(_, block)| block.file))
+        self.running.iter().flat_map(|(_, read)| files_of(&read.blocks).map(|(_, file)| file))
     }
 
     pub fn begin_measuring(&mut self) {
@@ -77,7 +84,7 @@ impl BlockReads {
         files: &mut LiveFiles,
     ) {
         // A compaction must not delete a file from under a read.
-        blocks.iter().for_each(|(_, block)| files.retain(block.file));
+        files_of(&blocks).for_each(|(_, file)| files.retain(file));
         let slot = self.running.insert(Read { id, put, channel, blocks, next: 0 });
         self.advance(ctx, slot);
     }
@@ -148,8 +155,10 @@ impl BlockReads {
     }
 
     fn end(&mut self, ctx: &mut Context<'_>, slot: usize, status: Status) {
-        let read = self.running.remove(slot);
-        self.ended.extend(read.blocks.iter().map(|(server, block)| (*server, block.file)));
+        let mut read = self.running.remove(slot);
+        self.ended.extend(files_of(&read.blocks));
+        read.blocks.clear();
+        self.spare_lists.push(read.blocks);
         match read.put.filter(|_| status == Status::Ok) {
             Some(put) => self.due_puts.push((read.id, put)),
             None => ctx.complete_with(read.id, status),

@@ -20,7 +20,7 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    #[inline]
+    #[inline(always)]
     pub fn transfer(&self, ctx: &mut Context<'_>, op: Op, file: ObjectId, bytes: Range<u64>) {
         let flags = if op == Op::Read { self.flags } else { self.flags.without(Flags::OWN_CHECKSUMS) };
         let mut request = Request::new(op, bytes.start, length(&bytes), self.chain).on(file).with(flags);
@@ -55,14 +55,11 @@ impl LiveFiles {
         *self.users.entry(file).or_default() += 1;
     }
 
-    /// Gives the file to the archive if this was its last user.
-    pub fn release(&mut self, ctx: &mut Context<'_>, file: ObjectId, channel: Channel) {
+    /// Returns whether that was its last user.
+    pub fn release(&mut self, file: ObjectId) -> bool {
         let users = self.users.get_mut(&file).expect("a file is released as often as it is retained");
         *users -= 1;
-        if *users == 0 {
-            self.users.remove(&file);
-            self.archive.add(ctx, file, channel);
-        }
+        *users == 0 && self.users.remove(&file).is_some()
     }
 
     /// Checks the counts against every use that there is.

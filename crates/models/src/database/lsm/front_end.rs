@@ -69,8 +69,10 @@ impl FrontEnd {
 
     /// One user of a sorted file is done with it.
     pub fn release(&mut self, ctx: &mut Context<'_>, server: usize, file: ObjectId) {
-        let channel = self.namespace_channel(ctx, server);
-        self.live_files.release(ctx, file, channel);
+        if self.live_files.release(file) {
+            let channel = self.namespace_channel(ctx, server);
+            self.live_files.archive.add(ctx, file, channel);
+        }
     }
 }
 
@@ -84,9 +86,9 @@ pub(crate) trait Database {
     /// The server that takes a request. Without one, the database has kept the request or has refused it.
     fn receive(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) -> Option<usize>;
 
-    fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks;
+    fn add_blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request, blocks: &mut Blocks);
 
-    fn blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request) -> Blocks;
+    fn add_blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request, blocks: &mut Blocks);
 
     /// Adds a put or delete to the client call that is arriving.
     fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request);
@@ -127,8 +129,11 @@ pub(crate) trait Database {
     }
 
     fn read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
-        let blocks =
-            if request.op == Op::Scan { self.blocks_of_scan(ctx, request) } else { self.blocks_of_get(ctx, request) };
+        let mut blocks = self.front().reads.spare_lists.pop().unwrap_or_default();
+        match request.op {
+            Op::Scan => self.add_blocks_of_scan(ctx, request, &mut blocks),
+            _ => self.add_blocks_of_get(ctx, request, &mut blocks),
+        }
         let put = (request.op == Op::Put).then(|| {
             let mut whole_row = *request;
             (whole_row.offset, whole_row.length) = (0, request.end());

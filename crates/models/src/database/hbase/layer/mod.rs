@@ -56,6 +56,8 @@ pub(super) struct Cluster {
     routes: Vec<(u64, usize)>,
     /// That of the request in hand.
     receiving_region: usize,
+    /// The region and key of the last get that was announced. Its search is prefetched further when the next one is.
+    upcoming_get: (usize, u64),
     regions_made: u32,
     table_directory: ObjectId,
     /// The puts and deletes of a client call that has not all arrived.
@@ -137,6 +139,7 @@ impl Cluster {
             regions: Vec::new(),
             routes: Vec::new(),
             receiving_region: 0,
+            upcoming_get: (0, 0),
             regions_made: 0,
             table_directory: ObjectId::ROOT,
             call: Vec::new(),
@@ -207,18 +210,14 @@ impl Database for Cluster {
         (!is_offline).then_some(server)
     }
 
-    fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks {
-        let mut blocks = Blocks::new();
+    fn add_blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request, blocks: &mut Blocks) {
         for family in Rows::taken_in(get, self.families.len()) {
-            self.get((self.receiving_region, family), get.target, ctx.now(), &mut blocks);
+            self.get((self.receiving_region, family), get.target, ctx.now(), blocks);
         }
-        blocks
     }
 
-    fn blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request) -> Blocks {
-        let mut blocks = Blocks::new();
-        Rows::taken_in(scan, self.families.len()).for_each(|family| self.scan(family, scan, ctx.now(), &mut blocks));
-        blocks
+    fn add_blocks_of_scan(&self, ctx: &Context<'_>, scan: &Request, blocks: &mut Blocks) {
+        Rows::taken_in(scan, self.families.len()).for_each(|family| self.scan(family, scan, ctx.now(), blocks));
     }
 
     #[inline]
@@ -299,8 +298,10 @@ impl Layer for Cluster {
 
     fn prefetch(&mut self, upcoming: &Request) {
         if upcoming.op == Op::Get && !self.routes.is_empty() {
-            let files = self.regions[self.region_of(upcoming.target)].files();
-            files.for_each(|file| file.run.prefetch_early(upcoming.target));
+            let (region, key) = (self.region_of(upcoming.target), upcoming.target);
+            self.regions[region].files().for_each(|file| file.run.prefetch_early(key));
+            let (region, key) = std::mem::replace(&mut self.upcoming_get, (region, key));
+            self.regions[region].files().for_each(|file| file.run.prefetch(key));
         }
     }
 

@@ -19,7 +19,6 @@ impl Cluster {
         {
             return;
         }
-        store.files.iter().for_each(|file| file.run.prefetch(key));
         for file in
             store.files.iter_mut().rev().filter(|file| file.run.keys().contains(&key) && !file.has_expired(ttl, now))
         {

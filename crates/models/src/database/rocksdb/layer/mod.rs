@@ -179,22 +179,17 @@ impl Database for Store {
         (!self.has_stopped).then_some(0)
     }
 
-    fn blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request) -> Blocks {
-        let mut blocks = Blocks::new();
-        let data_blocks: u64 = Rows::taken_in(get, self.families.len())
-            .map(|index| self.families[index].get(get.target, &mut blocks))
-            .sum();
+    fn add_blocks_of_get(&mut self, ctx: &Context<'_>, get: &Request, blocks: &mut Blocks) {
+        let data_blocks: u64 =
+            Rows::taken_in(get, self.families.len()).map(|index| self.families[index].get(get.target, blocks)).sum();
         if ctx.counts(get.chain) {
             (self.counts.gets, self.counts.blocks_for_gets) =
                 (self.counts.gets + 1, self.counts.blocks_for_gets + data_blocks);
         }
-        blocks
     }
 
-    fn blocks_of_scan(&self, _: &Context<'_>, scan: &Request) -> Blocks {
-        let mut blocks = Blocks::new();
-        Rows::taken_in(scan, self.families.len()).for_each(|index| self.families[index].scan(scan, &mut blocks));
-        blocks
+    fn add_blocks_of_scan(&self, _: &Context<'_>, scan: &Request, blocks: &mut Blocks) {
+        Rows::taken_in(scan, self.families.len()).for_each(|index| self.families[index].scan(scan, blocks));
     }
 
     fn mutate(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
