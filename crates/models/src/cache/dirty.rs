@@ -37,6 +37,8 @@ pub(super) struct DirtyPages<T> {
     files: FxHashMap<u64, DirtyFile<T>>,
     /// By when it became dirty, then in order of arrival.
     by_age: BTreeMap<(Time, u64), u64>,
+    /// The time of its first, which every write asks for.
+    oldest: Option<Time>,
     arrivals: u64,
     /// How often pages have stopped being dirty, or a request has had to wait. Either ends the life of every file's tail.
     pub cleanings: u64,
@@ -56,6 +58,7 @@ impl<T> DirtyPages<T> {
         Self {
             files: FxHashMap::default(),
             by_age: BTreeMap::new(),
+            oldest: None,
             arrivals: 0,
             cleanings: 0,
             urgent: VecDeque::new(),
@@ -79,7 +82,7 @@ impl<T> DirtyPages<T> {
 
     #[inline]
     pub fn oldest(&self) -> Option<Time> {
-        self.by_age.keys().next().map(|key| key.0)
+        self.oldest
     }
 
     /// Whether no write is called for, unless writers are stalled.
@@ -224,6 +227,11 @@ impl<T> DirtyPages<T> {
             self.by_age.remove(&old_key);
         }
         self.by_age.insert(key, object);
+        self.find_oldest();
+    }
+
+    fn find_oldest(&mut self) {
+        self.oldest = self.by_age.first_key_value().map(|(key, _)| key.0);
     }
 
     fn tidy(&mut self, object: u64) {
@@ -235,6 +243,7 @@ impl<T> DirtyPages<T> {
         if file.writes.is_idle() {
             self.files.remove(&object);
         }
+        self.find_oldest();
     }
 
     pub fn audit(&self) -> Result<(), String> {

@@ -1,11 +1,12 @@
 //! The files or device below a cache, seen as pages.
 
-use std::ops::Range;
+use std::{num::NonZeroU64, ops::Range};
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use stacksim_core::{Chain, Context, Interface, Op, Port, Request, Time, config::Site};
 
+use super::directory::CHUNK_PAGES;
 use crate::shared::Unit;
 
 /// Files that are made together have neighbouring ids, so a few places keep the logs that are in use apart.
@@ -13,6 +14,10 @@ const WRITTEN_PLACES: usize = 64;
 
 /// The file system hears this often of a file that is being written. Its journal commits far less often.
 const TOUCH_PERIOD: Time = Time::from_s(1);
+
+/// A file this long that grows by small writes has its new pages listed a chunk at a time. It is much quicker, and the
+/// few that are not listed yet are little beside those that are.
+const LEAST_LOG_PAGES: u64 = 256;
 
 pub(super) struct Lower {
     pub port: Port,
@@ -36,6 +41,8 @@ struct File {
     /// When a write must next be made known to the file system.
     touch_due: Time,
     tail: Option<Tail>,
+    /// From this page to its end it has been appended to, and the cache has yet to list those pages.
+    first_unlisted: Option<NonZeroU64>,
 }
 
 /// The page that was written last. Most writes of a log fall within it, and then change nothing but the file's size.
@@ -150,6 +157,28 @@ impl Lower {
         }
         let file = &mut self.files[*index as usize];
         Some((&mut file.bytes, file.tail.as_mut().filter(|_| now < file.touch_due)?))
+    }
+
+    /// Lets a file whose [tail](Lower::tail) has just been looked up grow by `new_pages`. Returns the pages to list now.
+    #[inline]
+    pub fn append(&mut self, write: &Request, new_pages: &Range<u64>, tail: Tail) -> Range<u64> {
+        let file = &mut self.files[self.written[place_of(write.target)] as usize];
+        let first = file.first_unlisted.map_or(new_pages.start, u64::from);
+        let can_wait = first >= LEAST_LOG_PAGES && first / CHUNK_PAGES == new_pages.end / CHUNK_PAGES;
+        (file.bytes, file.tail) = (write.end(), Some(tail));
+        file.first_unlisted = NonZeroU64::new(first).filter(|_| can_wait);
+        first..if can_wait { first } else { new_pages.end }
+    }
+
+    /// The pages that [`Lower::append`] has held back, which must now be listed.
+    #[inline]
+    pub fn take_unlisted(&mut self, object: u64) -> Option<Range<u64>> {
+        let file = &mut self.files[*self.index_of.get(&object)?];
+        Some(file.first_unlisted.take()?.get()..file.bytes.div_ceil(self.page.bytes()))
+    }
+
+    pub fn objects(&self) -> Vec<u64> {
+        self.files.iter().map(|(_, file)| file.object).collect()
     }
 
     /// The pages of a file that can be in the cache.

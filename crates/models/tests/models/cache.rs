@@ -2,7 +2,11 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use stacksim_core::*;
 
-use crate::{harness::*, random_stacks::seeded};
+use crate::{
+    files::{on, step},
+    harness::*,
+    random_stacks::seeded,
+};
 
 const PAGE: u64 = 4 * KIB;
 
@@ -139,6 +143,25 @@ fn dropping_caches_keeps_only_dirty_pages() {
         at_ms(60, request(Op::Read, 0, 2 * PAGE)),
     ];
     assert_eq!(stat(&write_back().of(steps), "cache", "hits"), 1.0);
+}
+
+/// 1,200 appends of a quarter of a page end in the middle of a chunk.
+#[test]
+fn a_log_is_held_to_its_last_page_until_the_caches_are_dropped() {
+    let read_misses = |control| {
+        let appends = (0..1200).map(|number| step(Op::Write, "log", number * KIB, KIB));
+        let mut steps = Vec::from_iter([on(Op::Create, "log")].into_iter().chain(appends));
+        steps.extend([
+            on(Op::Control(control), "log").at_ms(100_000),
+            step(Op::Read, "log", 0, 300 * PAGE).at_ms(101_000),
+        ]);
+        let tables = json!({ "cache": { "size": "100 MiB" }, "extent-fs": {}, "ideal": {} });
+        let outcome = Run::timed(tables).of_files(steps);
+        let read_misses = stat(&outcome, "cache", "read_misses");
+        assert_eq!(stat(&outcome, "cache", "misses") - read_misses, 300.0);
+        read_misses
+    };
+    assert_eq!([Control::Sync, Control::DropCaches].map(read_misses), [0.0, 300.0]);
 }
 
 #[test]

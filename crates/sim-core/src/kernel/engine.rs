@@ -72,14 +72,15 @@ impl Engine {
         self.progress += 1;
         let layer = self.wiring[instance as usize].layer;
         let ticket = self.ledger.count_incoming(instance, layer, &request, &self.chains);
+        let slot = self.flights.open(request, listener, [instance, layer], ticket, self.now);
         if self.ledger.request_samples.limit > 0
             && self.wiring[instance as usize].below.is_empty()
             && self.ledger.is_measuring()
             && self.ledger.counts(request.chain)
         {
-            self.ledger.request_samples.offer(self.now, instance, &request);
+            self.ledger.request_samples.offer(self.now, instance, &self.flights[slot].request);
         }
-        self.flights.open(request, listener, [instance, layer], ticket, self.now)
+        slot
     }
 
     /// Returns when the work ends.

@@ -152,6 +152,7 @@ impl Layer for CacheLayer {
             if let Some(flash) = &mut self.flash {
                 flash.drop_clean_pages();
             }
+            self.lower.objects().into_iter().for_each(|object| self.list_appended_pages(ctx, object));
             for span in self.dram.spans() {
                 self.dram.remove(self.write_back.as_ref().map_or(span, |write_back| write_back.dirty.clean_part(span)));
             }

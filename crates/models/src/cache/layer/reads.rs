@@ -11,6 +11,7 @@ impl CacheLayer {
     pub(super) fn read(&mut self, ctx: &mut Context<'_>, id: RequestId, request: &Request) {
         let pages = self.lower.pages_touched(request);
         if !self.lower.is_device() {
+            self.list_appended_pages(ctx, request.target);
             self.prefetch_while_extending(ctx, request, &pages);
         }
         let counts = self.access(ctx, Some(id), request, pages.clone(), Use::Read);

@@ -1,5 +1,7 @@
 //! Writes and the other changes: what they do to the cached pages, and their way down.
 
+use std::ops::Range;
+
 use stacksim_core::{Chain, Context, Flags, Op, Reply, Request, RequestId};
 
 use super::{CacheLayer, WriteBack, stats::Counts, tiers::Use};
@@ -27,6 +29,7 @@ impl CacheLayer {
         if self.write_at_once(ctx, &request) {
             return ctx.complete(id);
         }
+        self.list_appended_pages(ctx, request.target);
         let keeps_tails = self.foresight.is_none() && self.flash_write_back.is_none();
         let tail = (keeps_tails && stays_dirty(&request)).then(|| self.tail_after(&request));
         self.apply(ctx, id, &request);
@@ -46,6 +49,7 @@ impl CacheLayer {
     /// Direct I/O leaves no pages behind, and a direct write takes the place of those that it covers.
     #[cold]
     pub(super) fn pass_by(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        self.list_appended_pages(ctx, request.target);
         if request.op == Op::Write && self.lower.extend_unheld(ctx, &request) {
             self.drop_pages(request.target, self.lower.pages_touched(&request));
         }
@@ -98,17 +102,31 @@ impl CacheLayer {
         if self.flash.is_some() || !self.write_back.as_ref().is_some_and(|own| own.has_room_for(length(&pages))) {
             return false;
         }
-        if let Some((file_bytes, tail)) = self.lower.tail(write.target, ctx.now()) {
-            (*file_bytes, *tail) = (write.end(), new_tail);
+        let due_pages = self.lower.append(write, &pages, new_tail);
+        if !due_pages.is_empty() {
+            self.list_new_pages(ctx, write.target, due_pages);
         }
-        let usage = Use::Write { partial: [None; 2], goes_to_flash: false };
-        let counts = self.access(ctx, None, write, pages.clone(), usage);
-        self.count(write, Counts { all: counts.all + u64::from(write.offset < tail_end), ..counts });
+        let misses = length(&pages);
+        self.count(write, Counts { all: misses + u64::from(write.offset < tail_end), flash_hits: 0, misses });
         if let Some(write_back) = &mut self.write_back {
             write_back.dirty.add(write.target, self.lower.pages_touched(write), write.chain, ctx.now());
             write_back.advance(ctx, &self.lower);
         }
         true
+    }
+
+    #[inline(never)]
+    fn list_new_pages(&mut self, ctx: &mut Context<'_>, object: u64, pages: Range<u64>) {
+        let write = Request::new(Op::Write, 0, 0, Chain::USER).on(object.into());
+        self.access(ctx, None, &write, pages, Use::Write { partial: [None; 2], goes_to_flash: false });
+    }
+
+    /// Comes before anything but an append looks at a file's pages.
+    #[inline]
+    pub(super) fn list_appended_pages(&mut self, ctx: &mut Context<'_>, object: u64) {
+        if let Some(pages) = self.write_back.as_ref().and_then(|_| self.lower.take_unlisted(object)) {
+            self.list_new_pages(ctx, object, pages);
+        }
     }
 
     pub(super) fn keep_written_pages(

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use super::{
     Cell, Kind, Preloaded, Totals,
     cells::{Odds, is_sampled},
-    search::{count_below, prefetch, prefetch_early},
+    search::Search,
 };
 
 /// A smaller sample would say nothing about its file, and saves next to nothing.
@@ -23,6 +23,7 @@ pub(crate) struct Located {
 pub(crate) struct Run {
     /// In order of key, and each key's from the newest on. They take the place of the preloaded row with that key.
     sample: Vec<Cell>,
+    search: Search,
     halvings: u32,
     /// All the cells that the sample stands for.
     written: Totals,
@@ -35,7 +36,17 @@ pub(crate) struct Run {
 
 impl Run {
     pub(super) fn new(sample: Vec<Cell>, halvings: u32, written: Totals, keys: RangeInclusive<u64>) -> Self {
-        Self { sample, halvings, written, preloaded: None, untouched: Totals::default(), keys, odds: Odds::default() }
+        let search = Search::new(&sample);
+        Self {
+            sample,
+            search,
+            halvings,
+            written,
+            preloaded: None,
+            untouched: Totals::default(),
+            keys,
+            odds: Odds::default(),
+        }
     }
 
     pub fn preloaded(rows: Preloaded) -> Self {
@@ -59,7 +70,7 @@ impl Run {
         if keys.is_empty() {
             return None;
         }
-        let from = &self.sample[count_below(&self.sample, *keys.start())..];
+        let from = &self.sample[self.search.count_below(&self.sample, *keys.start())..];
         let sample = from[..from.partition_point(|cell| cell.key <= *keys.end())].to_vec();
         let part = Totals::sum(&sample);
         let span = |keys: &RangeInclusive<u64>| {
@@ -95,13 +106,13 @@ impl Run {
     /// Says that `key` will be looked for a few requests from now.
     #[inline]
     pub fn prefetch_early(&self, key: u64) {
-        prefetch_early(&self.sample, key);
+        self.search.prefetch_early(&self.sample, key);
     }
 
     /// Says that `key` is about to be looked for.
     #[inline]
     pub fn prefetch(&self, key: u64) {
-        prefetch(&self.sample, key);
+        self.search.prefetch(&self.sample, key);
     }
 
     /// Whether it has a value or a tombstone for `key`. `salt` tells this run's guesses from another's.
@@ -111,7 +122,7 @@ impl Run {
 
     #[inline]
     pub fn locate(&self, key: u64) -> Located {
-        Located { key, index: count_below(&self.sample, key) }
+        Located { key, index: self.search.count_below(&self.sample, key) }
     }
 
     pub fn holds_at(&mut self, located @ Located { key, .. }: Located, salt: u64) -> bool {
@@ -151,7 +162,7 @@ impl Run {
     }
 
     fn first_sampled_from(&self, key: u64, halvings: u32) -> Option<u64> {
-        let later = &self.sample[count_below(&self.sample, key)..];
+        let later = &self.sample[self.search.count_below(&self.sample, key)..];
         let written = later.iter().map(|cell| cell.key).find(|&key| is_sampled(key, halvings));
         let preloaded =
             self.preloaded.as_ref().and_then(|rows| rows.keys_from(key).find(|&key| is_sampled(key, halvings)));
