@@ -392,7 +392,7 @@ impl Analysis {
             self.designs.iter().filter(|design| design.flaw == Some(Flaw::Inconclusive)).filter(is_cheaper).count();
         self.notes.major.extend((open > 0).then(|| {
             format!(
-                "{open} designs that may be cheaper did not reach the long run. A larger `effort` would settle them."
+                "Of the designs that may be cheaper, {open} did not reach the long run. A larger `effort` would settle that."
             )
         }));
     }

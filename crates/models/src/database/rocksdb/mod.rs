@@ -109,7 +109,8 @@ pub(super) struct RocksDb {
     block_size: Bytes,
     /// The size of the cache of blocks, which all families share.
     block_cache: Bytes,
-    /// Not an option: which block it evicts. Left out, blocks that have been used again keep half of it, as in RocksDB.
+    /// Not an option: which block it evicts. Left out, it is RocksDB's `LRUCache`, which keeps half for filters,
+    /// indexes and blocks that have been used again.
     block_cache_policy: Option<PolicyChoice<dyn Eviction>>,
     /// Whether each file's index and filter take room in that cache. Otherwise they are always in memory.
     cache_index_and_filter_blocks: bool,

@@ -2,6 +2,8 @@
 
 use stacksim_core::config::{PolicyFamily, Registry};
 
+use crate::database::lsm::chance;
+
 /// A table file that could go down a level.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -39,12 +41,17 @@ impl<F: Fn(&TableFile) -> f64> CompactionPriority for F {
     }
 }
 
+/// Within one flush, the order of the sequence numbers has nothing to do with that of the keys.
+fn sequence(file: &TableFile, flush: u64) -> f64 {
+    flush as f64 + chance(file.keys[0], flush)
+}
+
 pub(in crate::database) fn register(registry: &mut Registry) {
     let mut add = |name, rank: fn(&TableFile) -> f64| {
         registry.add_policy_with::<dyn CompactionPriority>(name, move |()| Ok(Box::new(rank)))
     };
     add("min-overlapping-ratio", |file| file.overlap_ratio as f64);
     add("by-compensated-size", |file| -(file.compensated_bytes as f64));
-    add("oldest-largest-seq-first", |file| file.newest_flush as f64);
-    add("oldest-smallest-seq-first", |file| file.oldest_flush as f64);
+    add("oldest-largest-seq-first", |file| sequence(file, file.newest_flush));
+    add("oldest-smallest-seq-first", |file| sequence(file, file.oldest_flush));
 }

@@ -2,7 +2,10 @@
 
 use stacksim_core::{Chain, Completion, Context, Flags, ObjectId, Op, Port, Request};
 
-use super::{Block, lists::TwoLists};
+use super::{
+    Block,
+    lists::{TwoLists, USED_ONCE},
+};
 use crate::database::lsm::Topic;
 
 /// hbase.bucketcache.bucket.sizes, in KiB. A larger block is not cached.
@@ -118,7 +121,7 @@ impl BucketCache {
         }
         if has_room(&self.slots) && !self.port.is_some_and(|port| ctx.has_failed(port)) {
             let offset = self.slots.take(class);
-            self.lists.insert(block, offset);
+            self.lists.insert(block, offset, USED_ONCE);
             self.inserted_bytes += slot_bytes(class);
             let Some(port) = self.port else { return };
             self.writes += 1;

@@ -78,11 +78,21 @@ impl TwoLists {
     }
 
     /// Adds a block that is not there.
-    pub fn insert(&mut self, block: &Block, place: u64) {
+    pub fn insert(&mut self, block: &Block, place: u64, list: usize) {
         let key = (block.file, block.offset);
         let index = self.entries.insert(Entry::new(key, [block.cached_bytes, place], block.rounds, 0));
         self.by_key.insert(key, index);
-        self.link(index, USED_ONCE);
+        self.link(index, list);
+    }
+
+    /// Moves the oldest of the blocks that have been used again to the other list, until at most `kept_bytes` are left.
+    pub fn demote_beyond(&mut self, kept_bytes: u64) {
+        while self.held_bytes[USED_AGAIN] > kept_bytes
+            && let Some(index) = self.next_to_go(USED_AGAIN)
+        {
+            self.unlink(index);
+            self.link(index, USED_ONCE);
+        }
     }
 
     /// Frees at least `wanted_bytes` of a list, if it has them. Returns how much that was.
@@ -207,10 +217,10 @@ mod tests {
         };
         let insertions_outlasted = |rounds| {
             let mut lists = TwoLists::new();
-            lists.insert(&block(0, rounds), 7);
+            lists.insert(&block(0, rounds), 7, USED_ONCE);
             (1..).find(|&offset| {
                 let mut has_gone = false;
-                lists.insert(&block(offset, 1), 0);
+                lists.insert(&block(offset, 1), 0, USED_ONCE);
                 lists.free(USED_ONCE, lists.all_bytes().saturating_sub(100), &mut |_, place| has_gone |= place == 7);
                 has_gone
             })

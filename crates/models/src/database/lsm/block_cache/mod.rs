@@ -19,6 +19,9 @@ const PAGES_PER_BLOCK: u64 = 4;
 const FULL_SHARE: f64 = 0.99;
 const FREED_TO_SHARE: f64 = 0.95;
 
+/// RocksDB's high_pri_pool_ratio.
+const HIGH_PRIORITY_SHARE: f64 = 0.5;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum BlockKind {
     Data,
@@ -45,7 +48,8 @@ pub(crate) struct Block {
 /// How a store's own cache makes room. Either way, blocks used once cannot push out all of those used again.
 #[derive(Clone, Copy)]
 pub(crate) enum Freeing {
-    /// Block by block, from the list that has more than half.
+    /// Its LRUCache. Filters and indexes start among the blocks that have been used again, and the oldest of those join
+    /// the others before they go.
     AsRocksDb,
     /// Many blocks at once, from the lists that are above their shares.
     AsHBase,
@@ -106,14 +110,13 @@ impl BlockCache {
             Contents::Lists(lists, freeing) => (lists, *freeing),
             Contents::ByPolicy(tier) => return tier.insert(block.file.into(), block.offset, block.cached_bytes),
         };
-        lists.insert(block, 0);
+        let has_priority = matches!((freeing, block.kind), (Freeing::AsRocksDb, BlockKind::Meta));
+        lists.insert(block, 0, if has_priority { USED_AGAIN } else { USED_ONCE });
         let share_bytes = |share: f64| (self.capacity_bytes as f64 * share) as u64;
         match freeing {
             Freeing::AsRocksDb => {
-                while lists.all_bytes() > self.capacity_bytes {
-                    let is_once_larger = lists.held_bytes[USED_ONCE] >= lists.held_bytes[USED_AGAIN];
-                    lists.free(if is_once_larger { USED_ONCE } else { USED_AGAIN }, 1, &mut |_, _| {});
-                }
+                lists.demote_beyond(share_bytes(HIGH_PRIORITY_SHARE));
+                lists.free(USED_ONCE, lists.all_bytes().saturating_sub(self.capacity_bytes), &mut |_, _| {});
             }
             Freeing::AsHBase if lists.all_bytes() > share_bytes(FULL_SHARE) => {
                 let kept_bytes = share_bytes(FREED_TO_SHARE);
@@ -135,5 +138,24 @@ impl BlockCache {
             Contents::Lists(lists, _) => lists.evict_files(should_go, &mut |_, _| {}),
             Contents::ByPolicy(tier) => tier.evict_files(|file| should_go(file.into())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Of ten places, five are for filters and indexes. A sixth filter leaves the first among the data blocks.
+    #[test]
+    fn rocksdb_keeps_filters_from_a_scan_while_they_fit_in_half_of_its_cache() {
+        let block =
+            |offset, kind| Block { file: ObjectId::ROOT, offset, stored_bytes: 1, cached_bytes: 1, kind, rounds: 1 };
+        let contents = Contents::Lists(TwoLists::new(), Freeing::AsRocksDb);
+        let mut cache = BlockCache { contents, capacity_bytes: 10, inserted_bytes: 0 };
+        (0..6).for_each(|offset| cache.insert(&block(offset, BlockKind::Meta)));
+        (6..100).for_each(|offset| cache.insert(&block(offset, BlockKind::Data)));
+        let Contents::Lists(mut lists, _) = cache.contents else { unreachable!() };
+        let held = (0..100).filter(|&offset| lists.touch(&block(offset, BlockKind::Data)).is_some());
+        assert_eq!(Vec::from_iter(held), [1, 2, 3, 4, 5, 95, 96, 97, 98, 99]);
     }
 }
