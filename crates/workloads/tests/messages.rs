@@ -301,7 +301,7 @@ fn caches_absorb_their_published_share_of_reads() {
     assert_near("reads that miss 30 GB, TB", LONG_RUN.missed_tb(0), 35.0, 3.5);
     // A known miss, which is pinned: the study has nearly 80%.
     let hit_share = 1.0 - LONG_RUN.missed_tb(1) / read_tb;
-    assert!((hit_share - 0.738).abs() < 0.01, "reads that hit 300 GB: {hit_share}");
+    assert!((hit_share - 0.749).abs() < 0.01, "reads that hit 300 GB: {hit_share}");
 }
 
 #[test]

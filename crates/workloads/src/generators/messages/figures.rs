@@ -32,10 +32,11 @@ pub const RUN_SIGMA: f64 = 0.42;
 
 /// Fitted, with [`POPULARITY_TAIL`], to the hits within 30 minutes and two hours and to the data that gets touch.
 /// A machine's hottest `x` bytes receive `1 - (1 + x / POPULARITY_SCALE_BYTES) ^ -POPULARITY_TAIL` of its gets.
-pub const POPULARITY_SCALE_BYTES: f64 = 14e9;
-pub const POPULARITY_TAIL: f64 = 1.2;
-/// Estimate: how long a mailbox keeps its place in the order of popularity, before another takes it.
-pub const POPULARITY_LIFE: Time = Time::from_s(7 * 86_400);
+pub const POPULARITY_SCALE_BYTES: f64 = 33e9;
+pub const POPULARITY_TAIL: f64 = 2.3;
+/// Fitted to the 5.7 ms of a get with 60 GB of flash: how long a mailbox keeps its place in the order of popularity.
+/// The shorter that is, the more of the data that gets touch comes from the change of places, and the less from the tail.
+pub const POPULARITY_LIFE: Time = Time::from_s(3 * 86_400);
 
 /// Fitted to the 19.8 ms of a get without flash. A user's action is this many gets at once, all to one mailbox.
 /// Appends are taken to come in bursts of the same size.
