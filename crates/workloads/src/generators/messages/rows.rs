@@ -11,8 +11,8 @@ use stacksim_core::{
 
 use super::figures::{BURST_REQUESTS, POPULARITY_SCALE_BYTES, POPULARITY_TAIL, RUN_MEDIAN_BYTES, RUN_SIGMA};
 
-/// Shares no factor with the number of runs, so it visits each once, and keeps a mailbox's runs far apart.
-const RUN_STRIDE: u64 = 2531;
+/// Steps of this share of a file spread a mailbox's runs evenly over it, and so over as many disks in any miniature.
+const GOLDEN_SHARE: f64 = 0.618;
 
 pub(super) fn log_normal_bytes(median_bytes: f64, sigma: f64, random: &mut Stream) -> u64 {
     (median_bytes * (sigma * random.sample::<f64, _>(StandardNormal)).exp()).ceil() as u64
@@ -58,7 +58,25 @@ impl Rows {
         let term = (now.ns() + place % self.life.ns()) / self.life.ns();
         let mailbox = random::mix(place.wrapping_add(term));
         let first = mailbox / regions as u64 % self.runs();
-        let runs = (first..first + BURST_REQUESTS).map(|run| (run * RUN_STRIDE % self.runs()) as usize);
+        // An odd stride visits each of a power of two of runs once.
+        let stride = (GOLDEN_SHARE * self.runs() as f64) as u64 | 1;
+        let runs = (first..first + BURST_REQUESTS).map(move |run| (run * stride % self.runs()) as usize);
         ((mailbox % regions as u64) as usize, runs.map(|run| self.run_starts[run]..self.run_starts[run + 1]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mailbox_lies_in_every_quarter_of_a_file_of_any_size() {
+        let mut random = random::stream(1, "rows");
+        for runs in [256, 512, 1024, 2048, 4096] {
+            let (rows, mut quarters) = (Rows::new(1.0, Time::DAY, runs, &mut random), [0; 4]);
+            let mailbox = rows.pick(1, Time::ZERO, &mut random).1;
+            mailbox.for_each(|run| quarters[(4 * run.start / rows.file_bytes()) as usize] += 1);
+            assert!(quarters.iter().all(|count| (1..=4).contains(count)), "{runs} runs: {quarters:?}");
+        }
     }
 }
