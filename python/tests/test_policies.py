@@ -41,9 +41,9 @@ class Oldest:
         return max(blocks, key=lambda block: block.age)
 
 
-class OldestDataFirst:
+class LargestFirst:
     def rank(self, file):
-        return file.oldest_flush
+        return -file.compensated_size
 
 
 def scenario(stack, workload, **layers):
@@ -83,7 +83,7 @@ STORE = scenario(
         (OBJECTS, "layers.objects.flash_admission", Reused, "reused", "all"),
         (DRIVE, "layers.ssd.placement", GcApart, "gc-apart", "mixed"),
         (DRIVE, "layers.ssd.gc", Oldest, "fifo", "greedy"),
-        (STORE, "layers.rocksdb.compaction_pri", OldestDataFirst, "oldest-smallest-seq-first", "min-overlapping-ratio"),
+        (STORE, "layers.rocksdb.compaction_pri", LargestFirst, "by-compensated-size", "min-overlapping-ratio"),
     ],
 )
 def test_a_twin_gives_the_same_figures(base, key, policy, twin, other):
