@@ -1,5 +1,7 @@
 //! The size and parallelism of a layer instance.
 
+use crate::Time;
+
 /// What a layer instance shows to the one above, and to the ledger.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shape {
@@ -16,8 +18,9 @@ pub struct Shape {
     pub zone_bytes: Option<u64>,
     /// The size of the stripes that it spreads its addresses in, if it does.
     pub stripe_bytes: Option<u64>,
-    /// Whether it journals its files' times, and so must hear of the writes that a cache above it holds back.
-    pub journals_times: bool,
+    /// If it journals its files' times, how often it commits when nothing is synced. It must then hear of the writes
+    /// that a cache above it holds back.
+    pub commit_interval: Option<Time>,
     /// Whether it journals each write as that is made, so that a cache above it holds none back.
     pub journals_data: bool,
 }

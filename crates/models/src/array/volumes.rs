@@ -71,7 +71,7 @@ impl Model for Volumes {
             disks: self.count,
             zone_bytes: None,
             stripe_bytes: None,
-            journals_times: shape.journals_times,
+            commit_interval: shape.commit_interval,
             journals_data: shape.journals_data,
         };
         Ok(Built::new(VolumesLayer { disks, next_disk: 0, homes: FxHashMap::default(), log_device, log }, shape))

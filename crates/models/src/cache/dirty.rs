@@ -40,8 +40,8 @@ pub(super) struct DirtyPages<T> {
     /// The time of its first, which every write asks for.
     oldest: Option<Time>,
     arrivals: u64,
-    /// How often pages have stopped being dirty, or a request has had to wait. Either ends the life of every file's tail.
-    pub cleanings: u64,
+    /// The files of which pages have stopped being dirty, until the owner takes note of them.
+    pub cleaned: Vec<u64>,
     urgent: VecDeque<Write>,
     /// Files that were dirty by this time have expired.
     expired_until: Option<Time>,
@@ -60,7 +60,7 @@ impl<T> DirtyPages<T> {
             by_age: BTreeMap::new(),
             oldest: None,
             arrivals: 0,
-            cleanings: 0,
+            cleaned: Vec::new(),
             urgent: VecDeque::new(),
             expired_until: None,
             dirty_pages: 0,
@@ -137,7 +137,7 @@ impl<T> DirtyPages<T> {
         let Some(file) = self.files.get_mut(&object).filter(|_| !pages.is_empty()) else { return };
         self.dirty_pages -= file.extents.count_within(&pages);
         file.extents.remove(pages);
-        self.cleanings += 1;
+        self.cleaned.push(object);
         self.tidy(object);
     }
 
@@ -212,7 +212,7 @@ impl<T> DirtyPages<T> {
         let first = extent.start.max(pages.start);
         let pages = first..extent.end.min(first + self.max_write_pages);
         file.extents.remove(pages.clone());
-        self.cleanings += 1;
+        self.cleaned.push(object);
         self.dirty_pages -= length(&pages);
         self.leaving_pages += length(&pages);
         let epoch = file.writes.begin_work();

@@ -12,27 +12,31 @@ use crate::shared::Unit;
 /// Files that are made together have neighbouring ids, so a few places keep the logs that are in use apart.
 const WRITTEN_PLACES: usize = 64;
 
-/// The file system hears this often of a file that is being written. Its journal commits far less often.
+/// The file system hears this often of a file that is being written, for as long as its commits may come at any time.
 const TOUCH_PERIOD: Time = Time::from_s(1);
 
 /// A file this long that grows by small writes has its new pages listed a chunk at a time. It is much quicker, and the
 /// few that are not listed yet are little beside those that are.
 const LEAST_LOG_PAGES: u64 = 256;
 
+#[repr(C)]
 pub(super) struct Lower {
-    pub port: Port,
     pub page: Unit,
-    /// For blocks, the size of the one object.
-    device_bytes: Option<u64>,
-    journals_times: bool,
     /// Each file that has been read or written through the cache.
     files: Slab<File>,
+    pub port: Port,
+    /// For blocks, the size of the one object.
+    device_bytes: Option<u64>,
+    commit_interval: Option<Time>,
+    /// When a request last made the file system commit.
+    pub last_sync: Time,
     index_of: FxHashMap<u64, usize>,
     /// The index of the last file that was written among those whose ids end alike.
     written: [u32; WRITTEN_PLACES],
 }
 
 #[derive(Default)]
+#[repr(align(64))]
 struct File {
     object: u64,
     bytes: u64,
@@ -40,21 +44,28 @@ struct File {
     may_be_held: bool,
     /// When a write must next be made known to the file system.
     touch_due: Time,
-    tail: Option<Tail>,
+    /// Since when it has been written in every transaction.
+    written_since: Time,
+    tail: Tail,
     /// From this page to its end it has been appended to, and the cache has yet to list those pages.
     first_unlisted: Option<NonZeroU64>,
 }
 
 /// The page that was written last. Most writes of a log fall within it, and then change nothing but the file's size.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
 pub(super) struct Tail {
     /// Where it begins.
     pub offset: u64,
     pub chain: Chain,
-    /// It is dirty for as long as this many cleanings have been made,
-    pub cleanings: u64,
-    /// and needs no new place among the pages to evict until this many have been inserted.
+    /// It is dirty, and needs no new place among the pages to evict, until this many have been inserted.
     pub fresh_until: u64,
+}
+
+impl Default for Tail {
+    fn default() -> Self {
+        Self { offset: 0, chain: Chain::USER, fresh_until: 0 }
+    }
 }
 
 #[inline(always)]
@@ -70,7 +81,8 @@ impl Lower {
             port,
             page: Unit::new(page_bytes),
             device_bytes,
-            journals_times: shape.journals_times,
+            commit_interval: shape.commit_interval,
+            last_sync: Time::ZERO,
             files: Slab::new(),
             index_of: FxHashMap::default(),
             written: [0; WRITTEN_PLACES],
@@ -134,29 +146,41 @@ impl Lower {
 
     pub fn set_tail(&mut self, object: u64, tail: Tail) {
         if let Some(&index) = self.index_of.get(&object) {
-            (self.files[index].tail, self.written[place_of(object)]) = (Some(tail), index as u32);
+            (self.files[index].tail, self.written[place_of(object)]) = (tail, index as u32);
+        }
+    }
+
+    pub fn drop_tail(&mut self, object: u64) {
+        if let Some(&index) = self.index_of.get(&object) {
+            self.files[index].tail = Tail::default();
         }
     }
 
     /// Whether the file system is to hear of a write to a file `now`.
     pub fn begin_touch(&mut self, object: u64, now: Time) -> bool {
         let Some(file) = self.index_of.get(&object).map(|&index| &mut self.files[index]) else { return false };
-        let is_due = file.touch_due <= now;
-        if is_due {
-            file.touch_due = if self.journals_times { now + TOUCH_PERIOD } else { Time::MAX };
+        let Some(interval) = self.commit_interval.filter(|_| file.touch_due <= now) else {
+            file.touch_due = if self.commit_interval.is_some() { file.touch_due } else { Time::MAX };
+            return false;
+        };
+        if file.touch_due == Time::ZERO || now >= file.touch_due + interval {
+            file.written_since = now;
         }
-        is_due && self.journals_times
+        // Once a file's own writes set the pace of the commits, one touch for each of those says all there is to say.
+        let is_steady = now >= file.written_since.max(self.last_sync) + interval;
+        file.touch_due = now + if is_steady { interval } else { interval.min(TOUCH_PERIOD) };
+        true
     }
 
     /// A file that has been written lately: its size and its tail.
     #[inline(always)]
-    pub fn tail(&mut self, object: u64, now: Time) -> Option<(&mut u64, &mut Tail)> {
+    pub fn tail(&mut self, object: u64, now: Time) -> Option<(&mut u64, Tail)> {
         let index = &mut self.written[place_of(object)];
         if self.files.get(*index as usize).is_none_or(|file| file.object != object) {
             *index = *self.index_of.get(&object)? as u32;
         }
         let file = &mut self.files[*index as usize];
-        Some((&mut file.bytes, file.tail.as_mut().filter(|_| now < file.touch_due)?))
+        (now < file.touch_due).then_some((&mut file.bytes, file.tail))
     }
 
     /// Lets a file whose [tail](Lower::tail) has just been looked up grow by `new_pages`. Returns the pages to list now.
@@ -165,7 +189,7 @@ impl Lower {
         let file = &mut self.files[self.written[place_of(write.target)] as usize];
         let first = file.first_unlisted.map_or(new_pages.start, u64::from);
         let can_wait = first >= LEAST_LOG_PAGES && first / CHUNK_PAGES == new_pages.end / CHUNK_PAGES;
-        (file.bytes, file.tail) = (write.end(), Some(tail));
+        (file.bytes, file.tail) = (write.end(), tail);
         file.first_unlisted = NonZeroU64::new(first).filter(|_| can_wait);
         first..if can_wait { first } else { new_pages.end }
     }
@@ -197,7 +221,7 @@ impl Lower {
     pub fn truncate(&mut self, ctx: &mut Context<'_>, request: &Request) -> Range<u64> {
         let (page_bytes, file) = (self.page.bytes(), self.file(ctx, request));
         let old_bytes = std::mem::replace(&mut file.bytes, request.end());
-        file.tail = None;
+        file.tail = Tail::default();
         request.end().div_ceil(page_bytes)..old_bytes.max(request.end()).div_ceil(page_bytes)
     }
 

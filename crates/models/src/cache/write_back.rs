@@ -95,13 +95,9 @@ impl WriteBack {
         if self.is_open() {
             self.apply(ctx, lower, id, request);
         } else {
-            // Its pages are not dirty yet.
-            self.dirty.cleanings += 1;
             self.stalled.push_back((id, request));
         }
         self.advance(ctx, lower);
-        // No later write may slip past what waits here.
-        self.dirty.cleanings += u64::from(!self.is_open());
         self.stalls += u64::from(request.op == Op::Write && self.over_limit.is_some());
     }
 

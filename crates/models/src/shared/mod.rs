@@ -30,6 +30,12 @@ pub(crate) fn length(range: &Range<u64>) -> u64 {
     range.end - range.start
 }
 
+/// Starts to load the first bytes of a value.
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: &T) {
+    prefetch_index::prefetch_index(std::slice::from_ref(value), 0);
+}
+
 /// Appends a range, as part of the last one if it continues that.
 #[inline]
 pub(crate) fn push_merged(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {

@@ -20,12 +20,9 @@ pub(crate) enum Message {
 }
 
 /// Where an instance stands in the stack.
+#[repr(C, align(64))]
 pub(crate) struct Wiring {
     pub layer: u32,
-    pub shape: Shape,
-    /// Its children, then its side stacks.
-    pub below: Vec<u32>,
-    pub is_side_stack: bool,
     pub place: Place,
     pub has_failed: bool,
     /// Whether its machine has, so that it is never called again.
@@ -33,6 +30,10 @@ pub(crate) struct Wiring {
     pub takes: Interface,
     /// A request that ends beyond this needs a closer look. It is 0 once the instance has failed.
     pub usual_end: u64,
+    pub shape: Shape,
+    /// Its children, then its side stacks.
+    pub below: Vec<u32>,
+    pub is_side_stack: bool,
     /// The orders to settle that it has been sent. It has been given only the first.
     pub settles: VecDeque<u32>,
 }

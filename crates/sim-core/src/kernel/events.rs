@@ -1,8 +1,14 @@
 //! The queue of things that happen later.
 
-use std::{cmp::Ordering, collections::BinaryHeap};
+use std::{
+    cmp::Ordering,
+    collections::{BinaryHeap, VecDeque},
+};
 
 use crate::Time;
+
+/// An event that would pass this many in the line goes to the heap.
+const MOST_OVERTAKEN: usize = 12;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Action {
@@ -18,6 +24,7 @@ pub(crate) enum Action {
     ClientReady,
 }
 
+#[derive(Clone, Copy)]
 struct Event {
     time: Time,
     order: u64,
@@ -59,18 +66,20 @@ impl PartialEq for Event {
 impl Eq for Event {}
 
 pub(crate) struct Events {
-    /// One that comes before all in the heaps. Most events are the next to happen, and so never enter them.
+    /// One that comes before all the others. Most events are the next to happen, and so go no further.
     first: Option<Event>,
-    /// Every idle layer of a cluster has a timer, so the ends of requests are kept apart, where they are few.
-    heaps: [BinaryHeap<Event>; 2],
-    /// The time of the first in the heaps, or the end of time.
-    heaps_time: Time,
+    /// Ends of requests, in order. A new one mostly belongs at the back, or close to it.
+    line: VecDeque<Event>,
+    /// Timers, of which every idle layer of a cluster has one, and ends that would have gone far up the line.
+    heap: BinaryHeap<Event>,
+    /// The time of the first in those two, or the end of time.
+    others_time: Time,
     inserted: u64,
 }
 
 impl Default for Events {
     fn default() -> Self {
-        Self { first: None, heaps: Default::default(), heaps_time: Time::MAX, inserted: 0 }
+        Self { first: None, line: VecDeque::new(), heap: BinaryHeap::new(), others_time: Time::MAX, inserted: 0 }
     }
 }
 
@@ -80,20 +89,31 @@ impl Events {
         self.inserted += 1;
         let event = Event { time, order: self.inserted, action };
         if let Some(later) = if time < self.next_time() { self.first.replace(event) } else { Some(event) } {
-            self.push_to_heap(later);
+            self.push_to_others(later);
         }
     }
 
     #[inline]
-    fn push_to_heap(&mut self, event: Event) {
-        self.heaps_time = self.heaps_time.min(event.time);
-        self.heaps[usize::from(matches!(event.action, Action::Timer { .. }))].push(event);
+    fn push_to_others(&mut self, event: Event) {
+        self.others_time = self.others_time.min(event.time);
+        let far_up = self.line.len().checked_sub(MOST_OVERTAKEN).map(|place| &self.line[place]);
+        if matches!(event.action, Action::Timer { .. }) || far_up.is_some_and(|other| event.rank() < other.rank()) {
+            return self.heap.push(event);
+        }
+        let mut place = self.line.len();
+        self.line.push_back(event);
+        while place > 0 && event.rank() < self.line[place - 1].rank() {
+            self.line[place] = self.line[place - 1];
+            place -= 1;
+        }
+        self.line[place] = event;
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(Action) -> bool) {
         self.first.take_if(|event| !is_kept(event.action));
-        self.heaps.iter_mut().for_each(|heap| heap.retain(|event| is_kept(event.action)));
-        self.find_heaps_time();
+        self.line.retain(|event| is_kept(event.action));
+        self.heap.retain(|event| is_kept(event.action));
+        self.find_others_time();
     }
 
     pub fn inserted(&self) -> u64 {
@@ -103,7 +123,7 @@ impl Events {
     /// That of the first event, or the end of time.
     #[inline(always)]
     pub fn next_time(&self) -> Time {
-        self.first.as_ref().map_or(self.heaps_time, |first| first.time)
+        self.first.as_ref().map_or(self.others_time, |first| first.time)
     }
 
     /// Takes the first event, unless it comes after `limit`.
@@ -112,21 +132,20 @@ impl Events {
         if self.next_time() > limit {
             return None;
         }
-        let event = if self.first.is_some() { self.first.take() } else { self.pop_heaps() }?;
+        let event = if self.first.is_some() { self.first.take() } else { self.pop_others() }?;
         Some((event.time, event.action))
     }
 
     #[inline]
-    fn pop_heaps(&mut self) -> Option<Event> {
-        let [ends, timers] = &mut self.heaps;
-        let event = if ends.peek() > timers.peek() { ends.pop() } else { timers.pop() };
-        self.find_heaps_time();
+    fn pop_others(&mut self) -> Option<Event> {
+        let event = if self.line.front() > self.heap.peek() { self.line.pop_front() } else { self.heap.pop() };
+        self.find_others_time();
         event
     }
 
     #[inline]
-    fn find_heaps_time(&mut self) {
-        let [ends, timers] = self.heaps.each_ref().map(|heap| heap.peek().map_or(Time::MAX, |event| event.time));
-        self.heaps_time = ends.min(timers);
+    fn find_others_time(&mut self) {
+        let [line, heap] = [self.line.front(), self.heap.peek()].map(|own| own.map_or(Time::MAX, |event| event.time));
+        self.others_time = line.min(heap);
     }
 }

@@ -45,23 +45,30 @@ impl Place {
 
 /// Cores that take work in order of arrival.
 #[derive(Clone, Default)]
+#[repr(C)]
 struct Cores {
+    idle_at: Time,
+    /// Whether there has been one piece of work since the machine was idle. The lists are then out of date.
+    has_had_one: bool,
     count: usize,
     /// The ends of the first work since the machine was idle, each on a core of its own.
     first_ends: Vec<Time>,
     /// When each core is free, once all have been used.
     free_at: BinaryHeap<Reverse<Time>>,
-    idle_at: Time,
 }
 
 impl Cores {
     #[inline(always)]
     fn run(&mut self, now: Time, span: Time) -> Time {
+        let mut end = now + span;
         if self.idle_at <= now {
+            (self.idle_at, self.has_had_one) = (end, true);
+            return end;
+        } else if std::mem::take(&mut self.has_had_one) {
             self.first_ends.clear();
+            self.first_ends.push(self.idle_at);
             self.free_at.clear();
         }
-        let mut end = now + span;
         if self.first_ends.len() < self.count {
             self.first_ends.push(end);
         } else {
@@ -87,13 +94,14 @@ impl Cores {
 type Duplex = [Link; 2];
 
 #[derive(Clone)]
+#[repr(C, align(64))]
 struct Host {
-    cores: Cores,
     link: Duplex,
     latency: Time,
+    busy: Busy,
+    cores: Cores,
     /// If its rack's link has a limit.
     rack: Option<u32>,
-    busy: Busy,
 }
 
 impl Host {

@@ -64,16 +64,18 @@ struct LayerBook {
     cpu: Time,
 }
 
+/// What a read or a write changes comes first, and fills one line of the processor's cache.
 #[derive(Default)]
+#[repr(C, align(64))]
 struct InstanceBook {
-    layer: usize,
-    lanes: u64,
+    latency_sum_ns: u128,
+    finished: u64,
+    max_latency: Time,
     incoming: Tally,
     /// Its media traffic, and at the end also what its children received.
     outgoing: Tally,
-    finished: u64,
-    latency_sum_ns: u128,
-    max_latency: Time,
+    layer: usize,
+    lanes: u64,
     busy_ns: u128,
     settling_busy_ns: u128,
 }
@@ -104,6 +106,7 @@ struct WorkloadBook {
 pub(crate) struct Ledger {
     layers: Vec<LayerBook>,
     instances: Vec<InstanceBook>,
+    layer_of: Vec<u32>,
     /// What they did for the measured workload.
     machines: Vec<Busy>,
     workload: WorkloadBook,
@@ -124,10 +127,12 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// `below` gives the layer below each layer, and `instances` each one's layer and lanes.
     pub fn new(below: Vec<Option<usize>>, instances: impl Iterator<Item = (u32, u64)>) -> Self {
-        let layers = below.len();
+        let (layers, instances) = (below.len(), Vec::from_iter(instances));
         Self {
             layers: below.into_iter().map(|below| LayerBook { below, ..Default::default() }).collect(),
+            layer_of: instances.iter().map(|instance| instance.0).collect(),
             instances: instances
+                .into_iter()
                 .map(|(layer, lanes)| InstanceBook { layer: layer as usize, lanes, ..Default::default() })
                 .collect(),
             machines: Vec::new(),
@@ -334,11 +339,20 @@ impl Ledger {
             book.below.inspect(|&below| sent.add(&incoming[below]));
             sample.traffic.extend([received.traffic(), sent.traffic()]);
         }
-        for (instance, book) in instances.iter().zip(&self.instances) {
-            instance.record_gauges(&mut |name, level| {
-                let (sum, count) = sample.gauges.entry((book.layer, name)).or_default();
-                (*sum, *count) = (*sum + level, *count + 1.0);
+        // A layer's instances give the same few names, as a rule from the same place, which is quicker to compare.
+        let mut by_layer = vec![Vec::<(&str, (f64, f64))>::new(); self.layers.len()];
+        for (instance, &layer) in instances.iter().zip(&self.layer_of) {
+            let gauges = &mut by_layer[layer as usize];
+            instance.record_gauges(&mut |name, level| match gauges
+                .iter_mut()
+                .find(|gauge| std::ptr::eq(gauge.0, name) || gauge.0 == name)
+            {
+                Some((_, (sum, count))) => (*sum, *count) = (*sum + level, *count + 1.0),
+                None => gauges.push((name, (level, 1.0))),
             });
+        }
+        for (layer, gauges) in by_layer.into_iter().enumerate() {
+            sample.gauges.extend(gauges.into_iter().map(|(name, sums)| ((layer, name), sums)));
         }
         sample
     }

@@ -28,7 +28,13 @@ use super::{
 };
 use crate::shared::length;
 
+/// What an append needs comes first. A large cluster has too many caches for the processor to keep more of each at hand.
+#[repr(C, align(64))]
 pub(super) struct CacheLayer {
+    cpu: CpuCost,
+    writes: Counts,
+    /// The pages inserted so far, by which tails grow old. None is fresh while a request waits, as no write may pass that.
+    tails_clock: u64,
     lower: Lower,
     dram: Tier,
     flash: Option<Flash>,
@@ -39,11 +45,9 @@ pub(super) struct CacheLayer {
     foresight: Option<Foresight>,
     keeps_writes: bool,
     keeps_deleted: bool,
-    cpu: CpuCost,
     fill_cause: Cause,
     prefetch_cause: Cause,
     reads: Counts,
-    writes: Counts,
     filled_at: Option<Time>,
     /// Scratch space for the request in hand.
     missed: Vec<Range<u64>>,
@@ -82,6 +86,7 @@ impl CacheLayer {
             prefetch_cause: site.cause("prefetch"),
             reads: Counts::default(),
             writes: Counts::default(),
+            tails_clock: 0,
             filled_at: None,
             missed: Vec::new(),
             evicted: Vec::new(),
@@ -92,10 +97,9 @@ impl CacheLayer {
     fn is_absent(&self) -> bool {
         self.dram.capacity_pages == 0 && self.flash.is_none()
     }
-}
 
-impl Layer for CacheLayer {
-    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+    #[inline(always)]
+    fn serve(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
         if self.is_absent() {
             if matches!(request.op, Op::Read | Op::Write) {
                 let pages = length(&self.lower.pages_touched(&request));
@@ -113,6 +117,32 @@ impl Layer for CacheLayer {
             Op::Read => self.read(ctx, id, &request),
             _ => self.change(ctx, id, request),
         }
+    }
+
+    fn obey(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
+        if control == Control::DropCaches {
+            if let Some(flash) = &mut self.flash {
+                flash.drop_clean_pages();
+            }
+            self.lower.objects().into_iter().for_each(|object| self.list_appended_pages(ctx, object));
+            for span in self.dram.spans() {
+                self.dram.remove(self.write_back.as_ref().map_or(span, |write_back| write_back.dirty.clean_part(span)));
+            }
+        } else if let Some(write_back) = &mut self.write_back {
+            return write_back.accept(ctx, &self.lower, id, Request::new(Op::Control(control), 0, 0, Chain::USER));
+        } else if let (Control::Settle, Some(write_back), Some(flash)) =
+            (control, &mut self.flash_write_back, &mut self.flash)
+        {
+            return write_back.settle(ctx, flash, id);
+        }
+        ctx.complete(id);
+    }
+}
+
+impl Layer for CacheLayer {
+    fn on_request(&mut self, ctx: &mut Context<'_>, id: RequestId, request: Request) {
+        self.serve(ctx, id, request);
+        self.review_tails();
     }
 
     fn serve_at_once(&mut self, ctx: &mut Context<'_>, request: &Request) -> Option<Time> {
@@ -139,31 +169,19 @@ impl Layer for CacheLayer {
                 }
             }
         }
+        self.review_tails();
     }
 
     fn on_timer(&mut self, ctx: &mut Context<'_>, _: u64) {
         if let Some(write_back) = &mut self.write_back {
             write_back.on_timer(ctx, &self.lower);
         }
+        self.review_tails();
     }
 
     fn on_control(&mut self, ctx: &mut Context<'_>, id: RequestId, control: Control) {
-        if control == Control::DropCaches {
-            if let Some(flash) = &mut self.flash {
-                flash.drop_clean_pages();
-            }
-            self.lower.objects().into_iter().for_each(|object| self.list_appended_pages(ctx, object));
-            for span in self.dram.spans() {
-                self.dram.remove(self.write_back.as_ref().map_or(span, |write_back| write_back.dirty.clean_part(span)));
-            }
-        } else if let Some(write_back) = &mut self.write_back {
-            return write_back.accept(ctx, &self.lower, id, Request::new(Op::Control(control), 0, 0, Chain::USER));
-        } else if let (Control::Settle, Some(write_back), Some(flash)) =
-            (control, &mut self.flash_write_back, &mut self.flash)
-        {
-            return write_back.settle(ctx, flash, id);
-        }
-        ctx.complete(id);
+        self.obey(ctx, id, control);
+        self.review_tails();
     }
 
     fn prefetch(&mut self, upcoming: &Request) {

@@ -29,6 +29,9 @@ impl CacheLayer {
         if self.write_at_once(ctx, &request) {
             return ctx.complete(id);
         }
+        if request.op == Op::Fsync || request.flags.contains(Flags::FUA) {
+            self.lower.last_sync = ctx.now();
+        }
         self.list_appended_pages(ctx, request.target);
         let keeps_tails = self.foresight.is_none() && self.flash_write_back.is_none();
         let tail = (keeps_tails && stays_dirty(&request)).then(|| self.tail_after(&request));
@@ -59,9 +62,14 @@ impl CacheLayer {
         }
     }
 
-    #[inline(always)]
-    fn cleanings(&self) -> u64 {
-        self.write_back.as_ref().map_or(0, |write_back| write_back.dirty.cleanings)
+    /// Ends each input that can have cleaned pages or stalled a request, so that an append need not look for either.
+    #[inline]
+    pub(super) fn review_tails(&mut self) {
+        if let Some(write_back) = &mut self.write_back {
+            write_back.dirty.cleaned.drain(..).for_each(|object| self.lower.drop_tail(object));
+            self.tails_clock = if write_back.is_open() { self.dram.inserted_pages } else { u64::MAX };
+        }
+        self.flash.iter_mut().for_each(|flash| flash.dirty.cleaned.clear());
     }
 
     #[inline]
@@ -69,7 +77,6 @@ impl CacheLayer {
         Tail {
             offset: self.lower.page.index(write.end().saturating_sub(1)) * self.lower.page.bytes(),
             chain: write.chain,
-            cleanings: self.cleanings(),
             fresh_until: self.dram.inserted_pages + self.dram.capacity_pages / TAIL_USES_PER_TURNOVER,
         }
     }
@@ -77,13 +84,12 @@ impl CacheLayer {
     /// Takes a write that begins in its file's tail, if it has nothing to wait for. Returns whether it did.
     #[inline(always)]
     pub(super) fn write_at_once(&mut self, ctx: &mut Context<'_>, write: &Request) -> bool {
-        let (cleanings, page_bytes) = (self.cleanings(), self.lower.page.bytes());
+        let page_bytes = self.lower.page.bytes();
         if !stays_dirty(write) {
             return false;
         }
         let Some((file_bytes, tail)) = self.lower.tail(write.target, ctx.now()) else { return false };
-        let is_current = tail.cleanings == cleanings && self.dram.inserted_pages < tail.fresh_until;
-        if !is_current || tail.chain != write.chain || write.offset < tail.offset {
+        if self.tails_clock >= tail.fresh_until || tail.chain != write.chain || write.offset < tail.offset {
             return false;
         }
         let tail_end = tail.offset + page_bytes;
@@ -112,6 +118,7 @@ impl CacheLayer {
             write_back.dirty.add(write.target, self.lower.pages_touched(write), write.chain, ctx.now());
             write_back.advance(ctx, &self.lower);
         }
+        self.review_tails();
         true
     }
 

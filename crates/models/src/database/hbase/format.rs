@@ -1,5 +1,6 @@
 //! The sizes of things in HBase's memory and files. The overheads were measured on HBase 2.6.1.
 
+use crate::shared::prefetch;
 use std::{f64::consts::LN_2, ops::Range};
 
 use stacksim_core::{Bytes, ObjectId};
@@ -235,6 +236,14 @@ impl Layout {
     pub fn preloaded(config: &HBase, regions: u64) -> Option<Self> {
         let cells = config.rows.preloaded_count().div_ceil(regions) * config.preloaded_versions;
         (cells > 0).then(|| Self::new(config, Totals { cells, bytes: cells.saturating_mul(preloaded_bytes(config)) }))
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.data);
+        prefetch(&self.index);
+        prefetch(&self.bloom);
+        prefetch(&self.bloom_error_rates);
     }
 
     /// From one cell's place to the next.

@@ -5,6 +5,7 @@ mod layer;
 mod miniature;
 mod model;
 mod region;
+mod routes;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

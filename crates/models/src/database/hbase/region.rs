@@ -109,6 +109,13 @@ pub(super) struct StoreFile {
 }
 
 impl StoreFile {
+    /// Starts to load what a get needs to know of it.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.run.prefetch_itself();
+        self.layout.prefetch();
+    }
+
     pub fn byte_range(&self) -> Range<u64> {
         let (places, bytes) = (self.reference.clone().unwrap_or(0.0..1.0), self.layout.file_bytes() as f64);
         (places.start * bytes) as u64..(places.end * bytes) as u64

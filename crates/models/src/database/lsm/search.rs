@@ -1,6 +1,6 @@
 //! Finds a key among sorted cells.
 
-use prefetch_index::prefetch_index;
+use prefetch_index::prefetch_index_nta;
 
 use super::Cell;
 
@@ -37,7 +37,7 @@ impl Search {
     /// Starts to load the cell that [`Search::prefetch`] will need.
     #[inline]
     pub fn prefetch_early(self, cells: &[Cell], key: u64) {
-        prefetch_index(cells, self.guess(cells, key, 0));
+        prefetch_index_nta(cells, self.guess(cells, key, 0));
     }
 
     /// Starts to load what [`Search::count_below`] will need.
@@ -45,7 +45,7 @@ impl Search {
     pub fn prefetch(self, cells: &[Cell], key: u64) {
         let first = self.guess(cells, key, 1).saturating_sub(PREFETCHED_REACH);
         (0..=2 * PREFETCHED_REACH / CELLS_PER_LINE)
-            .for_each(|line| prefetch_index(cells, first + line * CELLS_PER_LINE));
+            .for_each(|line| prefetch_index_nta(cells, first + line * CELLS_PER_LINE));
     }
 
     /// How many of `cells` come before `key`.

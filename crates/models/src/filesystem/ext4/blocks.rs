@@ -1,12 +1,16 @@
 //! The block allocator. Only the flex groups that have been used take memory for their free space.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Range,
+};
 
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use stacksim_core::Share;
 
 use super::{
+    by_flex::ByFlex,
     effects::Effects,
     geometry::{FLEX_BLOCKS, FLEX_GROUPS, GROUP_BLOCKS, Geometry},
 };
@@ -19,7 +23,7 @@ pub(super) struct Blocks {
     geometry: Geometry,
     filled_per_group: u64,
     free: FxHashMap<u64, RangeSet<u64>>,
-    pub free_by_flex: Vec<u32>,
+    pub free_by_flex: ByFlex<u32>,
     pub free_count: u64,
     pub least_free_count: u64,
     /// The groups whose bitmaps exist on the disk, besides those that mke2fs wrote.
@@ -35,17 +39,21 @@ impl Blocks {
             geometry: geometry.clone(),
             filled_per_group: fill.of(GROUP_BLOCKS),
             free: FxHashMap::default(),
-            free_by_flex: Vec::new(),
+            free_by_flex: ByFlex::new(0, 0),
             free_count: 0,
             least_free_count: 0,
             used_groups: FxHashSet::default(),
             pending: VecDeque::new(),
             running_transaction: 0,
         };
-        blocks.free_by_flex = (0..geometry.flex_count())
-            .map(|flex| blocks.initially_free(flex).iter().map(length).sum::<u64>() as u32)
-            .collect();
-        blocks.free_count = blocks.free_by_flex.iter().copied().map(u64::from).sum();
+        let (count, journal) =
+            (geometry.flex_count(), geometry.journal.iter().map(|extent| extent.start / FLEX_BLOCKS));
+        let unusual = BTreeSet::from_iter(journal.chain([0, count - 1]));
+        let free_count = |flex| blocks.initially_free(flex).iter().map(length).sum::<u64>() as u32;
+        let mut by_flex = ByFlex::new(count, (0..count).find(|flex| !unusual.contains(flex)).map_or(0, free_count));
+        unusual.into_iter().for_each(|flex| by_flex[flex] = free_count(flex));
+        blocks.free_count = (0..count).map(|flex| u64::from(by_flex[flex])).sum();
+        blocks.free_by_flex = by_flex;
         blocks.least_free_count = blocks.free_count;
         blocks
     }
@@ -87,7 +95,7 @@ impl Blocks {
         }
         let (goal, flex_count) = (goal.min(self.geometry.blocks - 1), self.geometry.flex_count());
         let mut turns = (goal / FLEX_BLOCKS..flex_count).chain(0..goal / FLEX_BLOCKS);
-        let flex = turns.find(|&flex| self.free_by_flex[flex as usize] > 0)?;
+        let flex = turns.find(|&flex| self.free_by_flex[flex] > 0)?;
         let (free, mut best) = (self.free_in(flex), 0..0);
         let halves = [goal..u64::MAX, 0..goal.max(1)];
         let extents = halves.iter().flat_map(|half| free.overlapping(half).map(move |extent| overlap(extent, half)));
@@ -102,7 +110,7 @@ impl Blocks {
         }
         let taken = best.start..best.end.min(best.start + wanted);
         free.remove(taken.clone());
-        self.free_by_flex[flex as usize] -= length(&taken) as u32;
+        self.free_by_flex[flex] -= length(&taken) as u32;
         self.free_count -= length(&taken);
         self.least_free_count = self.least_free_count.min(self.free_count);
         Some(taken)
@@ -112,7 +120,7 @@ impl Blocks {
     pub fn unreserve(&mut self, blocks: Range<u64>) {
         for flex in Unit::new(FLEX_BLOCKS).touched(blocks.start, length(&blocks)) {
             let part = overlap(&blocks, &(flex * FLEX_BLOCKS..(flex + 1) * FLEX_BLOCKS));
-            self.free_by_flex[flex as usize] += length(&part) as u32;
+            self.free_by_flex[flex] += length(&part) as u32;
             self.free_count += length(&part);
             self.free_in(flex).insert(part);
         }

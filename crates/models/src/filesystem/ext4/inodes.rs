@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     blocks::Blocks,
+    by_flex::ByFlex,
     effects::Effects,
     geometry::{FLEX_BLOCKS, FLEX_GROUPS, Geometry, INODES_PER_BLOCK},
 };
@@ -34,7 +35,7 @@ pub(super) enum Wanted {
 
 pub(super) struct Inodes {
     geometry: Geometry,
-    flexes: Vec<Flex>,
+    flexes: ByFlex<Flex>,
     used: FxHashMap<u64, RangeSet<u64>>,
     free_count: u64,
     directories: u64,
@@ -45,12 +46,13 @@ impl Inodes {
     pub fn new(geometry: &Geometry, extra_directories: u64) -> Self {
         let empty =
             |flex| Flex { free_inodes: length(&geometry.inodes_of(flex)) as u32, directories: 0, high_water: 0 };
-        let mut flexes: Vec<_> = (0..geometry.flex_count()).map(empty).collect();
-        let reserved = RESERVED_INODES as u32;
+        let (last, reserved) = (geometry.flex_count() - 1, RESERVED_INODES as u32);
+        let mut flexes = ByFlex::new(last + 1, empty(0));
+        flexes[last] = empty(last);
         flexes[0] = Flex { free_inodes: flexes[0].free_inodes - reserved, directories: 2, high_water: reserved };
         Self {
             geometry: geometry.clone(),
-            free_count: flexes.iter().map(|flex| u64::from(flex.free_inodes)).sum(),
+            free_count: geometry.inodes_of(last).end - RESERVED_INODES,
             flexes,
             used: FxHashMap::from_iter([(0, RangeSet::from_iter([0..RESERVED_INODES; 1]))]),
             directories: 2,
@@ -61,15 +63,14 @@ impl Inodes {
     /// Orlov's rules: top directories go where there are fewest, other directories stay near `last_flex` until it has
     /// more than its share, and files stay in their directory's `home_flex`.
     fn choose_flex(&self, wanted: Wanted, home_flex: u64, last_flex: u64, blocks: &Blocks) -> Option<u64> {
-        let count = self.flexes.len() as u64;
-        let from = |first: u64| (first..count).chain(0..first).map(|flex| (flex, self.flexes[flex as usize]));
+        let count = self.geometry.flex_count();
+        let from = |first: u64| (first..count).chain(0..first).map(|flex| (flex, self.flexes[flex]));
         let (mean_inodes, mean_blocks) = (self.free_count / count, blocks.free_count / count);
         let has = |(flex, state): &(u64, Flex), inodes: u64, free_blocks: u64| {
-            u64::from(state.free_inodes) >= inodes.max(1)
-                && u64::from(blocks.free_by_flex[*flex as usize]) >= free_blocks
+            u64::from(state.free_inodes) >= inodes.max(1) && u64::from(blocks.free_by_flex[*flex]) >= free_blocks
         };
         let preferred = match wanted {
-            Wanted::File if self.flexes[home_flex as usize].free_inodes > 0 => return Some(home_flex),
+            Wanted::File if self.flexes[home_flex].free_inodes > 0 => return Some(home_flex),
             Wanted::TopDirectory(hash) => {
                 let roomy = || from(hash % count).filter(|flex| has(flex, mean_inodes, mean_blocks));
                 roomy().find(|flex| flex.1.directories == 0).or_else(|| roomy().min_by_key(|flex| flex.1.directories))
@@ -100,7 +101,7 @@ impl Inodes {
         let first_of_block = inode / INODES_PER_BLOCK * INODES_PER_BLOCK;
         let is_alone = !used.overlaps(&(first_of_block..first_of_block + INODES_PER_BLOCK));
         used.insert(inode..inode + 1);
-        let (state, index) = (&mut self.flexes[flex as usize], (inode - numbers.start) as u32);
+        let (state, index) = (&mut self.flexes[flex], (inode - numbers.start) as u32);
         let is_new_group = index == state.high_water && inode.is_multiple_of(self.geometry.inodes_per_group);
         let is_directory = !matches!(wanted, Wanted::File);
         state.high_water = state.high_water.max(index + 1);
@@ -120,7 +121,7 @@ impl Inodes {
     pub fn free(&mut self, effects: &mut Effects, inode: u64, is_directory: bool) {
         let flex = self.geometry.flex_of_inode(inode);
         self.used.entry(flex).or_default().remove(inode..inode + 1);
-        let state = &mut self.flexes[flex as usize];
+        let state = &mut self.flexes[flex];
         state.free_inodes += 1;
         state.directories -= u32::from(is_directory);
         self.directories -= u64::from(is_directory);
@@ -144,7 +145,7 @@ impl Inodes {
     pub fn read(&self, effects: &mut Effects, inode: u64) {
         let (block, flex) = (self.geometry.inode_block(inode), self.geometry.flex_of_inode(inode));
         let first_inode = self.geometry.inodes_of(flex).start;
-        let last_inode = first_inode + u64::from(self.flexes[flex as usize].high_water) - 1;
+        let last_inode = first_inode + u64::from(self.flexes[flex].high_water) - 1;
         let aligned = block / READ_AHEAD_BLOCKS * READ_AHEAD_BLOCKS;
         let start = aligned.max(self.geometry.inode_block(first_inode));
         effects.read_with(block, start..(aligned + READ_AHEAD_BLOCKS).min(self.geometry.inode_block(last_inode) + 1));

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod buffers;
+mod by_flex;
 mod directory;
 mod disk;
 mod effects;
@@ -224,7 +225,8 @@ impl Model for Ext4 {
 
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (geometry, mut shape) = (self.geometry(site)?, site.children()[0].1.passed_through());
-        (shape.capacity_bytes, shape.journals_times) = (Some(geometry.blocks * BLOCK.bytes()), true);
+        (shape.capacity_bytes, shape.commit_interval) =
+            (Some(geometry.blocks * BLOCK.bytes()), Some(self.commit_interval));
         shape.journals_data = self.data == DataMode::Journal;
         Ok(Built::new(layer::Ext4Layer::new(self, geometry, site), shape))
     }

@@ -101,7 +101,8 @@ impl Model for Xfs {
             format!("is more than an eighth of the file system's {size}"),
         )?;
         let log_size = Bytes(log_bytes.min(most_bytes).max(MIN_LOG_SIZE.0));
-        (shape.capacity_bytes, shape.journals_times) = (Some(BLOCK.index(size.0) * BLOCK.bytes()), true);
+        (shape.capacity_bytes, shape.commit_interval) =
+            (Some(BLOCK.index(size.0) * BLOCK.bytes()), Some(self.sync_interval));
         Ok(Built::new(Scripted::new(files::Files::new(self, [size, log_size], site)), shape))
     }
 }

@@ -30,6 +30,7 @@ use writes::Mutation;
 use super::{
     HBase,
     region::{Region, Store, StoreFile},
+    routes::Routes,
 };
 use crate::database::lsm::{
     BlockCache, Blocks, BucketCache, Calls, Database, Freeing, FrontEnd, Rows, Streaming, Topic, WriteAheadLog,
@@ -52,12 +53,11 @@ pub(super) struct Cluster {
     /// Empty until the first request, as objects cannot be added before the run.
     servers: Vec<Server>,
     regions: Vec<Region>,
-    /// Each region's first key and index, in order of key.
-    routes: Vec<(u64, usize)>,
+    routes: Routes,
     /// That of the request in hand.
     receiving_region: usize,
-    /// The region and key of the last get that was announced. Its search is prefetched further when the next one is.
-    upcoming_get: (usize, u64),
+    /// The regions and keys of the last gets that were announced. Each is prefetched a step further at the next.
+    upcoming_gets: [(usize, u64); 2],
     regions_made: u32,
     table_directory: ObjectId,
     /// The puts and deletes of a client call that has not all arrived.
@@ -137,9 +137,9 @@ impl Cluster {
             random: site.random_stream(),
             servers: Vec::new(),
             regions: Vec::new(),
-            routes: Vec::new(),
+            routes: Routes::new(),
             receiving_region: 0,
-            upcoming_get: (0, 0),
+            upcoming_gets: [(0, 0); 2],
             regions_made: 0,
             table_directory: ObjectId::ROOT,
             call: Vec::new(),
@@ -202,7 +202,7 @@ impl Database for Cluster {
             self.open_table(ctx);
         }
         self.arm_upkeep(ctx);
-        self.receiving_region = self.region_of(request.target);
+        self.receiving_region = self.routes.region_of(request.target);
         let Region { server, is_offline, .. } = self.regions[self.receiving_region];
         if is_offline {
             self.hold_for_outage(ctx, id, request);
@@ -297,11 +297,12 @@ impl Layer for Cluster {
     }
 
     fn prefetch(&mut self, upcoming: &Request) {
-        if upcoming.op == Op::Get && !self.routes.is_empty() {
-            let (region, key) = (self.region_of(upcoming.target), upcoming.target);
-            self.regions[region].files().for_each(|file| file.run.prefetch_early(key));
-            let (region, key) = std::mem::replace(&mut self.upcoming_get, (region, key));
-            self.regions[region].files().for_each(|file| file.run.prefetch(key));
+        if upcoming.op == Op::Get && !self.regions.is_empty() {
+            let ([second, third], region) = (self.upcoming_gets, self.routes.region_of(upcoming.target));
+            self.upcoming_gets = [(region, upcoming.target), second];
+            self.regions[region].files().for_each(StoreFile::prefetch);
+            self.regions[second.0].files().for_each(|file| file.run.prefetch_early(second.1));
+            self.regions[third.0].files().for_each(|file| file.run.prefetch(third.1));
         }
     }
 
@@ -338,7 +339,7 @@ impl Layer for Cluster {
             }
         }
         let mut next_key = Some(0);
-        for &(start, region) in &self.routes {
+        for &(start, region) in self.routes.starts() {
             let region @ Region { keys, .. } = &self.regions[region];
             let is_inside =
                 |file: &StoreFile| keys.contains(file.run.keys().start()) && keys.contains(file.run.keys().end());

@@ -47,7 +47,7 @@ impl Cluster {
         let (mut wanted_bytes, overhead_bytes) =
             (config.rows.part_of_scan(request), format::row_overhead_bytes(config));
         while let Some(start) = next_key {
-            let region = &self.regions[self.region_of(start)];
+            let region = &self.regions[self.routes.region_of(start)];
             let files = region.stores[family].files.iter().filter(|file| !file.has_expired(config.ttl, now));
             let end = end_of_scan(files.clone().map(|file| &file.run), start, &mut wanted_bytes, overhead_bytes);
             let last = end.unwrap_or(*region.keys.end());

@@ -98,8 +98,8 @@ impl Cluster {
     }
 
     fn add_region(&mut self, region: Region) -> usize {
-        let (index, start) = (self.regions.len(), *region.keys.start());
-        self.routes.insert(self.routes.partition_point(|route| route.0 < start), (start, index));
+        let index = self.regions.len();
+        self.routes.add(*region.keys.start(), index);
         self.servers[region.server].regions.push(index);
         self.regions.push(region);
         index
@@ -107,11 +107,6 @@ impl Cluster {
 
     pub(super) fn live_servers(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.servers.len()).filter(|&server| !self.servers[server].has_stopped)
-    }
-
-    #[inline]
-    pub(super) fn region_of(&self, key: u64) -> usize {
-        self.routes[self.routes.partition_point(|route| route.0 <= key) - 1].1
     }
 
     /// Takes a region as far towards a split as it can go. Called whenever a flush or compaction of it has ended.

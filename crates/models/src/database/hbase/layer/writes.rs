@@ -62,7 +62,7 @@ impl Cluster {
         // A region may have split since.
         for mutation in mutations.iter_mut().filter(|own| !self.regions[own.region].keys.contains(&own.request.target))
         {
-            mutation.region = self.region_of(mutation.request.target);
+            mutation.region = self.routes.region_of(mutation.request.target);
         }
         if mutations.len() > 1 {
             mutations.sort_by_key(|mutation| (mutation.region, mutation.request.target));

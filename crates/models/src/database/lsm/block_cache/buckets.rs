@@ -106,7 +106,9 @@ impl BucketCache {
 
     /// Reads a block for `read`, if it has it.
     pub fn read(&mut self, ctx: &mut Context<'_>, block: &Block, chain: Chain, read: usize) -> Lookup {
-        let Some(offset) = self.lists.touch(block) else { return Lookup::Missing };
+        let Some(offset) = self.lists.touch(block).map(|entry| self.lists.place_of(entry)) else {
+            return Lookup::Missing;
+        };
         let Some(port) = self.port else { return Lookup::InMemory };
         ctx.send(port, Request::new(Op::Read, offset, block.cached_bytes, chain), Topic::Bucket(read).reply());
         Lookup::BeingRead

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use prefetch_index::prefetch_index;
 use rustc_hash::FxHashMap;
 use slab::Slab;
+use smallvec::SmallVec;
 use stacksim_core::ObjectId;
 
 use super::Block;
@@ -22,12 +24,20 @@ pub(super) type OnGone<'a> = &'a mut dyn FnMut(u64, u64);
 /// In place of the neighbours of a block that is lingering.
 const UNLINKED: u32 = u32::MAX;
 
-#[derive(Clone, Copy)]
+/// Hits change the order only when this many have gathered, or when the order matters. They then wait for memory together.
+const GATHERED_USES: usize = 16;
+
 struct Entry {
     key: (ObjectId, u64),
-    bytes: u64,
     /// Where it lies on a device.
     place: u64,
+}
+
+/// What a hit changes of an entry.
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Link {
+    bytes: u64,
     /// The round of its list in which it goes.
     last_round: u64,
     rounds: u32,
@@ -36,30 +46,35 @@ struct Entry {
     newer: u32,
 }
 
-impl Entry {
-    fn new(key: (ObjectId, u64), [bytes, place]: [u64; 2], rounds: u32, list: u32) -> Self {
-        Self { key, bytes, place, last_round: 0, rounds, list, older: list, newer: list }
+impl Link {
+    fn new(bytes: u64, rounds: u32, list: u32) -> Self {
+        Self { bytes, last_round: 0, rounds, list, older: list, newer: list }
     }
 }
 
 pub(super) struct TwoLists {
-    pub held_bytes: [u64; 2],
+    held_bytes: [u64; 2],
     /// How often each list has been replaced.
     round: [u64; 2],
     /// The blocks that have reached a list's end with [rounds](Block::rounds) to go, by their last round.
     lingering: [BTreeSet<(u64, usize)>; 2],
     entries: Slab<Entry>,
+    /// By the index of the entry.
+    links: Vec<Link>,
+    uses: SmallVec<[u32; GATHERED_USES]>,
     by_key: FxHashMap<(ObjectId, u64), usize>,
 }
 
 impl TwoLists {
     pub fn new() -> Self {
-        let ends = |list: u32| (list as usize, Entry::new((ObjectId::MISSING, 0), [0; 2], 1, list));
+        let ends = |list| (list, Entry { key: (ObjectId::MISSING, 0), place: 0 });
         Self {
             held_bytes: [0; 2],
             round: [0; 2],
             lingering: Default::default(),
             entries: (0..2).map(ends).collect(),
+            links: (0..2).map(|list| Link::new(0, 1, list)).collect(),
+            uses: SmallVec::new(),
             by_key: FxHashMap::default(),
         }
     }
@@ -68,25 +83,47 @@ impl TwoLists {
         self.held_bytes.iter().sum()
     }
 
-    /// Uses a block, and gives its place if it is there.
+    /// Uses a block, and gives its entry if it is there.
     #[inline]
-    pub fn touch(&mut self, block: &Block) -> Option<u64> {
+    pub fn touch(&mut self, block: &Block) -> Option<usize> {
         let &index = self.by_key.get(&(block.file, block.offset))?;
-        self.unlink(index);
-        self.link(index, USED_AGAIN);
-        Some(self.entries[index].place)
+        if self.uses.len() == GATHERED_USES {
+            self.apply_uses();
+        }
+        self.uses.push(index as u32);
+        prefetch_index(&self.links, index);
+        Some(index)
+    }
+
+    pub fn place_of(&self, entry: usize) -> u64 {
+        self.entries[entry].place
+    }
+
+    fn apply_uses(&mut self) {
+        for turn in 0..self.uses.len() {
+            let index = self.uses[turn] as usize;
+            self.unlink(index);
+            self.link(index, USED_AGAIN);
+        }
+        self.uses.clear();
     }
 
     /// Adds a block that is not there.
     pub fn insert(&mut self, block: &Block, place: u64, list: usize) {
         let key = (block.file, block.offset);
-        let index = self.entries.insert(Entry::new(key, [block.cached_bytes, place], block.rounds, 0));
+        if list == USED_AGAIN {
+            self.apply_uses();
+        }
+        let (index, link) = (self.entries.insert(Entry { key, place }), Link::new(block.cached_bytes, block.rounds, 0));
+        self.links.resize(self.links.len().max(index + 1), link);
+        self.links[index] = link;
         self.by_key.insert(key, index);
         self.link(index, list);
     }
 
     /// Moves the oldest of the blocks that have been used again to the other list, until at most `kept_bytes` are left.
     pub fn demote_beyond(&mut self, kept_bytes: u64) {
+        self.apply_uses();
         while self.held_bytes[USED_AGAIN] > kept_bytes
             && let Some(index) = self.next_to_go(USED_AGAIN)
         {
@@ -97,12 +134,12 @@ impl TwoLists {
 
     /// Frees at least `wanted_bytes` of a list, if it has them. Returns how much that was.
     pub fn free(&mut self, list: usize, wanted_bytes: u64, on_gone: OnGone<'_>) -> u64 {
+        self.apply_uses();
         let before = self.held_bytes[list];
         while before - self.held_bytes[list] < wanted_bytes
             && let Some(index) = self.next_to_go(list)
         {
-            let gone = self.take(index);
-            on_gone(gone.bytes, gone.place);
+            on_gone(self.links[index].bytes, self.take(index));
         }
         before - self.held_bytes[list]
     }
@@ -110,8 +147,8 @@ impl TwoLists {
     /// This is Young's GreedyDual, which is the order of last use as long as every block has one round.
     fn next_to_go(&mut self, list: usize) -> Option<usize> {
         loop {
-            let oldest = self.entries[list].newer as usize;
-            let Entry { last_round, rounds, .. } = self.entries[oldest];
+            let oldest = self.links[list].newer as usize;
+            let Link { last_round, rounds, .. } = self.links[oldest];
             let end_round = if oldest == list { u64::MAX } else { last_round + 1 - u64::from(rounds) };
             if let Some(&(round, index)) = self.lingering[list].first().filter(|first| first.0 <= end_round) {
                 self.round[list] = round;
@@ -124,7 +161,7 @@ impl TwoLists {
                 return Some(oldest);
             }
             self.join_neighbours(oldest);
-            self.entries[oldest].older = UNLINKED;
+            self.links[oldest].older = UNLINKED;
             self.lingering[list].insert((last_round, oldest));
         }
     }
@@ -142,6 +179,7 @@ impl TwoLists {
         spares_shares: bool,
         on_gone: OnGone<'_>,
     ) -> u64 {
+        self.apply_uses();
         let excess =
             |list: usize| *self.held_bytes.get(list).unwrap_or(&0) as i64 - (whole_bytes as f64 * SHARES[list]) as i64;
         let (mut turns, mut freed_bytes) = ([0, 1, 2].map(|list| (excess(list), list)), 0);
@@ -156,25 +194,28 @@ impl TwoLists {
 
     /// Returns its place, if it was there.
     pub fn remove(&mut self, block: &Block) -> Option<u64> {
-        self.by_key.get(&(block.file, block.offset)).copied().map(|index| self.take(index).place)
+        self.apply_uses();
+        self.by_key.get(&(block.file, block.offset)).copied().map(|index| self.take(index))
     }
 
     pub fn evict_files(&mut self, should_go: impl Fn(ObjectId) -> bool, on_gone: OnGone<'_>) {
+        self.apply_uses();
         let blocks = self.entries.iter().skip(2);
         let leaving: Vec<_> = blocks.filter(|(_, entry)| should_go(entry.key.0)).map(|(index, _)| index).collect();
-        leaving.into_iter().map(|index| self.take(index)).for_each(|gone| on_gone(gone.bytes, gone.place));
+        leaving.into_iter().for_each(|index| on_gone(self.links[index].bytes, self.take(index)));
     }
 
-    fn take(&mut self, index: usize) -> Entry {
+    /// Returns its place.
+    fn take(&mut self, index: usize) -> u64 {
         self.unlink(index);
         let entry = self.entries.remove(index);
         self.by_key.remove(&entry.key);
-        entry
+        entry.place
     }
 
     #[inline]
     fn unlink(&mut self, index: usize) {
-        let Entry { bytes, list, older, last_round, .. } = self.entries[index];
+        let Link { bytes, list, older, last_round, .. } = self.links[index];
         self.held_bytes[list as usize] -= bytes;
         if older == UNLINKED {
             self.lingering[list as usize].remove(&(last_round, index));
@@ -185,19 +226,19 @@ impl TwoLists {
 
     #[inline]
     fn join_neighbours(&mut self, index: usize) {
-        let Entry { older, newer, .. } = self.entries[index];
-        self.entries[older as usize].newer = newer;
-        self.entries[newer as usize].older = older;
+        let Link { older, newer, .. } = self.links[index];
+        self.links[older as usize].newer = newer;
+        self.links[newer as usize].older = older;
     }
 
     #[inline]
     fn link(&mut self, index: usize, list: usize) {
-        let older = std::mem::replace(&mut self.entries[list].older, index as u32);
-        self.entries[older as usize].newer = index as u32;
-        let entry = &mut self.entries[index];
-        (entry.list, entry.older, entry.newer) = (list as u32, older, list as u32);
-        entry.last_round = self.round[list] + u64::from(entry.rounds);
-        self.held_bytes[list] += entry.bytes;
+        let older = std::mem::replace(&mut self.links[list].older, index as u32);
+        self.links[older as usize].newer = index as u32;
+        let link = &mut self.links[index];
+        (link.list, link.older, link.newer) = (list as u32, older, list as u32);
+        link.last_round = self.round[list] + u64::from(link.rounds);
+        self.held_bytes[list] += link.bytes;
     }
 }
 

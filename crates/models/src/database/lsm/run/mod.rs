@@ -9,6 +9,7 @@ use super::{
     cells::{Odds, is_sampled},
     search::Search,
 };
+use crate::shared::prefetch;
 
 /// A smaller sample would say nothing about its file, and saves next to nothing.
 pub(crate) const MIN_SAMPLE_KEYS: usize = 64;
@@ -101,6 +102,14 @@ impl Run {
     /// No key of it lies outside these.
     pub fn keys(&self) -> &RangeInclusive<u64> {
         &self.keys
+    }
+
+    #[inline]
+    pub fn prefetch_itself(&self) {
+        prefetch(&self.sample);
+        prefetch(&self.search);
+        prefetch(&self.keys);
+        prefetch(&self.written);
     }
 
     /// Says that `key` will be looked for a few requests from now.
