@@ -79,7 +79,8 @@ impl Costs {
         let likely = cost(&|name, stat| outcome.layers[name].stats.get(stat)?.value());
         let Some(long_run) = &outcome.long_run else { return Some(likely) };
         let mut flash = outcome.layers.values().filter(|layer| layer.stats.contains_key("lifetime_years"));
-        if !long_run.reached && flash.any(|layer| layer.outgoing.traffic.write_bytes > 0) {
+        let is_unknown = !long_run.reached && outcome.flash_lifetime_years.is_none();
+        if is_unknown && flash.any(|layer| layer.outgoing.traffic.write_bytes > 0) {
             return None;
         }
         let bound = |end: usize, name: &str, stat: &str| {

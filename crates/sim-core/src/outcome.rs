@@ -52,6 +52,8 @@ pub struct LongRun {
     pub reached: bool,
     pub shortfall: Option<String>,
     pub method: Method,
+    #[serde(default)]
+    pub has_incident: bool,
     pub scale: f64,
     pub machine_share: f64,
     pub warmup_s: f64,

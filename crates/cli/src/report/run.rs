@@ -223,7 +223,12 @@ fn long_run_rows(long_run: &LongRun) -> Vec<(String, String)> {
         .fills
         .as_ref()
         .map(|layer| ("Full".to_owned(), format!("{layer}, after {}", duration(long_run.fills_after_s))));
-    [("Long run".to_owned(), state)].into_iter().chain(fills).collect()
+    let incident = long_run.has_incident.then(|| {
+        let span = duration(long_run.measured_s);
+        let text = format!("the {span} around a failure or scrub. Lifetimes are those without it");
+        ("Measured".to_owned(), text)
+    });
+    [("Long run".to_owned(), state)].into_iter().chain(incident).chain(fills).collect()
 }
 
 fn how_it_was_reached(long_run: &LongRun) -> String {

@@ -178,6 +178,18 @@ fn a_miniature_leaves_enough_requests_to_show_an_outage() {
 }
 
 #[test]
+fn a_rebuild_does_not_pass_for_the_daily_wear() {
+    let mirror = DRIVE.replace("['ssd']", "['raid', 'ssd']") + "[layers.raid]\nlevel = 1\ncount = 2\n";
+    let failure = "failed_disks = [0]\nfail_at = '1 min'\nspare = 'new'\n\
+                   [layers.new]\nmodel = 'ssd'\ncapacity = '2 TB'\npages_per_block = 32\nchannels = 1\n";
+    let (healthy, failed) = (run(&mirror, &[]), run(&format!("{mirror}{failure}"), &[]));
+    assert!(figure(&failed, "layers.new.in.write_bytes") > 1e11 && failed["long_run"]["has_incident"] == true);
+    assert_near(&failed, "flash_lifetime_years", figure(&healthy, "flash_lifetime_years"), 0.03);
+    let [low, high] = interval(&failed, "flash_lifetime_years");
+    assert!((low..high).contains(&figure(&healthy, "flash_lifetime_years")));
+}
+
+#[test]
 fn a_long_run_that_is_not_reached_gives_no_lifetime_and_is_never_best() {
     let folder = Folder::with_scenario(format!("{DRIVE}[sweep]\neffort = [0.001, 0.2]\n"));
     let result = run_in(&folder, &["effort=0.001"]);

@@ -122,6 +122,8 @@ pub(crate) struct Ledger {
     had_warm_up: bool,
     is_counting: bool,
     is_long_run: bool,
+    /// Whether the times of failures and the like never start to count.
+    is_uneventful: bool,
 }
 
 impl Ledger {
@@ -148,6 +150,7 @@ impl Ledger {
             had_warm_up: false,
             is_counting: false,
             is_long_run: false,
+            is_uneventful: false,
         }
     }
 
@@ -192,7 +195,8 @@ impl Ledger {
 
     #[inline]
     pub fn start(&self) -> Option<Time> {
-        if self.is_long_run { self.is_measuring().then_some(self.measured_from) } else { Some(Time::ZERO) }
+        let has_started = self.is_measuring() && !self.is_uneventful;
+        if self.is_long_run { has_started.then_some(self.measured_from) } else { Some(Time::ZERO) }
     }
 
     #[inline]

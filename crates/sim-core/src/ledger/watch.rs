@@ -48,8 +48,8 @@ impl Totals {
 
 impl Ledger {
     /// Counts the warm-up too, so that its end can be decided. No work is then marked as the warm-up's.
-    pub fn watch(&mut self) {
-        (self.is_counting, self.is_long_run) = (true, true);
+    pub fn watch(&mut self, is_uneventful: bool) {
+        (self.is_counting, self.is_long_run, self.is_uneventful) = (true, true, is_uneventful);
     }
 
     /// Forgets what the warm-up has counted.

@@ -12,7 +12,7 @@ use crate::{ledger::Totals, simulation::Steps};
 const MIN_CYCLES: usize = 4;
 const LUMPINESS: f64 = 2.0;
 
-const QUANTILES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999)];
+pub(super) const QUANTILES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999)];
 
 pub(super) const AMPLIFICATION: &str = "write_amplification";
 pub(super) const MEAN_LATENCY: &str = "workload.latency.all.mean_s";

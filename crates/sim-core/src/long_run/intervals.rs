@@ -1,7 +1,9 @@
 //! Joins the errors of chance, of scaling and of guessing how a trace goes on into one interval for each figure.
 
+use indexmap::IndexMap;
+
 use super::{
-    estimates::{AMPLIFICATION, Estimate, MEAN_LATENCY, TAIL_LATENCY, intake_path, wear_path},
+    estimates::{AMPLIFICATION, Estimate, MEAN_LATENCY, QUANTILES, TAIL_LATENCY, intake_path, wear_path},
     trial::Trial,
 };
 use crate::{Outcome, Stat, Time};
@@ -21,6 +23,10 @@ pub(super) struct Evidence {
     pub companion: Option<Trial>,
     /// For a trace, the likely guess and then the others, at one scale.
     pub guesses: Vec<Trial>,
+}
+
+pub(super) fn is_lifetime(path: &str) -> bool {
+    path.ends_with("lifetime_years")
 }
 
 pub(super) fn agree(last: &Trial, companion: &Trial) -> bool {
@@ -45,12 +51,13 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
     let paths = last.estimates.keys().filter(|path| *path == AMPLIFICATION || path.starts_with("workload."));
     long_run.intervals = paths.map(|path| (path.clone(), interval(path, &last, evidence))).collect();
     long_run.intervals.sort_by_key(|path, _| path != AMPLIFICATION);
+    keep_percentiles_in_order(&mut long_run.intervals);
 
     let mut outcome = last.outcome.clone();
     let mut shortest: Option<[f64; 2]> = None;
     for (index, (name, layer)) in outcome.layers.iter_mut().enumerate() {
         if !long_run.reached {
-            let lifetimes = layer.stats.iter_mut().filter(|(name, _)| name.ends_with("lifetime_years"));
+            let lifetimes = layer.stats.iter_mut().filter(|(name, _)| is_lifetime(name));
             lifetimes.for_each(|(_, years)| *years = Stat::Figure(None));
         }
         for (stat, path) in [("lifetime_years", wear_path(index)), ("rated_lifetime_years", intake_path(index))] {
@@ -81,6 +88,20 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
     }
     outcome.long_run = Some(long_run);
     outcome
+}
+
+/// However unsure a percentile is, it is no less than a lower one.
+fn keep_percentiles_in_order(intervals: &mut IndexMap<String, [f64; 2]>) {
+    let kinds = Vec::from_iter(intervals.keys().filter_map(|path| Some(path.strip_suffix("p50_s")?.to_owned())));
+    for kind in kinds {
+        let mut least_s = 0.0;
+        for (name, _) in QUANTILES {
+            if let Some([low, _]) = intervals.get_mut(&format!("{kind}{name}_s")) {
+                least_s = low.max(least_s);
+                *low = least_s;
+            }
+        }
+    }
 }
 
 /// Why a miniature that has settled may still not stand for the full size.
@@ -137,6 +158,15 @@ fn with_scaling_error(own: Estimate, divisor: f64, other: Estimate, other_diviso
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_percentile_is_at_least_the_one_below_it() {
+        let paths = ["p50", "p90", "p99", "p999"].map(|name| format!("read.{name}_s"));
+        let mut intervals =
+            IndexMap::from_iter(paths.into_iter().zip([[2.0, 3.0], [4.0, 5.0], [0.1, 90.0], [6.0, 99.0]]));
+        keep_percentiles_in_order(&mut intervals);
+        assert_eq!(Vec::from_iter(intervals.into_values()), [[2.0, 3.0], [4.0, 5.0], [4.0, 90.0], [6.0, 99.0]]);
+    }
 
     #[test]
     fn a_figure_that_grows_with_the_miniature_is_taken_on_to_full_size() {

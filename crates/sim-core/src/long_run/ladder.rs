@@ -33,8 +33,8 @@ const COMPANION_REQUESTS: u64 = 100_000;
 /// A miniature shortens an outage, and must leave about this many requests for the stopped machine within it.
 const OUTAGE_REQUESTS: f64 = 50.0;
 
-/// Runs a workload on a stack that has long been serving it. The outcome has its `long_run`.
-pub fn run(
+/// Climbs the ladder, and gives the last trial's outcome with its intervals.
+pub(super) fn run(
     plan: &StackPlan<'_>,
     workload: &dyn Ongoing,
     terms: &Terms,
@@ -166,7 +166,7 @@ impl<'a> Ladder<'a> {
             let wanted = (24.0 * least).max(4.0 * divisor).min(self.deepest_divisor).ceil();
             divisor = self.deepest_up_to(wanted);
             if divisor < wanted || divisor == self.deepest_divisor {
-                return self.measure_deepest(divisor, least);
+                return self.measure_deepest(divisor);
             }
             match self.try_scale(divisor, self.budget / 8.0, true) {
                 Ok(Ending::Measured(trial)) => return self.keep(*trial),
@@ -176,15 +176,23 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// `least` is about the divisor that the long run needs. If an outage rules that out, the warm-up is kept short.
-    fn measure_deepest(&mut self, divisor: f64, least: f64) -> Result<(), RunError> {
-        let is_held_by_outage = self.deepest_divisor < DEEPEST_DIVISOR && divisor == self.deepest_divisor;
-        self.measure(divisor, self.budget * if is_held_by_outage && least > 2.0 * divisor { 0.25 } else { 1.5 })?;
-        let shortfall = self.trials.last_mut().and_then(|trial| trial.long_run.shortfall.as_mut());
-        if let Some(shortfall) = shortfall.filter(|_| is_held_by_outage) {
-            shortfall.push_str(
-                ". A smaller miniature would hide the outage, so leave out `fail_at` for amplification and lifetime",
-            );
+    /// Where an outage sets the limit, a still smaller miniature is the companion. It also shows whether the one that is
+    /// allowed can settle. If not, that one's warm-up is kept short.
+    fn measure_deepest(&mut self, divisor: f64) -> Result<(), RunError> {
+        if self.deepest_divisor == DEEPEST_DIVISOR || divisor != self.deepest_divisor {
+            return self.measure(divisor, 1.5 * self.budget);
+        }
+        let (companion, limit) = (self.deepest_up_to(4.0 * divisor), 1.5 * CLUSTER_EFFORT * self.budget);
+        match self.try_scale(companion, limit * divisor / companion, true) {
+            Ok(Ending::Measured(trial)) => {
+                self.keep(*trial)?;
+                return if companion > divisor { self.measure(divisor, 1.5 * limit) } else { Ok(()) };
+            }
+            Ok(Ending::GaveUp { .. }) | Err(RunError::Failed { .. }) => self.measure(divisor, 0.25 * self.budget)?,
+            Err(error) => return Err(error),
+        }
+        if let Some(shortfall) = self.trials.last_mut().and_then(|trial| trial.long_run.shortfall.as_mut()) {
+            shortfall.push_str(", and a smaller miniature would hide the outage");
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 mod arrival;
 mod batches;
 mod estimates;
+mod incident;
 mod intervals;
 mod ladder;
 mod rhythm;
@@ -14,7 +15,7 @@ mod trial;
 
 use std::ops::ControlFlow;
 
-pub use ladder::run;
+pub use incident::run;
 pub use rhythm::{Rhythm, Tempo};
 
 use crate::{CacheSize, Demand, Miniature, Pace, StackPlan, Time, Workload};

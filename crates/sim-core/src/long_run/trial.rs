@@ -490,6 +490,7 @@ impl Run<'_, '_> {
             reached: shortfall.is_none(),
             shortfall,
             method: if nature.grows { Method::ServiceLife } else { Method::SteadyState },
+            has_incident: !nature.grows && plan.last_event().is_some(),
             scale: miniature.divisor.recip(),
             machine_share: miniature.machine_share,
             warmup_s: measured.warm_up.s() * miniature.divisor,

@@ -91,7 +91,18 @@ impl StackPlan<'_> {
     /// When the last thing happens that happens only once.
     pub(crate) fn last_event(&self) -> Option<Time> {
         let present = self.layers.iter().filter(|layer| layer.instances > 0);
-        present.filter_map(|layer| layer.built().event_time()).chain(self.failure_noticed_at()).max()
+        present
+            .filter_map(|layer| layer.built().event_time())
+            .chain(self.failure_noticed_at())
+            .max()
+            .filter(|_| !self.is_uneventful)
+    }
+
+    /// The same stack, in which none of that happens. It logs no latencies.
+    pub(crate) fn uneventful(&self) -> Self {
+        let mut plan = Self { is_uneventful: true, new_latency_log: None, ..self.clone() };
+        (plan.machine.fail_at, plan.machine.fail_machine) = (None, 0);
+        plan
     }
 
     pub(super) fn main_stack(&self) -> impl Iterator<Item = &LayerPlan> {

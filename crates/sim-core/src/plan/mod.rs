@@ -95,6 +95,8 @@ pub struct StackPlan<'r> {
     pub(crate) warnings: Vec<String>,
     pub(crate) machine: Machine,
     workload: Demand,
+    /// Whether failures and the like, which happen only once, are left out.
+    pub(crate) is_uneventful: bool,
     pub(crate) new_latency_log: Option<Arc<dyn Fn() -> crate::LatencyLog + Send + Sync>>,
 }
 
@@ -102,8 +104,15 @@ impl<'r> StackPlan<'r> {
     /// Plans `stack`, top to bottom, from each layer's table in `tables`.
     pub fn new(registry: &'r Registry, stack: &[String], tables: &Keys, demand: &Demand) -> Result<Self, ConfigError> {
         let (machine, workload) = (demand.machine, demand.clone());
-        let mut plan =
-            Self { registry, layers: Vec::new(), warnings: Vec::new(), machine, workload, new_latency_log: None };
+        let mut plan = Self {
+            registry,
+            layers: Vec::new(),
+            warnings: Vec::new(),
+            machine,
+            workload,
+            is_uneventful: false,
+            new_latency_log: None,
+        };
         plan.add_stack(stack, &["stack"], ("the workload", demand.interface), 1, tables, demand)?;
         let hosts = plan.main_stack().filter_map(|layer| layer.model.nodes()).find(|nodes| nodes.hosts_servers);
         let cluster_nodes = hosts.map(|nodes| nodes.count);

@@ -24,7 +24,7 @@ pub(crate) struct Steps<'p> {
 impl<'p> Simulation<'p> {
     pub(crate) fn in_steps(mut self, mut workload: Box<dyn Workload + 'p>, pace: Pace) -> Result<Steps<'p>, RunError> {
         let mut source = self.source(pace, WarmUp::Requests(0));
-        self.engine.ledger.watch();
+        self.engine.ledger.watch(self.plan.is_uneventful);
         self.read_next(&mut source, workload.as_mut())?;
         self.await_next(&mut source)?;
         Ok(Steps { simulation: self, source, workload, warm_up_work: 0 })

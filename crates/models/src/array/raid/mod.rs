@@ -169,7 +169,10 @@ impl Model for Raid {
     fn build(&self, site: &mut Site<'_>) -> Result<Built, ConfigError> {
         let (disk, spare) = (site.children()[0].1, site.side("spare").map(|side| side.1));
         let whole_bytes = disk.capacity_bytes.unwrap_or(UNLIMITED_DISK_BYTES);
+        let spare_size = Bytes(spare.and_then(|spare| spare.capacity_bytes).unwrap_or(u64::MAX));
         let used = self.disk_size.unwrap_or(Bytes(whole_bytes));
+        // Unlike drives of one size are rounded differently in a miniature.
+        let used = if site.long_run().is_some_and(|own| own.divisor > 1.0) { used.min(spare_size) } else { used };
         let least = if self.level == 1 { Bytes(512) } else { self.chunk };
         require_within("disk_size", used, least..=Bytes(whole_bytes))?;
         require(
@@ -177,7 +180,6 @@ impl Model for Raid {
             "disk_size",
             "is needed to rebuild disks that have no capacity",
         )?;
-        let spare_size = Bytes(spare.and_then(|spare| spare.capacity_bytes).unwrap_or(u64::MAX));
         require(
             spare_size >= used,
             "spare",
