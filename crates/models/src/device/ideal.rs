@@ -19,6 +19,8 @@ pub(crate) struct Ideal {
     latency: Time,
     /// The transfer rate, which all requests share. Unlimited if left out.
     bandwidth: Option<Bandwidth>,
+    /// The rate for writes, if that differs. They still take turns with the reads.
+    write_bandwidth: Option<Bandwidth>,
     /// The bytes that it holds. Unlimited if left out.
     capacity: Option<Bytes>,
     /// The requests that it serves at once; the others wait in order. Unlimited if left out.
@@ -34,6 +36,7 @@ impl Model for Ideal {
     }
 
     fn resolve(&mut self, _: &Demand) -> Result<(), ConfigError> {
+        require(self.bandwidth.is_some() || self.write_bandwidth.is_none(), "write_bandwidth", "needs `bandwidth`")?;
         require_within("parallelism", self.parallelism.unwrap_or(1), 1..=1_000_000)
     }
 
@@ -49,6 +52,7 @@ impl Model for Ideal {
         let device = IdealDevice {
             latency: self.latency,
             link: self.bandwidth.map(Link::new),
+            write_rate: self.write_bandwidth.map(Link::new),
             servers_free_at: (0..servers.unwrap_or(0)).map(|_| Reverse(Time::ZERO)).collect(),
             space: capacity_bytes.filter(|_| site.interface() == Interface::File).map(FileSpace::new),
         };
@@ -63,6 +67,7 @@ impl Model for Ideal {
 struct IdealDevice {
     latency: Time,
     link: Option<Link>,
+    write_rate: Option<Link>,
     /// Empty if there is no limit.
     servers_free_at: BinaryHeap<Reverse<Time>>,
     space: Option<FileSpace>,
@@ -75,12 +80,13 @@ impl Layer for IdealDevice {
         }
         let moved_bytes = if request.op.is_read() || request.op.is_write() { request.length } else { 0 };
         let start = self.servers_free_at.peek().map_or(ctx.now(), |free_at| free_at.0.max(ctx.now()));
-        let end = self.link.as_mut().map_or(start + self.latency, |link| link.carry(start + self.latency, moved_bytes));
+        let rate = self.write_rate.as_ref().filter(|_| request.op.is_write()).or(self.link.as_ref());
+        let transfer = rate.map_or(Time::ZERO, |rate| rate.time_for(moved_bytes));
+        let end = self.link.as_mut().map_or(start + self.latency, |link| link.occupy(start + self.latency, transfer));
         if let Some(mut free_at) = self.servers_free_at.peek_mut() {
             free_at.0 = end;
             record_busy_from(ctx, start, end - start);
-        } else if let Some(link) = &self.link {
-            let transfer = link.time_for(moved_bytes);
+        } else if self.link.is_some() {
             record_busy_from(ctx, end - transfer, transfer);
         }
         ctx.record_media(request.op, &[(request.chain, moved_bytes)]);

@@ -2,6 +2,7 @@
 
 mod betrfs;
 mod cow_fs;
+mod directory_locks;
 mod ext4;
 mod extent_fs;
 mod extents;

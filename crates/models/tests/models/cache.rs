@@ -145,6 +145,14 @@ fn dropping_caches_keeps_only_dirty_pages() {
     assert_eq!(stat(&write_back().of(steps), "cache", "hits"), 1.0);
 }
 
+#[test]
+fn a_last_page_that_has_been_written_back_is_dirtied_again_by_the_next_append() {
+    let append = |number: u64| step(Op::Write, "log", number * 100, 100).at_ms(number);
+    let steps = vec![on(Op::Create, "log"), append(0), append(1), on(Op::WriteBack, "log").at_ms(2), append(3)];
+    let outcome = Run::timed(json!({ "cache": {}, "extent-fs": {}, "ideal": {} })).of_files(steps);
+    assert_eq!(outcome.layers["cache"].outgoing.traffic.write_bytes, 200 + 400);
+}
+
 /// 1,200 appends of a quarter of a page end in the middle of a chunk.
 #[test]
 fn a_log_is_held_to_its_last_page_until_the_caches_are_dropped() {

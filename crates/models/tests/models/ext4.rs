@@ -95,6 +95,15 @@ fn with_journaled_data_a_cache_holds_no_write_back() {
     assert!(journaled_blocks("ordered") < 30 && journaled_blocks("journal") > 100);
 }
 
+/// Nothing is written back, so only the file's times keep the journal busy.
+#[test]
+fn a_file_that_is_written_all_the_time_is_in_a_commit_every_five_seconds() {
+    let appends = (0..1000).map(|number| step(Op::Write, "log", number * 100, 100).at_ms(number * 100));
+    let tables = json!({ "cache": { "dirty_expire": "1 h" }, "ext4": {}, "ideal": {} });
+    let outcome = Run::timed(tables).of_files([on(Op::Create, "log")].into_iter().chain(appends).collect());
+    assert!((20.0..=21.0).contains(&stat(&outcome, "ext4", "commits")));
+}
+
 #[test]
 fn an_ordered_commit_waits_for_other_files_new_data() {
     let fsync_ms = |data: &str| {

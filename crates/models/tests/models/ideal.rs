@@ -26,6 +26,13 @@ fn requests_share_the_bandwidth_but_not_the_latency() {
 }
 
 #[test]
+fn writes_can_have_a_rate_of_their_own() {
+    let run = Run::closed(10, json!({ "ideal": { "bandwidth": "1 MB/s", "write_bandwidth": "0.25 MB/s" } }));
+    let requests = [Op::Read, Op::Write].map(|op| sequential(op, 5, 1000, 0)).concat();
+    assert_eq!(run.of(requests).elapsed_s, 0.025);
+}
+
+#[test]
 fn a_backlog_from_the_warm_up_counts_as_utilisation_while_it_is_served() {
     for keys in [json!({ "latency": "1 ms", "parallelism": 1 }), json!({ "bandwidth": "1 MB/s" })] {
         // Busy from 0 to 1001 ms and for the last of 2500, and measured from 500.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stacksim_core::{random::mix, *};
 
-use crate::{harness::*, hbase::keyed};
+use crate::{files::on, harness::*, hbase::keyed};
 
 fn on_machines(mut run: Run, machine: Value) -> Run {
     run.demand.machine = serde_json::from_value(machine).unwrap();
@@ -30,6 +30,20 @@ fn every_10_ms(arrivals: Vec<Arrival>) -> Vec<Arrival> {
 
 fn gets_and_puts(index: u64) -> Op {
     [Op::Get, Op::Put][index as usize % 2]
+}
+
+#[test]
+fn names_in_one_directory_are_made_in_turn_however_many_cores_there_are() {
+    for model in ["ext4", "xfs", "cow-fs", "betrfs", "nova"] {
+        let whole_ms = |directories: u64| {
+            let makings = (0..directories).map(|number| on(Op::Mkdir, &format!("dir{number}")));
+            let creates =
+                (0..8).map(|number| on(Op::Create, &format!("dir{}/f{number}", number % directories)).at_ms(100));
+            let tables = json!({ model: { "cpu_time": "1 ms" }, "ideal": { "capacity": "32 GiB" } });
+            max_ms(&Run::timed(tables).after(directories).of_files(makings.chain(creates).collect())).round()
+        };
+        assert_eq!([1, 2, 8].map(whole_ms), [8.0, 4.0, 1.0], "{model}");
+    }
 }
 
 #[test]

@@ -14,14 +14,15 @@ fn measured(table: Value) -> (Vec<Request>, usize) {
         .map(|arrival| arrival.request)
         .collect();
     assert!(plan.requests().is_none_or(|count| count == all.len() as u64));
-    assert_eq!(all.last().unwrap().op, Op::Control(Control::Sync));
+    let is_filebench = table.get("loops").is_some();
+    assert_eq!(all.last().unwrap().op == Op::Control(Control::Sync), !is_filebench);
     let depth = |id| {
         std::iter::successors(Some(id), |&id| Some(objects.get(id)?.parent))
             .take_while(|&id| id != ObjectId::ROOT)
             .count()
     };
     let WarmUp::Requests(warm_up) = plan.warm_up(1) else { panic!() };
-    let last_of_set_up = if table.get("loops").is_some() { Control::Sync } else { Control::DropCaches };
+    let last_of_set_up = if is_filebench { Control::Sync } else { Control::DropCaches };
     assert!(
         warm_up == 0 || table["generator"] == "postmark" || all[warm_up as usize - 1].op == Op::Control(last_of_set_up)
     );

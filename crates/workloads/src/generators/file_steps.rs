@@ -51,6 +51,11 @@ impl Steps {
 }
 
 pub(super) trait Benchmark {
+    /// Whether its time includes a sync after its last request.
+    fn ends_with_sync(&self) -> bool {
+        true
+    }
+
     /// Adds the next requests, if there are any. Returns false once it has ended.
     fn advance(&mut self, objects: &mut Objects, steps: &mut Steps) -> bool;
 }
@@ -110,7 +115,7 @@ impl<K: BenchmarkKeys> Source for K {
     }
 }
 
-/// A benchmark, and the sync that ends it.
+/// A benchmark, and any sync that ends it.
 struct Run<B> {
     benchmark: Option<B>,
     steps: Steps,
@@ -123,8 +128,10 @@ impl<B: Benchmark> Workload for Run<B> {
             && let Some(benchmark) = &mut self.benchmark
         {
             if !benchmark.advance(objects, &mut self.steps) {
+                if benchmark.ends_with_sync() {
+                    self.steps.control(Control::Sync);
+                }
                 self.benchmark = None;
-                self.steps.control(Control::Sync);
             }
             self.chain = self.steps.activity.take().map_or(Chain::USER, |name| chains.activity(&name));
         }

@@ -266,6 +266,11 @@ struct Threads<'a> {
 }
 
 impl Benchmark for Threads<'_> {
+    /// Filebench stops its clock with the threads. Without any loops, the sync is all that there is to measure.
+    fn ends_with_sync(&self) -> bool {
+        self.set.keys.loops == 0
+    }
+
     fn advance(&mut self, objects: &mut Objects, steps: &mut Steps) -> bool {
         if !self.is_prepared {
             self.is_prepared = !self.set.prepare(objects, steps);

@@ -14,7 +14,10 @@ use super::{
     images::{BLOCK_BYTES, Image, Images},
     tree::{Key, Message, Tree},
 };
-use crate::shared::{Planner, Script, Step, Unit, length, overlap, path_key};
+use crate::{
+    filesystem::directory_locks::DirectoryLocks,
+    shared::{Planner, Script, Unit, length, overlap, path_key},
+};
 
 /// Neighbouring blocks of a file are followed as one key.
 const CHUNK: Unit = Unit::new(64 << 10);
@@ -64,6 +67,7 @@ pub(super) struct Files {
     node_bytes: u64,
     abundant_share: Share,
     cpu: CpuCost,
+    locks: DirectoryLocks,
     node_cause: Cause,
     log_cause: Cause,
     checkpoints: u64,
@@ -84,6 +88,7 @@ impl Files {
             node_bytes: config.node_size.0,
             abundant_share: config.abundant_share,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
+            locks: DirectoryLocks::default(),
             node_cause: site.cause("node"),
             log_cause: site.cause("log"),
             checkpoints: 0,
@@ -264,7 +269,7 @@ impl Planner for Files {
         if request.op == Op::Write && request.length > self.images.space.size().0 {
             return Err(self.images.space.full());
         }
-        script.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
+        script.steps.extend(self.locks.steps(ctx, request, self.cpu.of(request.moved_bytes())));
         self.planning(ctx, Some(request.chain), script, |files, ctx, script| {
             let mut file = files.take(ctx.objects(), request.object())?;
             files.apply(ctx.objects(), request, &mut file)?;

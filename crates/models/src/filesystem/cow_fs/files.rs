@@ -15,6 +15,7 @@ use super::{
     sharing::Sharing,
 };
 use crate::{
+    filesystem::directory_locks::DirectoryLocks,
     filesystem::{
         extents::Extents,
         space::{Space, UNLIMITED_SIZE},
@@ -43,6 +44,7 @@ pub(super) struct Files {
     node_bytes: u64,
     inodes_per_node: usize,
     cpu: CpuCost,
+    locks: DirectoryLocks,
     copy_cause: Cause,
 }
 
@@ -59,6 +61,7 @@ impl Files {
             node_bytes: config.node_size.0,
             inodes_per_node: (config.node_size.0 / config.inode_size.0) as usize,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
+            locks: DirectoryLocks::default(),
             copy_cause: site.cause("copy"),
         }
     }
@@ -160,7 +163,7 @@ impl Planner for Files {
 
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         let (now, chain, blocks) = (ctx.now(), request.chain, self.space.block.touched(request.offset, request.length));
-        script.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
+        script.steps.extend(self.locks.steps(ctx, request, self.cpu.of(request.moved_bytes())));
         let number = self.open(ctx, request.object(), chain, script)?;
         if matches!(request.op, Op::Read | Op::Write)
             && let Some(node) = self.extent_node(number, blocks.start)

@@ -18,7 +18,10 @@ use super::{
     reclaim::Reclaimer,
     tree::{Refusal, Tree},
 };
-use crate::shared::{Barriers, Epoch};
+use crate::{
+    filesystem::directory_locks::DirectoryLocks,
+    shared::{Barriers, Epoch},
+};
 
 struct Job {
     id: RequestId,
@@ -57,6 +60,7 @@ pub(super) struct Ext4Layer {
     mount: Option<Mount>,
     mount_time: Option<Time>,
     cpu: CpuCost,
+    locks: DirectoryLocks,
     data_mode: DataMode,
     is_lazy: bool,
     remounts: bool,
@@ -88,6 +92,7 @@ impl Ext4Layer {
             mount: None,
             mount_time: None,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
+            locks: DirectoryLocks::default(),
             data_mode: config.data,
             is_lazy: config.lazy,
             remounts: config.remount && config.lazy,
@@ -301,7 +306,10 @@ impl Layer for Ext4Layer {
         let job = Job { id, request, effects, met_needs: 0, logged_blocks: 0, ordered_in: None, epoch };
         // The write that a touch tells of is paid for when it arrives.
         if request.op != Op::Touch {
-            ctx.compute_for(id, request.origin, self.cpu.of(request.moved_bytes()));
+            let span = self.cpu.of(request.moved_bytes());
+            let start = self.locks.take_turn(ctx, &request, span);
+            ctx.hold_until(id, start);
+            ctx.compute_for(id, request.origin, span);
         }
         let index = self.jobs.insert(job);
         self.read_metadata(ctx, index);

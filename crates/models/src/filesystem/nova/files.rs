@@ -15,6 +15,7 @@ use super::{
     memory::{ENTRY_BYTES, Memory, PAGE, POINTER_BYTES, Reason},
 };
 use crate::{
+    filesystem::directory_locks::locked_by,
     filesystem::extents::Extents,
     shared::{JobId, Planner, Script, Step, length, overlap},
 };
@@ -263,6 +264,8 @@ impl Planner for Files {
 
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         self.memory.begin(ctx, request.chain);
+        let directory = locked_by(ctx.objects(), request).and_then(|directory| self.numbers.get(&directory));
+        self.memory.steps.extend(directory.map(|&number| Step::After(self.inodes[number].last_change)));
         self.memory.steps.push(Step::Compute(request.origin, self.cpu.of(request.moved_bytes())));
         let changed = self.apply(ctx.objects(), request)?;
         self.commit(&changed, script.job);

@@ -15,6 +15,7 @@ use super::{
     log::Buffer,
 };
 use crate::{
+    filesystem::directory_locks::DirectoryLocks,
     filesystem::extents::Extents,
     shared::{Planner, Script, Step, length, overlap},
 };
@@ -92,6 +93,7 @@ pub(super) struct Files {
     data: Vec<(Op, Range<u64>)>,
     discards: bool,
     cpu: CpuCost,
+    locks: DirectoryLocks,
     copy_cause: Cause,
 }
 
@@ -112,6 +114,7 @@ impl Files {
             data: Vec::new(),
             discards: config.discard,
             cpu: CpuCost::new(config.cpu_time, config.cpu_rate),
+            locks: DirectoryLocks::default(),
             copy_cause: site.cause("copy"),
         }
     }
@@ -303,9 +306,9 @@ impl Planner for Files {
 
     fn request(&mut self, ctx: &mut Context<'_>, request: &Request, script: &mut Script) -> Result<(), Abort> {
         // The write that a touch tells of is paid for when it arrives.
-        script.steps.extend(
-            (request.op != Op::Touch).then(|| Step::Compute(request.origin, self.cpu.of(request.moved_bytes()))),
-        );
+        if request.op != Op::Touch {
+            script.steps.extend(self.locks.steps(ctx, request, self.cpu.of(request.moved_bytes())));
+        }
         self.apply(ctx.objects(), request)?;
         self.groups.log.fetch(ctx, request.chain, script);
         let chain = if request.op == Op::Clone { ctx.because(request.chain, self.copy_cause) } else { request.chain };
