@@ -13,12 +13,19 @@ snapshot() {
     cat /proc/fs/jbd2/*/info >"$1.journal" 2>/dev/null
 }
 
+# Dropping the caches would leave the blocks that the journal still holds.
+prepare_cold() {
+    workload replay /job/preparation 1e9
+    umount /mnt
+    mount -t "$FILE_SYSTEM" -o "$OPTIONS" /dev/vda /mnt
+}
+
 mkdir /job
 cd /job
 tar xf /dev/vdb
 . ./job
 mount -t "$FILE_SYSTEM" -o "$OPTIONS" /dev/vda /mnt
-$PREPARE
+$PREPARE >/dev/null
 sync
 snapshot start
 $WORK >output 2>&1

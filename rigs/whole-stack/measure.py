@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import tarfile
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +37,28 @@ WORKLOADS = {
 }
 
 
+def write_job(folder: Path, options: argparse.Namespace) -> None:
+    """What a trace does before it drops the caches is its preparation, and is not measured."""
+    job = {
+        "FILE_SYSTEM": options.file_system,
+        "OPTIONS": options.mount,
+        "PREPARE": "workload prepare" if options.workload.startswith("overwrite") else "true",
+        "WORK": WORKLOADS.get(options.workload, f"workload replay /job/trace {options.rate}"),
+    }
+    files = {}
+    if options.workload not in WORKLOADS:
+        header, requests = Path(options.workload).read_text().split("\n", 1)
+        preparation, drop, measured = requests.rpartition("drop-caches,,,\n")
+        files = {"preparation": f"{header}\n{preparation}", "trace": f"{header}\n{measured}"}
+        if drop:
+            job["PREPARE"] = "prepare_cold"
+    files["job"] = "".join(f"{name}={shlex.quote(value)}\n" for name, value in job.items())
+    with tarfile.open(folder / "job.tar", "w") as archive:
+        for name, text in files.items():
+            (folder / name).write_text(text)
+            archive.add(folder / name, name)
+
+
 def run_guest(scratch: Path, folder: Path, options: argparse.Namespace) -> None:
     tools = scratch / "tools"
     environment = os.environ | {
@@ -46,17 +69,7 @@ def run_guest(scratch: Path, folder: Path, options: argparse.Namespace) -> None:
     def call(*command: str | Path) -> None:
         subprocess.run(command, cwd=folder, env=environment, check=True)
 
-    job = {
-        "FILE_SYSTEM": options.file_system,
-        "OPTIONS": options.mount,
-        "PREPARE": "workload prepare" if options.workload.startswith("overwrite") else "true",
-        "WORK": WORKLOADS.get(options.workload, f"workload replay /job/trace {options.rate}"),
-    }
-    (folder / "job").write_text("".join(f"{name}={shlex.quote(value)}\n" for name, value in job.items()))
-    with tarfile.open(folder / "job.tar", "w") as archive:
-        archive.add(folder / "job", "job")
-        if options.workload not in WORKLOADS:
-            archive.add(options.workload, "trace")
+    write_job(folder, options)
     call("truncate", "-s", "+16M", "job.tar")
     call("truncate", "-s", options.size, "disk")
     if options.file_system == "ext4":
@@ -71,6 +84,7 @@ def run_guest(scratch: Path, folder: Path, options: argparse.Namespace) -> None:
         *("-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable"),
         *("-drive", "file=disk,format=raw,if=virtio,cache=unsafe,discard=unmap"),
         *("-drive", "file=job.tar,format=raw,if=virtio,cache=unsafe"),
+        *shlex.split("-D requests -trace virtio_blk_handle_read"),
     )
     call("tar", "xmf", "job.tar")
 
@@ -82,12 +96,26 @@ def journal_counts(text: str) -> tuple[int, int]:
     return commits, commits * int(mean_blocks[1]) if mean_blocks else 0
 
 
+def counters(folder: Path, when: str) -> list[int]:
+    return [int(field) for field in (folder / f"{when}.disk").read_text().split()]
+
+
+def write_reads(folder: Path, target: Path) -> None:
+    """The reads of the measured work, as a block trace. Most requests go to the disk that is measured."""
+    requests = re.findall(r"handle_read vdev (\S+) .* sector (\d+) nsectors (\d+)", (folder / "requests").read_text())
+    ((disk, _),) = Counter(request[0] for request in requests).most_common(1)
+    count = counters(folder, "end")[COUNTERS["reads"]] - counters(folder, "start")[COUNTERS["reads"]]
+    extents = [(int(sector), int(sectors)) for device, sector, sectors in requests if device == disk][-count:]
+    rows = (f"read,{sector * SECTOR_BYTES},{sectors * SECTOR_BYTES}\n" for sector, sectors in extents)
+    target.write_text("op,offset,size\n" + "".join(rows))
+
+
 def figures(folder: Path) -> dict[str, float]:
     output = (folder / "output").read_text()
     progress = re.search(r"([\d.]+) seconds (\d+) operations", output)
     if (folder / "status").read_text().strip() != "0" or not progress:
         raise SystemExit(f"the workload failed:\n{output}")
-    start, end = ([int(field) for field in (folder / f"{when}.disk").read_text().split()] for when in ("start", "end"))
+    start, end = counters(folder, "start"), counters(folder, "end")
     measured: dict[str, float] = {"rate": int(progress[2]) / float(progress[1])}
     for name, column in COUNTERS.items():
         measured[name] = (end[column] - start[column]) * (SECTOR_BYTES if name.endswith("bytes") else 1)
@@ -106,10 +134,13 @@ def main() -> None:
     parser.add_argument("--size", default="8G", help="the size of the disk")
     parser.add_argument("--mkfs", default="", help="more arguments for mkfs")
     parser.add_argument("--mount", default="defaults", help="the options for mount")
+    parser.add_argument("--reads", type=Path, help="where to save the disk's reads, as a block trace")
     options, scratch = parser.parse_args(), Path(os.environ["SCRATCH"]).resolve()
     with TemporaryDirectory(dir=scratch) as folder:
         run_guest(scratch, Path(folder), options)
         print(json.dumps(figures(Path(folder)), indent=1))
+        if options.reads:
+            write_reads(Path(folder), options.reads)
 
 
 if __name__ == "__main__":

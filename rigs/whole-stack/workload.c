@@ -67,7 +67,7 @@ static long replay(FILE *trace, double per_s) {
     else if (!strcmp(op, "close")) close(file), file = -1;
     else if (!strcmp(op, "stat")) CHECK(stat(path, &status));
     else if (!strcmp(op, "delete")) CHECK(remove(path));
-    else if (!strcmp(op, "sync")) sync();
+    else if (!strcmp(op, "sync") || !strcmp(op, "settle")) sync();
     else if (!strcmp(op, "list")) {
       DIR *directory = opendir(path);
       while (readdir(directory)) {}
