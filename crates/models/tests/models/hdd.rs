@@ -51,6 +51,17 @@ fn read_ahead_serves_a_slow_reader_from_the_buffer() {
     assert_eq!((stat(&outcome, "hdd", "buffer_read_hits"), max_ms(&outcome)), (999.0, 0.2));
 }
 
+/// A track holds 1 MB. The head is at 10 kB when the first read has been decoded, and waits for 900 kB.
+#[test]
+fn reading_on_arrival_keeps_what_passes_before_the_first_sector() {
+    let hits = |read_on_arrival: bool| {
+        let reads = [900_000, 800_000, 20_000, 5_000].map(|offset| request(Op::Read, offset, 1000));
+        let keys = json!({ "read_ahead": false, "read_on_arrival": read_on_arrival });
+        stat(&Run::closed(1, disk(keys)).of(reads.into()), "hdd", "buffer_read_hits")
+    };
+    assert_eq!([false, true].map(hits), [0.0, 2.0]);
+}
+
 #[test]
 fn a_write_waits_for_the_platter_only_if_it_must_be_durable() {
     let (run, write) = (Run::closed(1, disk(json!({}))), request(Op::Write, 500_000, 40_000));

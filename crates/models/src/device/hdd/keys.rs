@@ -28,6 +28,8 @@ macro_rules! with_disk_keys {
             pub overhead: Time,
             /// Whether the head reads on after a read, while it has nothing else to do.
             pub read_ahead: bool,
+            /// Whether it also keeps what passes it while it waits for the first sector of a read.
+            pub read_on_arrival: bool,
             /// Whether a write completes once it is in the buffer.
             pub write_back: bool,
             /// The memory for cached and buffered data.
@@ -59,6 +61,7 @@ macro_rules! with_disk_keys {
                     bus_rate: config.bus_rate,
                     overhead: config.overhead,
                     read_ahead: config.read_ahead,
+                    read_on_arrival: config.read_on_arrival,
                     write_back: config.write_back,
                     buffer_size: config.buffer_size,
                     buffer_segments: config.buffer_segments,

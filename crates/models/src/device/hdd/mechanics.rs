@@ -3,6 +3,8 @@
 //! All surfaces are one spiral of tracks from the outer edge inwards. Track skew is taken to hide each switch to the
 //! next track, so the rates of the config are sustained rates.
 
+use std::ops::Range;
+
 use stacksim_core::Time;
 
 use super::Hdd;
@@ -133,6 +135,17 @@ impl Mechanics {
             turns = turns.min(1.0 - angle_now + to.angle());
         }
         Time::from_ns_f64(turns * turn_ns)
+    }
+
+    /// What passes the head while it waits over the track of `to`: the bytes just before that, and those from the
+    /// track's end that come before its start.
+    pub fn passing_before(&self, from: Place, to: Place, start: Time) -> [Range<u64>; 2] {
+        let wait = self.positioning_time(from, to, start).ns().saturating_sub(self.seek_time(from, to).ns());
+        let (first, track) = (to.0 - wait as f64 / self.turn_ns as f64, to.0.floor());
+        [first.max(track)..to.0, first.min(track) + 1.0..track + 1.0].map(|places| {
+            let [start, end] = [places.start, places.end].map(|place| self.offset_after(Place(place), Time::ZERO));
+            start..end
+        })
     }
 
     pub fn seek_time(&self, from: Place, to: Place) -> Time {

@@ -59,6 +59,7 @@ impl Default for Hdd {
             bus_rate: Bandwidth::mb_per_s(550),
             overhead: Time::from_us(50),
             read_ahead: true,
+            read_on_arrival: false,
             write_back: true,
             buffer_size: Bytes::mib(128),
             buffer_segments: 64,

@@ -101,6 +101,9 @@ impl<R: Recording> Drive<R> {
 
     /// Follows `bytes` wherever they lie. Returns the time over the data.
     fn read(&mut self, mut bytes: Range<u64>) -> Time {
+        if self.passed.is_some() {
+            self.passed = Some(self.passing_before(bytes.start));
+        }
         let mut transfer = Time::ZERO;
         while !bytes.is_empty() {
             let stretch = self.recording.locate(bytes.start);
@@ -108,6 +111,16 @@ impl<R: Recording> Drive<R> {
             transfer += self.arm.sweep(stretch.address..stretch.address_of(bytes.start));
         }
         transfer
+    }
+
+    /// The host's data that passes the head before it reaches `offset`. Only data that lies in a row with that counts.
+    fn passing_before(&self, offset: u64) -> [Range<u64>; 2] {
+        let (arm, address) = (&self.arm, self.recording.locate(offset).address);
+        arm.mechanics.passing_before(arm.head, arm.mechanics.place(address), arm.free_at()).map(|addresses| {
+            let [start, end] = [addresses.start, addresses.end].map(|at| (at + offset).saturating_sub(address));
+            let stretch = self.recording.locate(start);
+            if stretch.address == addresses.start { start..end.min(stretch.end) } else { start..start }
+        })
     }
 
     /// Returns the time over the data.

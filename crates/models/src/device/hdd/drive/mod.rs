@@ -14,7 +14,10 @@ use super::{
     read_cache::ReadCache,
     write_buffer::{Flush, WriteBuffer},
 };
-use crate::{device::zones::WritePointers, shared::Epoch};
+use crate::{
+    device::zones::WritePointers,
+    shared::{Epoch, length},
+};
 
 const SECTOR_BYTES: u64 = 512;
 
@@ -94,6 +97,8 @@ pub(super) struct Drive<R> {
     rated_workload: Option<Bytes>,
     queue_depth: usize,
     reads_ahead: bool,
+    /// If it reads on arrival, what has passed the head before the read in hand.
+    passed: Option<[Range<u64>; 2]>,
     buffers_writes: bool,
     read_ahead_cause: Cause,
     buffer_read_hits: u64,
@@ -136,6 +141,7 @@ impl<R: Recording> Drive<R> {
             rated_workload: config.rated_workload,
             queue_depth: config.queue_depth as usize,
             reads_ahead: config.read_ahead,
+            passed: config.read_on_arrival.then(Default::default),
             buffers_writes: config.write_back,
             read_ahead_cause: site.cause("read-ahead"),
             buffer_read_hits: 0,
@@ -334,6 +340,11 @@ impl<R: Recording> Drive<R> {
         if self.reads_ahead {
             let stretch = self.recording.locate(request.end() - 1);
             self.cache.start_read_ahead(&(request.offset..request.end()), stretch, ctx.now(), request.chain);
+        }
+        for bytes in self.passed.iter_mut().flat_map(std::mem::take).filter(|bytes| !bytes.is_empty()) {
+            let chain = ctx.because(request.chain, self.read_ahead_cause);
+            ctx.record_media(Op::Read, &[(chain, length(&bytes))]);
+            self.cache.insert(bytes);
         }
     }
 }
