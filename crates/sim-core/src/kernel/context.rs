@@ -64,6 +64,7 @@ impl<'a> Context<'a> {
         layers: &'a mut [Box<dyn Layer>],
         instance: u32,
     ) -> (&'a mut dyn Layer, Self) {
+        engine.ledger.gauges.is_stale[instance as usize] = true;
         let (layer, earlier) = layers[..=instance as usize].split_last_mut().expect("the range is not empty");
         (layer.as_mut(), Self { engine, instance, earlier })
     }

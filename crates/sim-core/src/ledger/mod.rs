@@ -3,6 +3,7 @@
 mod attribution;
 mod backlog;
 mod facts;
+mod gauges;
 mod histogram;
 mod hours;
 mod latency;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use attribution::Attribution;
 pub(crate) use backlog::Troughs;
 pub(crate) use facts::{LayerFacts, Reporter, RunFacts};
+use gauges::Gauges;
 pub(crate) use histogram::Distribution;
 pub(crate) use latency::LatencyTable;
 use latency::cell_of;
@@ -106,7 +108,7 @@ struct WorkloadBook {
 pub(crate) struct Ledger {
     layers: Vec<LayerBook>,
     instances: Vec<InstanceBook>,
-    layer_of: Vec<u32>,
+    pub gauges: Gauges,
     /// What they did for the measured workload.
     machines: Vec<Busy>,
     workload: WorkloadBook,
@@ -132,7 +134,7 @@ impl Ledger {
         let (layers, instances) = (below.len(), Vec::from_iter(instances));
         Self {
             layers: below.into_iter().map(|below| LayerBook { below, ..Default::default() }).collect(),
-            layer_of: instances.iter().map(|instance| instance.0).collect(),
+            gauges: Gauges::new(instances.iter().map(|instance| instance.0).collect()),
             instances: instances
                 .into_iter()
                 .map(|(layer, lanes)| InstanceBook { layer: layer as usize, lanes, ..Default::default() })
@@ -335,28 +337,13 @@ impl Ledger {
             max_latency: std::mem::take(&mut self.workload.recent_max_latency),
             tails: std::mem::take(&mut self.workload.recent_tails),
             traffic: vec![self.workload.traffic.traffic()],
-            gauges: Default::default(),
+            gauges: self.gauges.read(instances),
         };
         let incoming = Vec::from_iter(self.layers.iter().map(|book| Tally::sum(&book.incoming)));
         for (book, received) in self.layers.iter().zip(&incoming) {
             let mut sent = Tally::sum(&book.media);
             book.below.inspect(|&below| sent.add(&incoming[below]));
             sample.traffic.extend([received.traffic(), sent.traffic()]);
-        }
-        // A layer's instances give the same few names, as a rule from the same place, which is quicker to compare.
-        let mut by_layer = vec![Vec::<(&str, (f64, f64))>::new(); self.layers.len()];
-        for (instance, &layer) in instances.iter().zip(&self.layer_of) {
-            let gauges = &mut by_layer[layer as usize];
-            instance.record_gauges(&mut |name, level| match gauges
-                .iter_mut()
-                .find(|gauge| std::ptr::eq(gauge.0, name) || gauge.0 == name)
-            {
-                Some((_, (sum, count))) => (*sum, *count) = (*sum + level, *count + 1.0),
-                None => gauges.push((name, (level, 1.0))),
-            });
-        }
-        for (layer, gauges) in by_layer.into_iter().enumerate() {
-            sample.gauges.extend(gauges.into_iter().map(|(name, sums)| ((layer, name), sums)));
         }
         sample
     }

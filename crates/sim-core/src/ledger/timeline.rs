@@ -1,8 +1,6 @@
 //! Samples the ledger at even intervals, which double whenever there are too many.
 
-use std::collections::BTreeMap;
-
-use super::Tails;
+use super::{Tails, gauges::Levels};
 use crate::{Time, Timeline, Traffic};
 
 const MAX_SAMPLES: usize = 1024;
@@ -22,8 +20,7 @@ pub(super) struct Sample {
     pub tails: Tails,
     /// The workload's, then each layer's in and out.
     pub traffic: Vec<Traffic>,
-    /// By layer and name, the sum of the instances' levels and their number.
-    pub gauges: BTreeMap<(usize, &'static str), (f64, f64)>,
+    pub gauges: Levels,
 }
 
 pub(super) struct Recorder {

@@ -322,6 +322,7 @@ impl<'p> Simulation<'p> {
 
     fn settle(&mut self, source: &mut Source) -> Result<(), RunError> {
         self.layers.iter_mut().for_each(|layer| layer.end_workload(self.engine.now));
+        self.engine.ledger.gauges.is_stale.fill(true);
         let settle = Request::new(Op::Control(Control::Settle), 0, 0, Chain::USER);
         self.engine.send(self.top(), settle, Listener::Nobody);
         self.drain(source)?;
