@@ -55,6 +55,7 @@ pub(crate) enum Freeing {
     AsHBase,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Contents {
     Lists(TwoLists, Freeing),
     ByPolicy(Box<BlockTier>),
