@@ -26,17 +26,25 @@ impl Scale {
     }
 }
 
-/// A layer's stats, each count with the factor that takes it to full size.
 #[derive(Default)]
-pub(crate) struct Stats(IndexMap<String, (Stat, f64)>);
+pub(crate) struct Stats {
+    /// Each count has the factor that takes it to full size.
+    by_name: IndexMap<String, (Stat, f64)>,
+    totals: IndexSet<String>,
+}
 
 impl Stats {
+    /// The names of those that grow with the measured time.
+    pub fn totals(&self) -> Vec<String> {
+        self.totals.iter().cloned().collect()
+    }
+
     pub fn at_full_size(self) -> IndexMap<String, Stat> {
         let scaled = |(stat, factor)| match stat {
             Stat::Count(count) => Stat::Count(Scale::times(count, factor)),
             figure => figure,
         };
-        self.0.into_iter().map(|(name, entry)| (name, scaled(entry))).collect()
+        self.by_name.into_iter().map(|(name, entry)| (name, scaled(entry))).collect()
     }
 }
 
@@ -78,11 +86,12 @@ pub struct Findings<'a> {
 impl Findings<'_> {
     /// A count of what happened while measuring. It adds up over instances.
     pub fn add(&mut self, name: &str, count: u64) {
-        self.add_times(name, count, self.scale.counts());
+        self.add_shrunk(name, count, 1.0);
     }
 
     /// As [`Findings::add`], for events that a miniature makes `divisor` times smaller and more frequent.
     pub fn add_shrunk(&mut self, name: &str, count: u64, divisor: f64) {
+        self.stats.totals.insert(name.to_owned());
         self.add_times(name, count, self.scale.counts() / divisor);
     }
 
@@ -101,9 +110,10 @@ impl Findings<'_> {
         self.add_times(name, count, 1.0);
     }
 
-    /// The seconds, at full size, of time that has added up while measuring.
-    pub fn total_s(&self, time: Time) -> f64 {
-        time.s() * self.scale.time
+    /// Time that has added up while measuring, of which the largest instance's stands.
+    pub fn largest_total(&mut self, name: &str, time: Time) {
+        self.stats.totals.insert(name.to_owned());
+        self.largest(name, time.s() * self.scale.time);
     }
 
     /// What a size of the miniature, or the time taken to go through its data, is at full size.
@@ -145,7 +155,7 @@ impl Findings<'_> {
     /// As [`Findings::warn`], of a run that was too short or started cold. A long run is neither.
     pub fn warn_of_short_run(&mut self, sentence: impl std::fmt::Display) {
         if !self.is_long_run {
-            self.warn(format!("{sentence} Leave out `warmup` for the long run."));
+            self.warn(format!("{sentence} If the scenario sets a `warmup`, leave it out for the long run."));
         }
     }
 
@@ -158,13 +168,15 @@ impl Findings<'_> {
     }
 
     fn add_times(&mut self, name: &str, count: u64, factor: f64) {
-        if let (Stat::Count(total), _) = self.stats.0.entry(name.to_owned()).or_insert((Stat::Count(0), factor)) {
+        if let (Stat::Count(total), _) = self.stats.by_name.entry(name.to_owned()).or_insert((Stat::Count(0), factor)) {
             *total += count;
         }
     }
 
     fn merge(&mut self, name: &str, value: Option<f64>, choose: fn(f64, f64) -> f64) {
-        if let (Stat::Figure(figure), _) = self.stats.0.entry(name.to_owned()).or_insert((Stat::Figure(None), 1.0)) {
+        if let (Stat::Figure(figure), _) =
+            self.stats.by_name.entry(name.to_owned()).or_insert((Stat::Figure(None), 1.0))
+        {
             *figure = figure.iter().copied().chain(value).reduce(choose);
         }
     }

@@ -198,6 +198,9 @@ pub struct LayerOutcome {
     pub outgoing: Outgoing,
     pub latency: Latencies,
     pub stats: IndexMap<String, Stat>,
+    /// The names of the stats that grow with the measured time.
+    #[serde(default)]
+    pub total_stats: Vec<String>,
     pub is_device: bool,
 }
 

@@ -189,9 +189,17 @@ fn a_rebuild_does_not_pass_for_the_daily_wear() {
     assert!((low..high).contains(&figure(&healthy, "flash_lifetime_years")));
 }
 
+/// The smallest miniature takes nearly all the work that is allowed, and the next takes more.
+#[test]
+fn a_second_scale_is_not_cut_short_where_the_first_was_reached() {
+    let result = run(DRIVE, &["effort=0.001"]);
+    assert_eq!(result["long_run"]["shortfall"], Value::Null);
+}
+
 #[test]
 fn a_long_run_that_is_not_reached_gives_no_lifetime_and_is_never_best() {
-    let folder = Folder::with_scenario(format!("{DRIVE}[sweep]\neffort = [0.001, 0.2]\n"));
+    let drive = DRIVE.replace("channels = 1", "channels = 4");
+    let folder = Folder::with_scenario(format!("{drive}[sweep]\neffort = [0.001, 0.2]\n"));
     let result = run_in(&folder, &["effort=0.001"]);
     assert_eq!(result["long_run"]["reached"], false);
     assert_eq!((&result["flash_lifetime_years"], &result["service_cost_usd"]), (&Value::Null, &Value::Null));

@@ -55,6 +55,21 @@ fn a_store_with_a_ttl_has_a_long_run_though_every_key_is_new() {
 }
 
 #[test]
+fn a_block_cache_that_never_fills_is_warm_once_every_file_is_new() {
+    let settings = [
+        "effort=0.05",
+        "workload.pattern=uniform",
+        "workload.keys=5000",
+        "workload.read_share=0.5",
+        "workload.sample=1",
+    ];
+    let result = run(&TABLE.replace("warmup = 0, ", ""), &settings);
+    assert_eq!(result["long_run"]["shortfall"], Value::Null);
+    // The cache has gigabytes, and the table is rewritten every few minutes.
+    assert!(figure(&result, "long_run.warmup_s") < 7200.0, "{}", result["long_run"]);
+}
+
+#[test]
 fn a_bucket_cache_that_holds_the_table_loads_each_block_once() {
     let gets = [
         "workload.pattern=uniform",

@@ -41,7 +41,8 @@ impl Ledger {
         let Some((layer, work)) = self.deferred_overload() else { return (None, limit_note(facts)) };
         let warning = format!(
             "{} had {work} of work from a workload of {}, and did the rest while settling. Latency and throughput \
-             are those of a burst that caches absorbed. Leave out `warmup` to see what can be sustained.",
+             are those of a burst that caches absorbed. If the scenario sets a `warmup`, leave it out to see what can be \
+             sustained.",
             facts.layers[layer].name,
             self.elapsed()
         );

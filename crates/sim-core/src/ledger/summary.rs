@@ -155,6 +155,7 @@ impl Ledger {
             incoming: Incoming { traffic: incoming, read_bytes_by_activity, write_bytes_by_activity },
             outgoing: Outgoing { traffic: outgoing, read_bytes_by_cause, write_bytes_by_cause },
             latency: book.latency.summary(chains, facts.scale.counts()),
+            total_stats: stats.totals(),
             stats: stats.at_full_size(),
             is_device: plan.is_device,
         }

@@ -119,7 +119,10 @@ impl<'a> Ladder<'a> {
         } else {
             self.find_first_rung(needed_work * self.machine_share)?;
             while let Some(divisor) = self.next_divisor() {
-                self.measure(divisor, 1.5 * self.budget)?;
+                // A second scale that is cut short would waste the first as well.
+                let first = self.trials.first().filter(|_| self.trials.len() == 1);
+                let likely_work = first.map_or(0.0, |first| first.needed_work * first.divisor / divisor);
+                self.measure(divisor, 1.5 * self.budget.max(likely_work))?;
             }
         }
         let last = self.trials.last().map_or((1.0, 0), |last| (last.divisor, last.long_run.simulated_requests));
@@ -220,7 +223,7 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// Runs a trial to its end, and keeps it unless it falls short where a smaller miniature did not.
+    /// Runs a trial to its end, and keeps it.
     fn measure(&mut self, divisor: f64, limit: f64) -> Result<(), RunError> {
         match self.try_scale(divisor, limit, false) {
             Ok(Ending::Measured(trial)) => self.keep(*trial),

@@ -144,10 +144,10 @@ impl Stats {
         let file_divisor = findings.miniature.file_divisor;
         findings.add_shrunk("stalls", stalls.count, file_divisor);
         findings.smallest("first_stall_s", first_stall.map(Time::s));
-        findings.largest("stalled_s", findings.total_s(stalls.sum));
+        findings.largest_total("stalled_s", stalls.sum);
         findings.largest("longest_stall_s", stalls.longest.s());
-        findings.largest("forced_cleaning_s", findings.total_s(self.forced.totals(from).sum));
-        findings.largest("idle_cleaning_s", findings.total_s(self.idle.totals(from).sum));
+        findings.largest_total("forced_cleaning_s", self.forced.totals(from).sum);
+        findings.largest_total("idle_cleaning_s", self.idle.totals(from).sum);
         findings.largest("settle_cleaning_s", self.settling.totals(from).sum.s());
         findings.add_shrunk("cleaned_bands", self.cleaned_bands, file_divisor);
         findings.largest("peak_cache_share", self.peak_fill.share());
@@ -155,12 +155,11 @@ impl Stats {
         findings.largest("peak_cache_map_share", self.peak_fill.map_share);
 
         let [first_share, peak_share, last_share] = [self.first_fill, self.peak_fill, self.last_fill].map(Fill::share);
-        if let Some(first) = first_stall {
-            findings.warn_of_worst("stall", stalls.sum.s(), format!(
-                "{layer} stalled: writes had to wait for bands to be cleaned, first after {first}, for {} in all and \
-                 for {} at the longest. Its cache was full, or too many streams had stopped within bands. Write in \
-                 longer runs or over fewer bands, leave the disk idle time, or use a conventional disk.",
-                Time::from_s_f64(findings.total_s(stalls.sum)), stalls.longest
+        if first_stall.is_some() {
+            findings.warn(format!(
+                "{layer} stalled: writes had to wait for bands to be cleaned. Its cache was full, or too many \
+                 sequential writes had stopped partway through a band. Write in longer runs or over fewer bands, leave \
+                 the disk idle time, or use a conventional disk."
             ));
         } else if last_share - first_share >= NOTABLE_GROWTH_SHARE && peak_share - last_share < NOTABLE_GROWTH_SHARE {
             findings.warn_of_short_run(format!(

@@ -397,7 +397,7 @@ impl Layer for Ext4Layer {
         findings.add("metadata_hits", self.buffers.hits);
         findings.add("metadata_misses", self.buffers.misses);
         findings.add("failed_operations", self.failed_operations);
-        findings.largest("journal_stall_s", findings.total_s(self.stall));
+        findings.largest_total("journal_stall_s", self.stall);
         findings.largest("journal_bytes", self.full_journal_bytes as f64);
         findings.largest(
             "peak_used_bytes",

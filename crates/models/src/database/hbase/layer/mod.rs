@@ -321,7 +321,6 @@ impl Layer for Cluster {
 
     fn turnovers(&self, now: Time, record: &mut dyn FnMut(&'static str, f64)) {
         self.record_turnovers(now, record);
-        self.front.reads.turnovers(record);
     }
 
     fn report(&self, findings: &mut Findings<'_>) {

@@ -56,11 +56,18 @@ impl Cluster {
         }
         let has_writes = self.regions.iter().any(|region| region.sequence_id > 0);
         record("table", if has_writes { 1.0 + turnovers / all_bytes.max(1.0) } else { 0.0 });
-        self.families
-            .iter()
-            .filter_map(|own| own.config.ttl)
-            .max()
-            .inspect(|ttl| record("expiring data", now.s() / ttl.s()));
+        // The first rows are gone for good once a major compaction has followed their TTL, and that counts as twice.
+        let gone_after = self.families.iter().filter_map(|own| {
+            let (ttl, period) = (own.config.ttl?, own.config.major_compaction_period);
+            Some(ttl + if period > Time::ZERO { period.min(ttl) } else { ttl })
+        });
+        gone_after.max().inspect(|time| record("expiring data", 2.0 * now.s() / time.s()));
+
+        // A file's blocks leave the caches with it. So they are as warm as they will get once every file is new.
+        let stores = self.regions.iter().flat_map(|region| &region.stores);
+        let rewrites = stores.map(|store| store.rewrites.count(store.bytes())).reduce(f64::min);
+        let least = rewrites.filter(|&rewrites| rewrites >= 1.0).map_or(0.0, |rewrites| 1.0 + rewrites);
+        self.front.reads.turnovers(&mut |name, own| record(name, own.max(least)));
     }
 
     pub(super) fn record_gauges(&self, record: &mut dyn FnMut(&'static str, f64)) {
@@ -105,7 +112,7 @@ impl Cluster {
             findings.largest("outage_s", findings.at_full_size(span.s()));
             findings.add_held_shrunk("moved_regions", regions, file_divisor);
         }
-        findings.largest("stall_s", findings.total_s(counts.stall));
+        findings.largest_total("stall_s", counts.stall);
         let files = self.stores().map(|store| store.files.len()).fold(counts.peak_store_files, usize::max);
         findings.largest("peak_store_files", files as f64);
     }

@@ -96,7 +96,7 @@ impl Store {
             findings.add_held("blob_bytes", self.total(|family| family.blobs.stored_bytes));
         }
         findings.add_held("peak_store_bytes", counts.peak_store_bytes.max(store_bytes));
-        findings.largest("stall_s", findings.total_s(counts.stall));
+        findings.largest_total("stall_s", counts.stall);
         findings.largest(
             "read_amplification",
             (counts.gets > 0).then(|| counts.blocks_for_gets as f64 / counts.gets as f64),
