@@ -123,7 +123,7 @@ impl<'a> Question<'a> {
             result => result.map_err(|fault| fault.into_error(&scenario))?,
         };
         let slice = result.outcome.long_run.as_ref().filter(|own| own.machine_share < 1.0 && own.reached);
-        let (fields, flaw) = (Fields::of(&result), Flaw::of(&result.outcome, &self.study));
+        let (fields, flaw) = (Fields::comparable(&result), Flaw::of(&result.outcome, &self.study));
         let figures = Vec::from_iter(
             self.study.requirements().map(|(_, own)| (fields.number(own.left), own.limit().unwrap_or(f64::NAN), own)),
         );

@@ -57,8 +57,7 @@ impl Compare {
         warnings.splice(..0, RunResult::differences(&Vec::from_iter(runs.iter().map(|run| &run.1))));
         print_warnings(&warnings);
         let Some(folder) = &self.out else { return Ok(()) };
-        let outcomes: Vec<_> = runs.iter().map(|(name, run)| (name.as_str(), &run.outcome)).collect();
-        document.write_page(folder, "Comparison", &Notes::ranked(&warnings), &charts::run::of_comparison(&outcomes))
+        document.write_page(folder, "Comparison", &Notes::ranked(&warnings), &charts::run::of_comparison(&runs))
     }
 
     fn result_of(&self, registry: &Registry, path: &Path) -> Result<RunResult, Error> {

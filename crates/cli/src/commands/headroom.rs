@@ -21,7 +21,7 @@ use crate::{
 
 /// Finds how far the load can grow while the study's requirements hold, with all machines up and with one down.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stacksim headroom scenario.toml --set design=qlc")]
+#[command(after_help = "Example:\n  stacksim headroom scenario.toml --set design=QLC")]
 pub(super) struct HeadroomCommand {
     /// A scenario file. Without `require` in its study, the stack only has to keep up.
     scenario: PathBuf,
@@ -41,8 +41,7 @@ impl HeadroomCommand {
         let progress = &progress;
         let [on_whole, on_down] = ["", " with a machine down"].map(|case| {
             move |factor: f64, miss: Option<&str>| {
-                let news =
-                    format!("at {} times the load{case}, {}", three_digits(factor), miss.unwrap_or("it will do"));
+                let news = format!("at {} times the load{case}, {}", three_digits(factor), miss.unwrap_or("it holds"));
                 if progress.is_hidden() {
                     log_progress(progress.elapsed(), format_args!("{news}"));
                 }

@@ -26,7 +26,7 @@ use crate::{
 pub(super) struct SweepCommand {
     /// A scenario file.
     scenario: PathBuf,
-    /// The folder for results.csv, summary.csv, report.html and each point's result.
+    /// The folder for results.csv, summary.csv, report.html and each point's result. Only --list can do without it.
     #[arg(long, value_name = "DIR", required_unless_present = "list")]
     out: Option<PathBuf>,
     /// Overrides a key, named by its dotted path. If the key is an axis, it takes this value alone.

@@ -14,7 +14,7 @@ use crate::{
 /// Runs the built-in comparisons with formulae, real systems and published results.
 #[derive(clap::Args)]
 #[command(
-    after_help = "All of them take about half an hour of one core. The exit status is 1 if a figure misses without a \
+    after_help = "All of them take about ten minutes of one core. The exit status is 1 if a figure misses without a \
     known reason, or if a known miss has moved.\n\nExamples:\n  stacksim validate --quick\n  stacksim validate rocksdb ext4-lazy/server"
 )]
 pub(super) struct Validate {

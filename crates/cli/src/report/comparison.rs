@@ -11,7 +11,7 @@ use super::{
 use crate::{
     RunResult,
     sweep::{
-        fields::Fields,
+        fields::{Basis, Fields},
         quantity::{Unit, label},
     },
 };
@@ -33,7 +33,7 @@ const ANSWERS: [&str; 12] = [
 const LAYER_FIGURES: [&str; 4] = [".out.read_bytes", ".out.write_bytes", ".latency.all.mean_s", ".utilisation"];
 
 pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
-    let fields: Vec<_> = runs.iter().map(|run| Fields::of(&run.1)).collect();
+    let fields: Vec<_> = runs.iter().map(|run| Fields::comparable(&run.1)).collect();
     let paths: IndexSet<_> = fields.iter().flat_map(|fields| fields.0.keys().map(String::as_str)).collect();
     let header: Vec<_> = [""].into_iter().chain(runs.iter().map(|run| run.0.as_str())).collect();
     let figure_row = |path: &str| {
@@ -71,13 +71,22 @@ pub(crate) fn document(runs: &[(String, RunResult)]) -> Document {
     };
     let long_run_row = (runs.iter().any(|run| run.1.outcome.long_run.is_some()))
         .then(|| std::iter::once("long run".to_owned()).chain(runs.iter().map(state)).collect());
+    let lengths = Vec::from_iter(runs.iter().map(|run| Some(Basis::of(&run.1)?.length)));
+    let basis_row = lengths.iter().any(Option::is_some).then(|| {
+        let lengths = lengths.into_iter().map(|length| length.unwrap_or("the whole run".into()));
+        std::iter::once("totals are for".to_owned()).chain(lengths).collect()
+    });
     Document::new([
         (
             "Answers",
             Body::table(
                 &header,
                 1,
-                long_run_row.into_iter().chain(ANSWERS.into_iter().filter_map(figure_row)).chain(text_row("saturated")),
+                long_run_row
+                    .into_iter()
+                    .chain(basis_row)
+                    .chain(ANSWERS.into_iter().filter_map(figure_row))
+                    .chain(text_row("saturated")),
             ),
         ),
         ("Layers", Body::table(&header, 1, of_layers.copied().filter_map(figure_row))),

@@ -82,6 +82,8 @@ pub(crate) fn requirement_in_words(condition: &Condition<'_>) -> String {
 /// A statistic's name without its unit, and its value with it.
 pub(super) fn statistic(name: &str, value: f64) -> String {
     let text = match name {
+        "journal_bytes" => return format!("journal size: {}", figure(Unit::Bytes, Some(value))),
+        "peak_used_bytes" => return format!("peak of the fullest: {}", figure(Unit::Bytes, Some(value))),
         _ if name.ends_with("_share") => super::text::percent(Some(value)),
         _ if name.ends_with("bytes_per_s") => figure(Unit::BytesPerSecond, Some(value)),
         _ if name.ends_with("_per_s") => {

@@ -84,7 +84,9 @@ fn why_none(analysis: &Analysis) -> String {
         () if designs.iter().any(|design| design.flaw == Some(Flaw::Inconclusive)) => {
             "There is no answer, since no design that reached the long run will do.".into()
         }
-        () if requirements.is_empty() => {
+        () if requirements.is_empty()
+            || designs.iter().all(|design| design.flaw.is_some() || design.failure.is_some()) =>
+        {
             "There is no answer, since no design keeps up with the workload, holds its data and serves every request."
                 .into()
         }
@@ -97,13 +99,13 @@ fn certainty(analysis: &Analysis) -> Option<String> {
     let (count, by) = (analysis.effects.len(), format!("{}%", three_digits(100.0 * share.get())));
     let deciding = analysis.effects.iter().filter(|effect| effect.winners != [analysis.best; 2]).count();
     let holds = match (deciding, count) {
-        (0, 1) => format!("The choice stays the same if the one estimate is {by} off"),
-        (_, 1) => format!("The one estimate would change the choice by being {by} off"),
-        (0, _) => format!("The choice stays the same if any one of {count} estimates is {by} off"),
-        _ => format!("Of {count} estimates, {deciding} would change the choice by being {by} off"),
+        (0, 1) => format!("The choice stays the same if the one estimated input is {by} off"),
+        (_, 1) => format!("The one estimated input would change the choice by being {by} off"),
+        (0, _) => format!("The choice stays the same if any one of {count} estimated inputs is {by} off"),
+        _ => format!("Of {count} estimated inputs, {deciding} would change the choice by being {by} off"),
     };
     let matters = deciding > 0 || first.lost_margin_share >= 0.005;
-    let advice = if matters { "The one most worth finding out is" } else { "The one that moves its figures most is" };
+    let advice = if matters { "The one to measure first is" } else { "The one that moves its figures most is" };
     Some(format!("{holds}. {advice} {}.", first.what))
 }
 

@@ -125,24 +125,25 @@ fn answers(result: &RunResult) -> Body {
     let life = years(result.scenario["service_life"].as_f64().unwrap_or(0.0) / stacksim_core::Time::YEAR.s());
     rows.extend(cost_parts(result).map(|parts| (format!("Cost over {life}"), parts)));
     for (name, disk) in present(outcome).filter(|(_, layer)| layer.stats.contains_key("first_stall_s")) {
-        let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());
-        let [first, all, longest] = ["first_stall_s", "stalled_s", "longest_stall_s"].map(|name| duration(stat(name)));
-        rows.push((
-            format!("Stalls of {name}"),
-            match stat("first_stall_s") {
-                Some(_) => format!("first after {first}, {all} in all, the longest {longest}"),
-                None => format!("none; its persistent cache was at most {} full", percent(stat("peak_cache_share"))),
-            },
-        ));
+        rows.push((format!("Stalls of {name}"), stalls(disk, outcome)));
     }
     rows.extend(machine_rows(outcome));
-    rows.extend(
-        outcome
-            .saturated
-            .as_ref()
-            .map(|layer| ("Saturated".into(), format!("{layer}, up to {} behind", duration(outcome.max_lag_s)))),
-    );
+    let lag = (outcome.max_lag_s > 0.0).then(|| format!(", up to {} behind", duration(outcome.max_lag_s)));
+    rows.extend(outcome.saturated.clone().map(|layer| ("Saturated".into(), layer + &lag.unwrap_or_default())));
     Body::List(rows)
+}
+
+/// A long run has no first stall, and a miniature's stalls are shorter than the real ones.
+fn stalls(disk: &LayerOutcome, outcome: &Outcome) -> String {
+    let stat = |name: &str| disk.stats.get(name).and_then(|stat| stat.value());
+    let [first, all, longest] = ["first_stall_s", "stalled_s", "longest_stall_s"].map(|name| duration(stat(name)));
+    let share = percent(stat("stalled_s").map(|stalled_s| stalled_s / outcome.elapsed_s));
+    match (stat("first_stall_s"), &outcome.long_run) {
+        (None, _) => format!("none; its persistent cache was at most {} full", percent(stat("peak_cache_share"))),
+        (_, None) => format!("first after {first}, {all} in all, the longest {longest}"),
+        (_, Some(run)) if run.scale < 1.0 => format!("{share} of the time, the longest at least {longest}"),
+        (_, Some(_)) => format!("{share} of the time, the longest {longest}"),
+    }
 }
 
 fn dollars(usd: f64) -> String {
@@ -240,7 +241,7 @@ fn how_it_was_reached(long_run: &LongRun) -> String {
     let machines = (long_run.machine_share < 1.0)
         .then(|| format!(" on {} of the machines", percent(Some(long_run.machine_share))));
     format!(
-        "{} were measured after a warm-up of {}, by simulating {} requests at {size}{}",
+        "the run covered {} after a warm-up of {}, by simulating {} requests at {size}{}",
         duration(long_run.measured_s),
         duration(long_run.warmup_s),
         count(long_run.simulated_requests),
@@ -324,7 +325,11 @@ fn details(result: &RunResult) -> Body {
     let replay = result.scenario["workload"]["replay"].as_str().unwrap_or_default();
     let (requests, elapsed, settle) =
         (count(outcome.workload.requests), duration(outcome.elapsed_s), duration(outcome.settle_s));
-    let settling = if outcome.long_run.is_some() { String::new() } else { format!(", then {settle} to settle") };
+    let settling = match (&outcome.long_run, &result.trace) {
+        (None, _) => format!(", then {settle} to settle"),
+        (_, Some(_)) => ", for each pass over the trace".to_owned(),
+        _ => String::new(),
+    };
     let mut rows =
         vec![("workload".to_owned(), format!("{requests} requests in {elapsed} ({replay} replay){settling}"))];
     rows.extend((outcome.elapsed_s > 0.0).then(|| {

@@ -16,6 +16,7 @@ use crate::{
     sweep::{
         analysis::{Analysis, Design, Flaw, MEAN_LATENCY, TAIL_LATENCY},
         estimate::Estimate,
+        fields::Basis,
         folder::Folder,
         points::Manifest,
         quantity::Unit,
@@ -125,7 +126,9 @@ fn best_figures(analysis: &Analysis) -> Body {
         Some(runs @ 2..) => Some(format!("Means of {runs} runs, ± their 95% confidence intervals")),
         _ => is_long_run.then(|| "The long run, with 95% intervals".to_owned()),
     };
-    rows.extend(meaning.map(|meaning| ("basis".into(), meaning)));
+    let length =
+        analysis.best_result.as_ref().and_then(Basis::of).map(|basis| format!(". Totals are for {}", basis.length));
+    rows.extend(meaning.map(|meaning| ("basis".into(), meaning + &length.unwrap_or_default())));
     Body::List(rows)
 }
 
@@ -149,8 +152,9 @@ fn document(analysis: &Analysis, most_rows: usize) -> Document {
             return sign.to_owned() + &estimate_text(&analysis.metrics[metric], Some(change));
         }
         let percent = |number: f64| three_digits((100.0 * number / reference).abs());
-        let margin = change.margin.filter(|&margin| margin > 0.0).map(|margin| format!(" ± {}", percent(margin)));
-        format!("{sign}{}{}%", percent(change.mean), margin.unwrap_or_default())
+        let margin =
+            change.margin.filter(|&margin| margin > 0.0).map(|margin| format!(" ± {} points", percent(margin)));
+        format!("{sign}{}%{}", percent(change.mean), margin.unwrap_or_default())
     };
     let mut front: Vec<_> = analysis.designs.iter().filter(|design| design.is_on_front).collect();
     front.sort_by(|a, b| a.mean(analysis.cost).unwrap_or(0.0).total_cmp(&b.mean(analysis.cost).unwrap_or(0.0)));

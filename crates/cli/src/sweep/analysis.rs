@@ -137,8 +137,9 @@ impl Analysis {
 
         let (mut known, mut warnings) = (IndexSet::new(), Warnings::default());
         let mut read = |point: usize, result: RunResult| {
-            let fields = Fields::of(&result);
-            let figures = metrics.iter().map(|metric| fields.number(metric)).collect();
+            let fields = Fields::comparable(&result);
+            let is_known = |metric: &str| !(manifest.points[point].lacks_price && COSTS.contains(&metric));
+            let figures = metrics.iter().map(|metric| fields.number(metric).filter(|_| is_known(metric))).collect();
             let (intervals, flaw) =
                 (metrics.iter().map(|metric| fields.interval(metric)).collect(), Flaw::of(&result.outcome, study));
             known.extend(fields.0.into_keys());

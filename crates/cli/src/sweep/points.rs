@@ -47,6 +47,9 @@ pub(crate) struct Point {
     /// The least that the study's cost can be, as far as is known before it runs.
     #[serde(default)]
     pub least_cost_usd: f64,
+    /// Whether it would look cheaper than it is, since a device has no price that other points pay for or lack.
+    #[serde(default)]
+    pub lacks_price: bool,
 }
 
 /// What `sweep.json` holds.
@@ -82,6 +85,15 @@ struct Checked {
     unpriced: Vec<(String, Value)>,
 }
 
+/// A device that has no price in any point makes them all cheaper alike.
+fn with_lacking_prices(checked: &[Checked]) -> Vec<Point> {
+    let sound = checked.iter().filter(|own| own.fault.is_none());
+    let names = sound.map(|own| Vec::from_iter(own.unpriced.iter().map(|device| &device.0)));
+    let common =
+        names.reduce(|all, own| all.into_iter().filter(|name| own.contains(name)).collect()).unwrap_or_default();
+    checked.iter().map(|own| Point { lacks_price: own.unpriced.len() > common.len(), ..own.point.clone() }).collect()
+}
+
 impl<'r> Sweep<'r> {
     pub fn new(registry: &'r Registry, scenario: Scenario) -> Result<Self, Error> {
         let (axes, study) = read_tables(&scenario).map_err(|error| scenario.refuse(&error))?;
@@ -100,7 +112,7 @@ impl<'r> Sweep<'r> {
         let checked: Vec<_> = combinations.into_par_iter().map(|choices| sweep.check(choices)).collect();
         sweep.refuse_if_hopeless(&checked)?;
         sweep.check_prices(&checked).map_err(|error| sweep.scenario.refuse(&error))?;
-        sweep.manifest.points = checked.into_iter().map(|checked| checked.point).collect();
+        sweep.manifest.points = with_lacking_prices(&checked);
         if find_axis(&sweep.manifest.axes, DESIGN).is_ok() {
             // An axis of a layer that a design lacks gives that design one point, and not one for each value.
             let mut seen = std::collections::HashSet::new();
@@ -171,6 +183,7 @@ impl<'r> Sweep<'r> {
                 error: fault.as_ref().map(Fault::summary),
                 changes: Vec::new(),
                 least_cost_usd,
+                lacks_price: false,
             },
             fault,
             is_priced,

@@ -180,7 +180,7 @@ impl Analysis {
         let Some((varied, base)) = varied.zip(folder.load(&self.manifest.points[design.points[0]]).ok()) else {
             return (design.is_acceptable(), [self.goal, self.latency].map(|metric| design.mean(metric)));
         };
-        let (fields, base) = (Fields::of(&varied), Fields::of(&base));
+        let (fields, base) = (Fields::comparable(&varied), Fields::comparable(&base));
         let figure = |metric: usize| {
             let (own, before) = (fields.number(&self.metrics[metric])?, base.number(&self.metrics[metric]));
             let moved = before.zip(design.mean(metric)).map(|(before, mean)| own * mean / before);

@@ -202,3 +202,40 @@ fn a_folder_holds_one_commands_results() {
     }
     assert_has(&folder.stacksim(2, &["sweep", "scenario.toml", "--out", "one"]).1, &["results of a run"]);
 }
+
+/// The long runs measure for different times, as the larger drive takes longer to go round.
+#[test]
+fn totals_of_long_runs_are_compared_for_the_same_requests() {
+    let folder = Folder::with_scenario(
+        "stack = ['ssd']\neffort = 0.05\nworkload = { generator = 'synthetic', requests = 1000, read_share = 0, span = '32 MiB' }\n\
+         [sweep]\n'layers.ssd.capacity' = ['32 MiB', '256 MiB']\n\
+         [study]\nminimize = 'media_write_bytes'\nmetrics = ['workload.write_bytes', 'layers.ssd.stats.erases', 'write_amplification']",
+    );
+    sweep(&folder, 0, &[]);
+    let numbers =
+        |file, name| Vec::from_iter(column(&folder, file, name).iter().map(|own| own.parse::<f64>().unwrap()));
+    let (measured, erases) = (numbers("results", "workload.requests"), numbers("results", "layers.ssd.stats.erases"));
+    assert!(measured[1] > 2.0 * measured[0], "{measured:?}");
+    for point in 0..2 {
+        let is_near = |name, expected: f64| (numbers("summary", name)[point] / expected - 1.0).abs() < 1e-3;
+        assert!(is_near("workload.write_bytes", 4_096_000.0));
+        assert!(is_near("media_write_bytes", 4_096_000.0 * numbers("summary", "write_amplification")[point]));
+        assert!(is_near("layers.ssd.stats.erases", erases[point] * 1000.0 / measured[point]));
+    }
+    assert_eq!(column(&folder, "summary", "best"), ["false", "true"]);
+
+    let report = folder.stacksim(0, &["compare", "scenario.toml", "scenario.toml"]).0;
+    let row = |name: &str| report.lines().find(|line| line.contains(name)).unwrap().to_owned();
+    assert!(row("totals are for").contains("1,000 requests") && row("media write bytes").contains(" MB"), "{report}");
+}
+
+#[test]
+fn a_drive_without_a_price_is_not_shown_as_free() {
+    let folder = Folder::with_scenario(
+        "stack = ['disk']\nworkload = { generator = 'synthetic', warmup = 0, requests = 100, rate = 10 }\n\
+         [sweep]\n'layers.disk.preset' = ['exos-x20', 'wd5000ys']\n[study]\nminimize = 'workload.latency.all.p99_s'",
+    );
+    assert!(!sweep(&folder, 0, &[]).0.contains("$0.00"));
+    assert_eq!(column(&folder, "summary", "cost_usd")[1], "");
+    assert_eq!(column(&folder, "summary", "on_front"), ["true", "false"]);
+}

@@ -90,17 +90,18 @@ pub(super) fn conclude(last: Trial, evidence: &Evidence) -> Outcome {
     outcome
 }
 
-/// However unsure a percentile is, it is no less than a lower one.
+/// However unsure a percentile is, it is no less than a lower one. The requests above each also put a floor under the mean.
 fn keep_percentiles_in_order(intervals: &mut IndexMap<String, [f64; 2]>) {
     let kinds = Vec::from_iter(intervals.keys().filter_map(|path| Some(path.strip_suffix("p50_s")?.to_owned())));
     for kind in kinds {
-        let mut least_s = 0.0;
-        for (name, _) in QUANTILES {
+        let (mut least_s, mut least_mean_s) = (0.0, 0.0);
+        for (name, quantile) in QUANTILES {
             if let Some([low, _]) = intervals.get_mut(&format!("{kind}{name}_s")) {
-                least_s = low.max(least_s);
-                *low = least_s;
+                *low = low.max(least_s);
+                (least_s, least_mean_s) = (*low, least_mean_s + (1.0 - quantile) * (*low - least_s));
             }
         }
+        intervals.entry(format!("{kind}mean_s")).and_modify(|[low, _]| *low = low.max(least_mean_s));
     }
 }
 
@@ -166,6 +167,15 @@ mod tests {
             IndexMap::from_iter(paths.into_iter().zip([[2.0, 3.0], [4.0, 5.0], [0.1, 90.0], [6.0, 99.0]]));
         keep_percentiles_in_order(&mut intervals);
         assert_eq!(Vec::from_iter(intervals.into_values()), [[2.0, 3.0], [4.0, 5.0], [4.0, 90.0], [6.0, 99.0]]);
+    }
+
+    #[test]
+    fn the_mean_is_at_least_what_the_percentiles_add_up_to() {
+        let paths = ["mean", "p50", "p90"].map(|name| format!("read.{name}_s"));
+        let mut intervals = IndexMap::from_iter(paths.into_iter().zip([[0.1, 50.0], [2.0, 3.0], [12.0, 15.0]]));
+        keep_percentiles_in_order(&mut intervals);
+        // Four tenths of the requests take at least 2 s, and one tenth 12 s.
+        assert!((intervals["read.mean_s"][0] - 2.0).abs() < 1e-9);
     }
 
     #[test]

@@ -10,7 +10,11 @@ use super::{
     plot::{Plot, Point, Series},
     scale::Scale,
 };
-use crate::{report::present, sweep::quantity::Unit};
+use crate::{
+    RunResult,
+    report::present,
+    sweep::{fields::Basis, quantity::Unit},
+};
 
 /// More points than this make a line too jagged to read.
 const MAX_INTERVALS: usize = 256;
@@ -48,17 +52,18 @@ pub(crate) fn of_run(outcome: &Outcome) -> Vec<Chart> {
     charts
 }
 
-pub(crate) fn of_comparison(runs: &[(&str, &Outcome)]) -> Vec<Chart> {
-    let bars_of = |parts: &dyn Fn(&Outcome) -> Vec<(String, f64)>| {
-        runs.iter().map(|&(name, run)| Bar { name: name.into(), parts: parts(run) }).collect::<Vec<_>>()
+pub(crate) fn of_comparison(runs: &[(String, RunResult)]) -> Vec<Chart> {
+    let bars_of = |parts: &dyn Fn(&RunResult) -> Vec<(String, f64)>| {
+        runs.iter().map(|(name, run)| Bar { name: name.clone(), parts: parts(run) }).collect::<Vec<_>>()
     };
     let written = bars_of(&|run| {
-        run.media_writes.iter().map(|row| (crate::report::text::causes(&row.causes), row.bytes as f64)).collect()
+        let (rows, factor) = (run.outcome.media_writes.iter(), Basis::of(run).map_or(1.0, |basis| basis.factor));
+        rows.map(|row| (crate::report::text::causes(&row.causes), factor * row.bytes as f64)).collect()
     });
-    let times = bars_of(&|run| run.workload.time_by_layer.all.clone().into_iter().collect());
+    let times = bars_of(&|run| run.outcome.workload.time_by_layer.all.clone().into_iter().collect());
     vec![
         bars::draw("written", "Bytes written to the media", ("Written", Unit::Bytes), "Causes", &written),
-        percentiles(runs.iter().map(|&(name, run)| (name, &run.workload.latency.all))),
+        percentiles(runs.iter().map(|(name, run)| (name.as_str(), &run.outcome.workload.latency.all))),
         bars::draw("time-by-layer", "Where the time went", ("Mean latency", Unit::Seconds), "Layer", &times),
     ]
 }
