@@ -70,6 +70,8 @@ def follow(program, tmp_path):
         shell = ["bash", "-eo", "pipefail", "-c", STAND_INS.get(command, command)]
         done = subprocess.run(shell, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=DEADLINE_S)
         assert done.returncode == 0, f"{command}\n{done.stderr}"
+        # A run that is cut as short as these may not reach the long run, but no design may be unfit from the start.
+        assert not re.search("There is no answer, since no design (meets|keeps up)", done.stdout), command
 
     return type_in
 

@@ -45,7 +45,7 @@ pub fn unknown_name<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = 
     let known: Vec<_> = known.into_iter().collect();
     match nearest_name(name, &known) {
         Some(nearest) => format!("unknown {kind} `{name}`; did you mean `{nearest}`?"),
-        None if known.is_empty() => format!("unknown {kind} `{name}`; there are none to give here"),
+        None if known.is_empty() => format!("unknown {kind} `{name}`; none is defined here"),
         None => format!("unknown {kind} `{name}`; the choices are {}", known.join(", ")),
     }
 }

@@ -272,7 +272,7 @@ impl<'r> StackPlan<'r> {
         let direct = self.model_names(|bridge| gives_one_of(bridge, &|gives| entry.takes.contains(&gives)));
         let first_step = self.model_names(|bridge| gives_one_of(bridge, &|gives| gives != given));
         let advice = match [direct, first_step].into_iter().find(|names| !names.is_empty()) {
-            Some(names) => format!("put {names} between them"),
+            Some(names) => format!("put {names} between them, or replace one of the two"),
             None => format!("use {} in its place", self.model_names(|other| other.takes.contains(&given))),
         };
         format!("{giver} gives {given}, {name} takes {takes}: {advice}")

@@ -109,35 +109,35 @@ pub(super) struct RocksDb {
     block_size: Bytes,
     /// The size of the cache of blocks, which all families share.
     block_cache: Bytes,
-    /// Not an option: which block it evicts. Left out, it is RocksDB's `LRUCache`, which keeps half for filters,
+    /// Not an option of RocksDB: which block it evicts. Left out, it is RocksDB's `LRUCache`, which keeps half for filters,
     /// indexes and blocks that have been used again.
     block_cache_policy: Option<PolicyChoice<dyn Eviction>>,
     /// Whether each file's index and filter take room in that cache. Otherwise they are always in memory.
     cache_index_and_filter_blocks: bool,
     /// The bits for each key in a file's Bloom filter, as in db_bench; 0 for no filter.
     bloom_bits: f64,
-    /// Not an option: how many times smaller compression makes the blocks.
+    /// Not an option of RocksDB: how many times smaller compression makes the blocks.
     compression_ratio: f64,
     /// Whether each level is compressed, from level 0 on, as in `[false, false, true]`. The last holds for the rest.
     #[schemars(extend("x-unit" = "list"))]
     compression_per_level: Vec<bool>,
-    /// Not an option: the ratio in the deepest level, if it has a `bottommost_compression` of its own.
+    /// Not an option of RocksDB: the ratio in the deepest level, if it has a `bottommost_compression` of its own.
     bottommost_compression_ratio: Option<f64>,
-    /// Not an option: how many times smaller compression makes the values in blob files.
+    /// Not an option of RocksDB: how many times smaller compression makes the values in blob files.
     blob_compression_ratio: f64,
-    /// Not an option: the bytes at the start of a key that it shares with its neighbour. The default is that of db_bench's keys.
+    /// Not an option of RocksDB: the bytes at the start of a key that it shares with its neighbour. The default is that of db_bench's keys.
     shared_key_size: Bytes,
-    /// Not an option: the processor time of each put or get, besides its bytes. The default was measured with db_bench.
+    /// Not an option of RocksDB: the processor time of each put or get, besides its bytes. The default was measured with db_bench.
     cpu_time: Time,
-    /// Not an option: the rows and blocks that one core copies and checks. The default was measured with db_bench.
+    /// Not an option of RocksDB: the rows and blocks that one core copies and checks. The default was measured with db_bench.
     cpu_rate: Bandwidth,
-    /// Not an option: the input that one core compacts. The default is an estimate; db_bench gave 250 MB/s.
+    /// Not an option of RocksDB: the input that one core compacts. The default is an estimate; db_bench gave 250 MB/s.
     merge_rate: Bandwidth,
-    /// Not an option: what one core flushes. The default was measured with db_bench.
+    /// Not an option of RocksDB: what one core flushes. The default was measured with db_bench.
     flush_rate: Bandwidth,
-    /// Not an option: what one core compresses, if `compression_ratio` is above 1. The default was measured with LZ4.
+    /// Not an option of RocksDB: what one core compresses, if `compression_ratio` is above 1. The default was measured with LZ4.
     compression_rate: Bandwidth,
-    /// Not an option: the most keys that are followed one by one. Beyond that, the largest files follow a sample.
+    /// Not an option of RocksDB: the most keys that are followed one by one. Beyond that, the largest files follow a sample.
     tracked_keys: u64,
     /// The settings of each family, which have `rows` in turn.
     #[serde(skip)]

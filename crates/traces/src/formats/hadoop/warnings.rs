@@ -31,7 +31,7 @@ impl Gaps {
     pub fn warnings(&self) -> Vec<String> {
         let short_circuits = match self.short_circuits {
             0 => "Hadoop's logs cannot show short-circuit reads, in which a client reads a local block by itself. \
-                  These logs hand out no block for that, but one handed out before they begin would not show."
+                  These logs set up no such reads, but any that were set up before they begin would be missing."
                 .into(),
             count => format!(
                 "READS ARE MISSING: blocks were handed out for short-circuit reads {count} times, and what clients \
