@@ -189,6 +189,17 @@ fn a_rebuild_does_not_pass_for_the_daily_wear() {
     assert!((low..high).contains(&figure(&healthy, "flash_lifetime_years")));
 }
 
+/// Files of 128 MiB shrink to a few pages, and each has a file of checksums that is far less than a page.
+#[test]
+fn a_miniatures_small_files_are_hardly_padded() {
+    let table = "stack = ['hbase', 'hdfs', 'cache', 'extent-fs', 'ideal']\neffort = 0.1\n\
+        workload = { generator = 'kv', rate = 3000, keys = 10_000_000, value_size = 1000, sample = 0.0004 }\n\
+        layers.hbase = { regions = 12, compression_ratio = 2.5 }\nlayers.cache.size = '16 GiB'\n";
+    let result = run(table, &[]);
+    assert!(figure(&result, "long_run.scale") < 0.001);
+    assert_near(&result, "layers.ideal.in.write_bytes", figure(&result, "layers.hdfs.out.write_bytes"), 0.05);
+}
+
 /// The smallest miniature takes nearly all the work that is allowed, and the next takes more.
 #[test]
 fn a_second_scale_is_not_cut_short_where_the_first_was_reached() {

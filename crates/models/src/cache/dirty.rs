@@ -193,6 +193,11 @@ impl<T> DirtyPages<T> {
         }
     }
 
+    /// Some pages of a write will not be sent after all.
+    pub fn leave_unwritten(&mut self, pages: u64) {
+        self.leaving_pages -= pages;
+    }
+
     /// Counts a write as done, and returns the waiters that it frees.
     pub fn end_write(&mut self, object: u64, pages: u64, epoch: Epoch) -> Vec<T> {
         let mut ready = Vec::new();

@@ -7,6 +7,7 @@ mod dirty;
 mod eviction;
 mod extents;
 mod fetches;
+mod file_ends;
 mod flash;
 mod flash_write_back;
 mod foresight;

@@ -7,7 +7,7 @@ use stacksim_core::{
     Cause, Class, Completion, Context, Flags, Op, Reply, Request, RequestId, Status, Time, config::Site,
 };
 
-use super::{Cache, Topic, dirty::DirtyPages, lower::Lower, throttle::Throttle};
+use super::{Cache, Topic, dirty::DirtyPages, file_ends::FileEnds, lower::Lower, throttle::Throttle};
 use crate::shared::{Epoch, length};
 
 /// What it costs the simulator to list a run of dirty pages, and to take it off the list.
@@ -45,6 +45,7 @@ pub(super) struct WriteBack {
     has_been_dirty: bool,
     written_pages: u64,
     file_haste: f64,
+    file_ends: Option<FileEnds>,
     pub stalls: u64,
     pub pauses: u64,
 }
@@ -74,6 +75,7 @@ impl WriteBack {
             has_been_dirty: false,
             written_pages: 0,
             file_haste: config.file_haste,
+            file_ends: FileEnds::if_shrunk(site, config.page.0),
             stalls: 0,
             pauses: 0,
         }
@@ -150,7 +152,12 @@ impl WriteBack {
             && let Some(write) = self.dirty.next_write(ctx.now(), self.over_limit.is_some())
         {
             (self.free_window, self.written_pages) = (self.free_window - 1, self.written_pages + length(&write.pages));
-            let request = lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
+            let mut request =
+                lower.request(Op::Write, write.object, &write.pages, ctx.because(write.chain, self.cause));
+            if let Some(ends) = self.file_ends.as_mut().filter(|_| !lower.is_device()) {
+                ends.round(ctx, &mut request, write.is_urgent);
+                self.dirty.leave_unwritten(length(&write.pages) - length(&lower.pages_touched(&request)));
+            }
             let flags = if write.is_urgent { Flags::NONE } else { Flags::BACKGROUND };
             ctx.send(lower.port, request.with(flags), Topic::WriteBack(write.epoch).reply());
             self.throttle.begin_write(ctx.now());
@@ -218,6 +225,15 @@ impl WriteBack {
                 self.write_then(ctx, lower, file, Then::Forward(id, request));
             }
             None => ctx.forward(lower.port, id, request),
+        }
+    }
+
+    /// What is still written of a file once it is deleted goes in whole pages, so its end is rounded while that is known.
+    pub fn round_end_before_delete(&mut self, lower: &Lower, file: u64) {
+        let Some(ends) = &mut self.file_ends else { return };
+        let (bytes, page_bytes) = (lower.size_bytes(file), lower.page.bytes());
+        if !ends.goes_up(bytes % page_bytes, page_bytes) {
+            self.dirty.remove(file, lower.page.index(bytes)..u64::MAX);
         }
     }
 

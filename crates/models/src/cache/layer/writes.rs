@@ -189,6 +189,7 @@ impl CacheLayer {
                     if !self.keeps_deleted {
                         self.drop_file(removed.into());
                     }
+                    self.write_back.iter_mut().for_each(|own| own.round_end_before_delete(&self.lower, removed.into()));
                     self.lower.forget(removed.into());
                 }
             }
