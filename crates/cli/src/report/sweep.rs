@@ -16,7 +16,7 @@ use crate::{
     sweep::{
         analysis::{Analysis, Design, Flaw, MEAN_LATENCY, TAIL_LATENCY},
         estimate::Estimate,
-        fields::Basis,
+        fields::{Basis, is_total},
         folder::Folder,
         points::Manifest,
         quantity::Unit,
@@ -126,8 +126,9 @@ fn best_figures(analysis: &Analysis) -> Body {
         Some(runs @ 2..) => Some(format!("Means of {runs} runs, ± their 95% confidence intervals")),
         _ => is_long_run.then(|| "The long run, with 95% intervals".to_owned()),
     };
-    let length =
-        analysis.best_result.as_ref().and_then(Basis::of).map(|basis| format!(". Totals are for {}", basis.length));
+    let with_totals =
+        analysis.best_result.as_ref().filter(|result| analysis.metrics.iter().any(|field| is_total(field, result)));
+    let length = with_totals.and_then(Basis::of).map(|basis| format!(". Totals are for {}", basis.length));
     rows.extend(meaning.map(|meaning| ("basis".into(), meaning + &length.unwrap_or_default())));
     Body::List(rows)
 }

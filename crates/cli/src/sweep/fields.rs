@@ -81,7 +81,7 @@ impl Basis {
     }
 }
 
-fn is_total(path: &str, result: &RunResult) -> bool {
+pub(crate) fn is_total(path: &str, result: &RunResult) -> bool {
     let has_stat = |(name, layer): (&String, &stacksim_core::LayerOutcome)| {
         let stat = path.strip_prefix("layers.").and_then(|rest| rest.strip_prefix(name)?.strip_prefix(".stats."));
         stat.is_some_and(|stat| layer.total_stats.iter().any(|total| total == stat))
